@@ -1,0 +1,93 @@
+"""The error that bad input raises, and the checks that several layers share."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+class InputError(ValueError):
+    """Bad input. The message names the argument, the value received and the remedy."""
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def check_fraction(name: str, value: Any, example: float) -> float:
+    """Returns `value` as a float strictly between 0 and 1."""
+    scalar = _scalar(value)
+    if not isinstance(scalar, numbers.Real) or not 0 < float(scalar) < 1:
+        raise InputError(
+            f"{name} must be strictly between 0 and 1, got {value!r}. Try {name}={example}."
+        )
+    return float(scalar)
+
+
+def check_delta(delta: Any) -> float:
+    return check_fraction("delta", delta, example=0.05)
+
+
+def check_count(name: str, value: Any, *, at_least: int = 1) -> int:
+    scalar = _scalar(value)
+    if isinstance(scalar, bool) or not isinstance(scalar, int) or scalar < at_least:
+        raise InputError(f"{name} must be an integer of at least {at_least}, got {value!r}.")
+    return scalar
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def as_numbers(name: str, values: Any) -> NDArray[Any]:
+    """Returns a NumPy array of real numbers, without a copy where there already is one."""
+    if is_traced(values if isinstance(values, jax.Array) else None):
+        raise InputError(f"{name} is being traced. Make this call outside jit, vmap and grad.")
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Fill them in first.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biuf":
+            return array
+        if array.dtype.kind in "OV":  # frames of mixed columns, and bfloat16
+            return array.astype(np.float64)
+        cause = f"its type is {array.dtype}"
+    except (TypeError, ValueError, OverflowError) as error:
+        cause = str(error).rstrip(".")
+    raise InputError(
+        f"{name} must be a rectangular array of real numbers ({cause}). Convert it to numbers."
+    )
+
+
+def check_finite(name: str, array: NDArray[Any]) -> None:
+    # The extremes show NaN and infinity without an array of flags as large as the data.
+    if array.size == 0 or (np.isfinite(array.min()) and np.isfinite(array.max())):
+        return
+    where = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+    place = f"[{', '.join(map(str, where))}]" if where else ""
+    raise InputError(
+        f"{name}{place} is {array[where]}, but every value must be finite. "
+        "Replace each NaN and infinity with a number."
+    )
+
+
+def check_number(name: str, value: Any) -> float:
+    """Returns `value` as one finite float."""
+    array = as_numbers(name, value)
+    if array.ndim:
+        raise InputError(f"{name} must be one number, got the shape {array.shape}.")
+    check_finite(name, array)
+    return float(array)
+
+
+def _scalar(value: Any) -> Any:
+    is_array = isinstance(value, np.generic | np.ndarray | jax.Array)
+    return value.item() if is_array and value.ndim == 0 and not is_traced(value) else value

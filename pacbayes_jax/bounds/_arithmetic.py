@@ -1,0 +1,84 @@
+"""The operations that a formula may use, and their JAX version.
+
+A formula is written once against `Arithmetic`. The search runs it on JAX arrays; the proof runs
+the same lines on balls. Literals in a formula must therefore be exact in binary: write `x / 3`,
+never `x * (1 / 3)`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pacbayes_jax.bounds import _binomial, _inverse
+
+Real: TypeAlias = Any
+"""A number or an array of numbers. Inside the proof, a ball."""
+
+
+class Arithmetic(Protocol):
+    """What a formula may call, besides + - * / and integer powers."""
+
+    @property
+    def pi(self) -> Real: ...
+    def exp(self, x: Real, /) -> Real: ...
+    def expm1(self, x: Real, /) -> Real: ...
+    def log(self, x: Real, /) -> Real: ...
+    def log1p(self, x: Real, /) -> Real: ...
+    def lgamma(self, x: Real, /) -> Real: ...
+    def sqrt(self, x: Real, /) -> Real: ...
+    def ceil(self, x: Real, /) -> Real: ...
+    def minimum(self, x: Real, y: Real, /) -> Real: ...
+    def maximum(self, x: Real, y: Real, /) -> Real: ...
+    def if_positive(self, x: Real, then: Real, otherwise: Real, /) -> Real: ...
+    def least(self, fn: Callable[[Real], Real], values: Real, /) -> Real: ...
+    def log_mean_exp(self, values: Real, /) -> Real: ...
+    def binary_kl(self, q: Real, p: Real, /) -> Real: ...
+    def kl_inv_upper_log1m(self, q: Real, c: Real, /) -> Real: ...
+    def kl_inv_upper(self, q: Real, c: Real, /) -> Real: ...
+    def kl_inv_lower(self, q: Real, c: Real, /) -> Real: ...
+    def xi(self, n: Real, /) -> Real: ...
+    def clopper_pearson_upper(self, k: Real, n: Real, delta: Real, /) -> Real: ...
+
+
+class JaxArithmetic:
+    """Floating point, differentiable. A list of values runs along an array's first axis."""
+
+    pi = math.pi
+    exp = staticmethod(jnp.exp)
+    expm1 = staticmethod(jnp.expm1)
+    log = staticmethod(jnp.log)
+    log1p = staticmethod(jnp.log1p)
+    lgamma = staticmethod(jax.lax.lgamma)
+    ceil = staticmethod(jnp.ceil)
+    minimum = staticmethod(jnp.minimum)
+    maximum = staticmethod(jnp.maximum)
+    binary_kl = staticmethod(_inverse.binary_kl)
+    kl_inv_upper = staticmethod(_inverse.kl_inv_upper)
+    kl_inv_lower = staticmethod(_inverse.kl_inv_lower)
+    kl_inv_upper_log1m = staticmethod(_inverse.kl_inv_upper_log1m)
+    xi = staticmethod(_binomial.xi)
+    clopper_pearson_upper = staticmethod(_binomial.clopper_pearson_upper)
+
+    @staticmethod
+    def sqrt(x: Array) -> Array:
+        # The slope at 0 is infinite, and would turn a whole gradient into NaN.
+        return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
+
+    @staticmethod
+    def if_positive(x: Array, then: Array, otherwise: Array) -> Array:
+        return jnp.where(x > 0, then, otherwise)
+
+    @staticmethod
+    def least(fn: Callable[[Array], Array], values: Real) -> Array:
+        return jax.vmap(fn)(jnp.asarray(values)).min(axis=0)
+
+    @staticmethod
+    def log_mean_exp(values: Array) -> Array:
+        return jax.nn.logsumexp(values, axis=0) - math.log(len(values))
+
+
+JAX: Arithmetic = JaxArithmetic()

@@ -1,0 +1,115 @@
+"""Turns a formula, written once, into a public JAX function and a record for the proof."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pacbayes_jax._checks import InputError, as_numbers, is_traced
+from pacbayes_jax.bounds._arithmetic import JAX, Arithmetic, Real
+from pacbayes_jax.bounds._rules import BY_NAME, Rule
+
+P = ParamSpec("P")
+
+LISTS = frozenset({"lams", "f", "log_evidences"})
+"""The arguments that hold a list of values, along their last axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A formula's lines, with the ranges in which they hold."""
+
+    name: str
+    body: Callable[..., Real]
+    signature: inspect.Signature
+    rules: tuple[Rule, ...]
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        """Applies every rule whose arguments are all present and concrete."""
+        for rule in self.rules:
+            if all(name in arguments and not is_traced(arguments[name]) for name in rule.names):
+                rule.check(self.name, arguments)
+
+    def evaluate(self, arguments: Mapping[str, Any]) -> Array:
+        """Runs in JAX. Out of range is an error where that can be seen, and NaN elsewhere."""
+        given = {name: _as_array(name, value) for name, value in arguments.items()}
+        # Python numbers, and lists of them, take the dtype of the arrays beside them.
+        typed = [x for x in jax.tree.leaves(dict(arguments)) if hasattr(x, "dtype")]
+        dtype = jnp.result_type(float, *typed)
+        # Half precision cannot even hold n.
+        working = jnp.promote_types(dtype, jnp.float32)
+        with np.errstate(over="ignore"):
+            cast = {name: value.astype(working) for name, value in given.items()}
+        shape = _common_shape(self.name, cast)
+        self.check(cast)
+        return _evaluate(self, shape, cast).astype(dtype)
+
+
+FORMULAS: dict[str, Formula] = {}
+
+
+def formula(
+    *rules: Rule,
+) -> Callable[[Callable[Concatenate[Arithmetic, P], Real]], Callable[P, Array]]:
+    """Records a formula, and returns it as a JAX function without its first argument."""
+
+    def decorate(body: Callable[Concatenate[Arithmetic, P], Real]) -> Callable[P, Array]:
+        signature = inspect.Signature(
+            list(inspect.signature(body).parameters.values())[1:], return_annotation=Array
+        )
+        by_name = tuple(rule for rule in BY_NAME if rule.names[0] in signature.parameters)
+        record = Formula(body.__name__, body, signature, by_name + rules)
+        FORMULAS[record.name] = record
+
+        @functools.wraps(body)
+        def function(*args: P.args, **kwargs: P.kwargs) -> Array:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return record.evaluate(bound.arguments)
+
+        vars(function)["__signature__"] = signature
+        return function
+
+    return decorate
+
+
+def _as_array(name: str, value: Any) -> Any:
+    return jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
+
+
+def _common_shape(owner: str, arguments: Mapping[str, Any]) -> tuple[int, ...]:
+    shapes = {name: value.shape for name, value in arguments.items()}
+    for name in LISTS & shapes.keys():
+        if not shapes[name] or not shapes[name][-1]:
+            raise InputError(f"{owner} needs a list of numbers for {name}, with at least one.")
+        shapes[name] = shapes[name][:-1]
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        raise InputError(
+            f"{owner} needs arguments whose shapes broadcast together, got {shapes}."
+        ) from None
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Array]) -> Array:
+    def spread(name: str, value: Array) -> Array:
+        if name in LISTS:
+            return jnp.moveaxis(jnp.broadcast_to(value, (*shape, value.shape[-1])), -1, 0)
+        # Scalars stay scalars, so that what depends on n alone is computed once.
+        return jnp.broadcast_to(value, shape) if value.ndim else value
+
+    arguments = {name: spread(name, value) for name, value in arguments.items()}
+    tests = [rule.holds(*(arguments[name] for name in rule.names)) for rule in record.rules]
+    tests += [~jnp.isnan(value) for value in arguments.values()]
+    valid = functools.reduce(
+        jnp.logical_and, (test.all(axis=0) if test.ndim > len(shape) else test for test in tests)
+    )
+    # A product, unlike a `where`, makes the gradient NaN too.
+    return record.body(JAX, **arguments) * jnp.where(valid, 1, jnp.nan)

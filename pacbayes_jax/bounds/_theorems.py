@@ -1,0 +1,203 @@
+"""Which formulas `objective` and `certify` take, and how their arguments are filled in.
+
+A formula's argument names say what it needs. `risk`, `kl`, `renyi`, `n` and `delta` are measured;
+the names in `_DERIVED` follow from those; the rest are the user's parameters.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._checks import InputError, check_number, is_traced
+from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
+from pacbayes_jax.bounds._formula import FORMULAS, LISTS, Formula
+from pacbayes_jax.bounds._hostile import bounded_moment
+
+DEFAULT_THEOREM = "seeger_exact_xi"
+
+_MEASURED = ("risk", "kl", "renyi", "n", "delta")
+
+
+def _variance(xp: Arithmetic, risk: Real, n: Real) -> Real:
+    # Jensen's inequality over the posterior. The cap keeps it increasing in the risk.
+    capped = xp.minimum(risk, 0.5)
+    return xp.minimum(capped * (1 - capped) * n / (n - 1), 0.5)
+
+
+def _excess(xp: Arithmetic, risk: Real, on_error: Real, on_success: Real) -> Real:
+    return risk * xp.maximum(0, on_error) + (1 - risk) * xp.maximum(0, on_success)
+
+
+# For the zero-one loss. Each errs on the safe side when the risk errs high.
+_DERIVED: dict[str, Callable[[Arithmetic, Mapping[str, Real]], Real]] = {
+    "var": lambda xp, known: _variance(xp, known["risk"], known["n"]),
+    "second_moment": lambda xp, known: known["risk"],
+    "risk_plus": lambda xp, known: _excess(xp, known["risk"], 1 - known["mu"], -known["mu"]),
+    "risk_minus": lambda xp, known: _excess(xp, known["risk"], known["mu"] - 1, known["mu"]),
+    "s2": lambda xp, known: 0.25,
+    "c": lambda xp, known: 0.0,
+    "psi": lambda xp, known: known["lam"] ** 2 / (8 * known["n"]),
+    "moment": lambda xp, known: bounded_moment(xp, known["n"], known["p"] / (known["p"] - 1)),
+}
+
+ASSUMABLE = {
+    "s2": "every predictor's loss has the sub-gamma variance factor {}, at scale 0 if no c is set",
+    "c": "every predictor's loss is sub-gamma with scale {}",
+    "psi": "the log moment generating function of lam (true - measured risk) is at most {}",
+    "moment": "the moment of |true - measured risk| under the prior is at most {}",
+}
+"""Derived values that a user may replace with a claim of their own, and what that claims."""
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """A formula that bounds the Gibbs risk of every posterior at once.
+
+    Attributes:
+        name: Its name in `pb.bounds`.
+        free: Parameters that may be chosen after the rows are seen. All others may not.
+        order: The parameter that is the order of its Renyi divergence, if it uses one.
+        parts: The events among which the formula shares delta evenly, given its parameters.
+        assumes: What else it takes on trust, as a template over its parameters.
+    """
+
+    name: str
+    free: tuple[str, ...] = ()
+    order: str | None = None
+    parts: Callable[[Mapping[str, Any]], list[str]] = lambda parameters: [""]
+    assumes: str | None = None
+
+    @property
+    def formula(self) -> Formula:
+        return FORMULAS[self.name]
+
+    def bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Checks the user's parameters, and adds the formula's defaults."""
+        accepted = {
+            name: parameter.default
+            for name, parameter in self.formula.signature.parameters.items()
+            if name not in _MEASURED and (name not in _DERIVED or name in ASSUMABLE)
+        }
+        for name in given.keys() - accepted.keys():
+            raise InputError(
+                f"{self.name} has no parameter {name!r}; it takes "
+                f"{', '.join(accepted) or 'none'}. Remove it, or choose another theorem."
+            )
+        parameters = {}
+        for name, default in accepted.items():
+            value = given.get(name, default)
+            if value is not inspect.Parameter.empty:
+                parameters[name] = _parameter(name, value)
+            elif name not in ASSUMABLE:
+                raise InputError(f"{self.name} needs the parameter {name}. Pass {name}=.")
+        self.formula.check(parameters)
+        ends = (parameters.get("a", 0), parameters.get("b", 1))
+        if not is_traced(ends) and (ends[0] > 0 or ends[1] < 1):
+            raise InputError(
+                f"a={ends[0]} and b={ends[1]} do not cover the loss, which runs from 0 to 1. "
+                "Leave them out."
+            )
+        return parameters
+
+    def arguments(self, xp: Arithmetic, known: Mapping[str, Real]) -> dict[str, Real]:
+        """The formula's arguments, from the measured values and the bound parameters."""
+        return {
+            name: known[name] if name in known else _DERIVED[name](xp, known)
+            for name in self.formula.signature.parameters
+        }
+
+
+THEOREMS = {
+    theorem.name: theorem
+    for theorem in (
+        Theorem("seeger"),
+        Theorem("seeger_exact_xi"),
+        Theorem("mcallester"),
+        Theorem("thiemann", free=("lam",)),
+        Theorem("quadratic"),
+        Theorem("catoni"),
+        Theorem("catoni_grid", parts=lambda given: [f"lam = {x:g}" for x in given["lams"]]),
+        Theorem("catoni_bounded"),
+        Theorem("hoeffding_linear"),
+        Theorem("empirical_bernstein", parts=lambda _: ["the variance's grid", "the risk's grid"]),
+        Theorem("unexpected_bernstein", parts=lambda _: ["its grid, shared evenly"]),
+        Theorem("split_kl", parts=lambda _: ["the loss above mu", "the loss below mu"]),
+        Theorem("alquier"),
+        Theorem("sub_gamma"),
+        Theorem("sub_gaussian"),
+        Theorem("begin_renyi", order="alpha"),
+        Theorem("hostile", order="p"),
+        Theorem(
+            "variance_grid",
+            free=("j",),
+            parts=lambda given: [
+                f"every prior of the list; this one takes 6/(pi {given['j']:g})^2"
+            ],
+            assumes="The prior is exactly number {j:g} of a list fixed before the rows were seen.",
+        ),
+    )
+}
+
+_REFUSALS = {
+    "covers one draw, not every posterior": ("disintegrated", "disintegrated_renyi"),
+    "covers one fixed predictor; certify_holdout issues it": ("clopper_pearson_upper",),
+    "holds only for the exact Gibbs posterior, and would pass a memorised table": ("lever",),
+    "needs a prior from a differentially private mechanism, which cannot be checked": ("dp_prior",),
+    "is one stage of a chain of priors, each with its own rows": ("recursive_step",),
+    "is for a risk estimated from draws, and this one is exact; use seeger": (
+        "monte_carlo_seeger",
+    ),
+    "holds only for the exact Bayes posterior and its negative log-likelihood": (
+        "evidence_bounded",
+        "evidence_averaged",
+        "evidence_sub_gamma",
+    ),
+    "bounds the majority vote, not the Gibbs predictor": (
+        "vote_first_order",
+        "vote_tandem",
+        "vote_c_bound",
+    ),
+    "rests on constants that depend on the target domain's unseen labels": ("domain_adaptation",),
+    "compares with a true risk, which nobody can observe": (
+        "oracle",
+        "oracle_best",
+        "oracle_adaptive",
+        "aggregation_expected",
+    ),
+}
+REFUSED = {name: reason for reason, names in _REFUSALS.items() for name in names}
+
+
+def theorem_name(theorem: Any) -> Any:
+    """The name of a function in `pb.bounds`. Anything else comes back as it is."""
+    name = getattr(theorem, "__name__", None)
+    is_ours = name in FORMULAS and getattr(theorem, "__wrapped__", None) is FORMULAS[name].body
+    return name if is_ours else theorem
+
+
+def find_theorem(theorem: Any) -> Theorem:
+    """Looks up a name or a function of `pb.bounds`, or says why it cannot serve."""
+    name = theorem_name(theorem)
+    if not isinstance(name, str):
+        reason = "is not one of pb.bounds, so nothing is known to prove it"
+    elif name in THEOREMS:
+        return THEOREMS[name]
+    elif name in FORMULAS:
+        reason = REFUSED.get(name, "is a part of other theorems, not a bound on a risk")
+    else:
+        reason = "is unknown"
+    raise InputError(f"The theorem {name!r} {reason}. Choose from: {', '.join(THEOREMS)}.")
+
+
+def _parameter(name: str, value: Any) -> Any:
+    """A float or a tuple of floats; a traced value as it is."""
+    if is_traced(value):
+        return value
+    if name not in LISTS:
+        return check_number(name, value)
+    if np.ndim(value) != 1 or not len(value):
+        raise InputError(f"{name} must be a list of numbers, got {value!r}.")
+    return tuple(check_number(name, entry) for entry in value)
