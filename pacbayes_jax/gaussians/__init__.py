@@ -1,0 +1,20 @@
+"""Gaussian priors and posteriors as pytrees, and the divergences between them."""
+
+from pacbayes_jax.gaussians._divergences import chi_square, f_divergence, kl, renyi
+from pacbayes_jax.gaussians._families import (
+    DiagonalGaussian,
+    FullGaussian,
+    Gaussian,
+    IsotropicGaussian,
+)
+
+__all__ = [
+    "DiagonalGaussian",
+    "FullGaussian",
+    "Gaussian",
+    "IsotropicGaussian",
+    "chi_square",
+    "f_divergence",
+    "kl",
+    "renyi",
+]

@@ -1,0 +1,6 @@
+"""Risks: a model with a loss, as a frozen record. Calling one gives the mean Gibbs risk."""
+
+from pacbayes_jax.risks._linear import linear_zero_one
+from pacbayes_jax.risks._risk import Risk
+
+__all__ = ["Risk", "linear_zero_one"]

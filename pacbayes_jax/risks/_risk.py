@@ -1,0 +1,93 @@
+"""What training and certifying need from every risk."""
+
+import abc
+import functools
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, as_numbers, check_finite, is_traced
+from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
+
+Relax = Array | None
+
+
+class Risk(abc.ABC):
+    """A model with a loss. Build one with a function of `pb.risks`; do not subclass it."""
+
+    def __call__(
+        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: chex.PRNGKey | None = None
+    ) -> Array:
+        """The posterior's Gibbs risk, averaged over the rows, and differentiable.
+
+        An exact risk ignores `key`. Bad values in X or y raise where they can be read, and give
+        NaN under a transformation.
+        """
+        X, y = self._checked(posterior, X, y, scan_features=False)
+        value = _compiled_mean(self, posterior, X, y, key)
+        # A pass over X would cost a third of the risk itself, so only a NaN prompts one.
+        if not is_traced(value) and np.isnan(value):
+            self._checked(posterior, X, y)
+        return value
+
+    def _checked(
+        self, posterior: Gaussian, X: Any, y: Any, *, scan_features: bool = True
+    ) -> tuple[Any, Any]:
+        """Returns X and y as arrays, having checked their shapes and any concrete values."""
+        check_gaussian("posterior", posterior)
+        X, y = (
+            a if isinstance(a, Array) else as_numbers(name, a) for name, a in (("X", X), ("y", y))
+        )
+        if not X.ndim or not y.ndim or len(X) != len(y) or not len(X):
+            raise InputError(
+                f"X and y must have the same number of rows, at least one; got the shapes "
+                f"{X.shape} and {y.shape}."
+            )
+        self._check_shapes(posterior, X.shape, y.shape)
+        if not is_traced(y):
+            self._check_targets(as_numbers("y", y))
+        if scan_features and not is_traced(X):
+            check_finite("X", as_numbers("X", X))
+        return X, y
+
+    @abc.abstractmethod
+    def _check_shapes(
+        self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]
+    ) -> None: ...
+
+    @abc.abstractmethod
+    def _check_targets(self, y: Any) -> None: ...
+
+    @abc.abstractmethod
+    def _means(
+        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+    ) -> tuple[Array, Array]:
+        """A differentiable guide for the search, and the risk, from one pass.
+
+        The guide is the risk itself unless `relax` is true. Then it is an upper bound on the risk
+        with fewer local minima.
+        """
+
+
+def at_most_one(risk: Array) -> Array:
+    """Caps the value and keeps the gradient. Rounding can leave a risk of 1 an ulp too high."""
+    return jax.lax.stop_gradient(jnp.minimum(risk, 1)) + (risk - jax.lax.stop_gradient(risk))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _compiled_mean(
+    risk: Risk, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None
+) -> Array:
+    return at_most_one(risk._means(posterior, X, y, key, None)[0])
+
+
+def check_risk(risk: Any) -> None:
+    if not isinstance(risk, Risk):
+        raise InputError(
+            f"risk must come from pb.risks, got {risk!r}. Try pb.risks.linear_zero_one()."
+        )

@@ -1,0 +1,48 @@
+"""Which rows build the prior, and which are scored."""
+
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._checks import Indices, InputError, check_count, check_fraction
+
+
+def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indices, Indices]:
+    """Splits n rows at random into the prior's and the bound's.
+
+    The split sees no data, and is never stratified: rows picked by their labels are no longer
+    independent draws.
+
+    Returns:
+        The indices of the prior's rows and of the bound's rows, each in random order.
+
+    >>> prior_rows, bound_rows = split(10, prior_fraction=0.3, seed=0)
+    >>> len(prior_rows), len(bound_rows)
+    (3, 7)
+    """
+    n = check_count("n", n)
+    size = round(n * check_fraction("prior_fraction", prior_fraction, example=0.3))
+    if not 0 < size < n:
+        raise InputError(
+            f"prior_fraction={prior_fraction} of n={n} rows leaves one side empty. "
+            "Use more rows, or a fraction nearer 0.5."
+        )
+    order = np.random.default_rng(check_count("seed", seed, at_least=0)).permutation(n)
+    return order[:size], order[size:]
+
+
+def other_rows(name: str, rows: Any, n: int) -> Indices:
+    """The indices below n that are not in `rows`."""
+    indices = np.asarray(rows)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise InputError(
+            f"{name} must be a list of row indices, got {indices.dtype} of shape {indices.shape}. "
+            "For a mask, pass np.flatnonzero(mask)."
+        )
+    outside = indices[(indices < 0) | (indices >= n)]
+    if outside.size:
+        raise InputError(
+            f"{name} holds the index {outside[0]}, but the rows run from 0 to {n - 1}. "
+            "Pass the whole table that the indices refer to."
+        )
+    return np.setdiff1d(np.arange(n), indices.astype(np.intp))

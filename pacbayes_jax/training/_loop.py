@@ -1,0 +1,183 @@
+"""`train`, and the `init` and `step` that it is built on."""
+
+import dataclasses
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, check_count
+from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
+from pacbayes_jax.training._descent import NaturalGradient, QuasiNewton
+from pacbayes_jax.training._objective import Objective
+from pacbayes_jax.training._problem import History, Method, Problem
+from pacbayes_jax.training._stochastic import NaturalAdam, NaturalMomentum, Optax
+
+DEFAULT_STEPS = 1000
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class State:
+    """A search in progress, as a pytree.
+
+    Attributes:
+        posterior: The posterior so far.
+        converged: Whether further steps would gain nothing. Only the full-batch defaults say so.
+    """
+
+    posterior: Gaussian
+    converged: Array
+    _memory: Any
+    _method: Method = dataclasses.field(metadata={"static": True})
+
+
+def init(
+    objective: Objective,
+    start: Gaussian,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    key: chex.PRNGKey | None = None,
+) -> State:
+    """Starts a search for `step`. `optimizer` is as in `train`.
+
+    With no optimizer, every step must be given the same rows. For minibatches of your own, pass
+    an optax optimizer.
+    """
+    X, y = _checked(objective, start, X, y)
+    return _init(_method(start, optimizer), Problem(objective, X, y, key), start)
+
+
+def step(
+    objective: Objective,
+    state: State,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: chex.PRNGKey | None = None,
+) -> tuple[State, History]:
+    """Takes one step, at the cost of one pass over these rows. It is pure, and already compiled.
+
+    Returns:
+        The new state, and what the step measured: the best posterior so far under the full-batch
+        defaults, and otherwise the posterior that the step started from.
+    """
+    X, y = objective.risk._checked(state.posterior, X, y, scan_features=False)
+    return _step(state, Problem(objective, X, y, key))
+
+
+def train(
+    objective: Objective,
+    start: Gaussian,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = DEFAULT_STEPS,
+    batch_size: int | None = None,
+    key: chex.PRNGKey | None = None,
+) -> tuple[Gaussian, History]:
+    """Minimises an objective. It is pure and silent, so it runs under jit and vmap.
+
+    Args:
+        objective: From `pb.objective`.
+        start: The first posterior, which also sets the family.
+        X: The rows.
+        y: Their labels.
+        optimizer: Any optax transformation. The default needs no tuning: a damped natural
+            gradient for a full covariance, and otherwise L-BFGS in the Fisher metric (on
+            minibatches, Adam in that metric).
+        steps: How many steps to take. The full-batch defaults stop once they have converged.
+        batch_size: How many rows to draw, with replacement, for each step. By default, all rows.
+        key: Draws the minibatches, and is required with them.
+
+    Returns:
+        The posterior, and a history with `steps` entries. After an early stop the last repeats.
+
+    >>> import pacbayes_jax as pb
+    >>> X, y = jnp.array([[1.0], [-1.0]] * 50), jnp.array([1, 0] * 50)
+    >>> prior = pb.DiagonalGaussian(jnp.zeros(1), std=1.0)
+    >>> bound = pb.objective(pb.risks.linear_zero_one(), prior, n=100)
+    >>> posterior, history = train(bound, prior, X, y)
+    >>> print(f"{history.objective[0]:.2f} -> {history.objective[-1]:.2f}")
+    0.66 -> 0.07
+    """
+    X, y = _checked(objective, start, X, y)
+    steps = check_count("steps", steps)
+    method = _method(start, optimizer)
+    if batch_size is not None:
+        batch_size = check_count("batch_size", batch_size)
+        if key is None:
+            raise InputError("batch_size draws rows at random. Pass key=jax.random.key(0) too.")
+        if batch_size >= len(X):
+            batch_size = None
+        elif optimizer is None:
+            method = (NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam)(steps)
+    return _train(method, steps, batch_size, Problem(objective, X, y, key), start)
+
+
+def _checked(objective: Objective, start: Gaussian, X: Any, y: Any) -> tuple[Array, Array]:
+    if not isinstance(objective, Objective):
+        raise InputError(
+            f"objective must come from pb.objective, got {type(objective).__name__}. "
+            "For a formula of your own, pass it there as theorem=."
+        )
+    check_pair(start, objective.prior)
+    return objective.risk._checked(start, X, y)
+
+
+def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> Method:
+    if optimizer is None:
+        return NaturalGradient() if isinstance(start, FullGaussian) else QuasiNewton()
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(
+            f"optimizer must be an optax transformation, got {optimizer!r}. Try optax.adam(0.01)."
+        )
+    return Optax(optimizer)
+
+
+@jax.jit(static_argnums=0)
+def _init(method: Method, problem: Problem, start: Gaussian) -> State:
+    return State(start, jnp.bool_(False), method.init(problem, start), method)
+
+
+@jax.jit
+def _step(state: State, problem: Problem) -> tuple[State, History]:
+    done = state._method.step(problem, state.posterior, state._memory)
+    state = State(done.posterior, done.converged, done.memory, state._method)
+    return state, done.measured
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _train(
+    method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
+) -> tuple[Gaussian, History]:
+    def problem(i: Array) -> Problem:
+        if whole.key is None:
+            return whole
+        rows_key, key = jax.random.split(jax.random.fold_in(whole.key, i))
+        if batch_size is None:
+            return whole._replace(key=key)
+        rows = jax.random.randint(rows_key, (batch_size,), 0, len(whole.X))
+        return Problem(whole.objective, whole.X[rows], whole.y[rows], key)
+
+    def advance(carry: tuple[Array, State, History]) -> tuple[Array, State, History]:
+        i, state, history = carry
+        state, latest = _step(state, problem(i))
+        return i + 1, state, jax.tree.map(lambda past, now: past.at[i].set(now), history, latest)
+
+    zero = jnp.int32(0)
+    state = _init(method, problem(zero), start)
+    entry = jax.eval_shape(_step, state, problem(zero))[1]
+    blank = jax.tree.map(lambda leaf: jnp.zeros(steps, leaf.dtype), entry)
+    taken, state, history = jax.lax.while_loop(
+        lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)
+    )
+    held = jnp.minimum(jnp.arange(steps), taken - 1)
+    return state.posterior, jax.tree.map(lambda past: past[held], history)

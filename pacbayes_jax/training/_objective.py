@@ -1,0 +1,117 @@
+"""What training minimises: a risk and a divergence, combined by lam or by a theorem."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from pacbayes_jax import gaussians
+from pacbayes_jax._checks import InputError, check_number, is_traced
+from pacbayes_jax.bounds._arithmetic import JAX
+from pacbayes_jax.bounds._rules import BY_NAME
+from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS, find_theorem, theorem_name
+from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
+from pacbayes_jax.risks._risk import Risk, check_risk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Objective:
+    """A function of the posterior and the rows, and a pytree. Build one with `objective`."""
+
+    risk: Risk = dataclasses.field(metadata={"static": True})
+    prior: Gaussian
+    _theorem: str | Callable[..., Array] = dataclasses.field(metadata={"static": True})
+    _settings: dict[str, Any]
+
+    def __call__(
+        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: chex.PRNGKey | None = None
+    ) -> Array:
+        """The objective's value on these rows, which may be a minibatch."""
+        return self._combine(self.risk(posterior, X, y, key=key), self._divergence(posterior))
+
+    def _divergence(self, posterior: Gaussian) -> Array:
+        order = THEOREMS[self._theorem].order if isinstance(self._theorem, str) else None
+        if order is None:
+            return gaussians.kl(posterior, self.prior)
+        return gaussians.renyi(posterior, self.prior, alpha=self._settings[order])
+
+    def _combine(self, risk: Array, divergence: Array) -> Array:
+        if not isinstance(self._theorem, str):
+            value = self._theorem(risk, divergence, **self._settings)
+        else:
+            theorem = THEOREMS[self._theorem]
+            known = {**self._settings, "risk": risk, "kl": divergence, "renyi": divergence}
+            value = theorem.formula.evaluate(theorem.arguments(JAX, known))
+        return jnp.asarray(value, jnp.result_type(risk, divergence))
+
+
+def _penalised(risk: Array, kl: Array, *, n: Array, delta: Array, lam: Array) -> Array:
+    return (risk + kl / lam) * jnp.where(lam > 0, 1, jnp.nan)
+
+
+def objective(
+    risk: Risk,
+    prior: Gaussian,
+    *,
+    n: ArrayLike,
+    lam: ArrayLike | None = None,
+    theorem: str | Callable[..., Array] | None = None,
+    delta: ArrayLike = 0.05,
+    **parameters: Any,
+) -> Objective:
+    """Builds a training objective: risk + KL / lam, or a theorem's bound.
+
+    Args:
+        risk: A risk from `pb.risks`.
+        prior: The prior.
+        n: How many rows the bound will be computed on, whatever the size of a minibatch.
+        lam: Alone, it selects risk + KL / lam. With a theorem, it is that theorem's lam.
+        theorem: A theorem of `pb.bounds` that holds for every posterior, or its name; or your own
+            `f(risk, kl, *, n, delta, **parameters)`. With neither this nor lam, the objective is
+            the bound that `certify` gives by default.
+        delta: The theorem's failure probability.
+        **parameters: The theorem's other parameters.
+
+    >>> import pacbayes_jax as pb
+    >>> prior = pb.DiagonalGaussian(jnp.zeros(2), std=1.0)
+    >>> penalised = objective(pb.risks.linear_zero_one(), prior, n=2, lam=10.0)
+    >>> print(penalised(prior, jnp.eye(2), jnp.array([0, 1])))
+    0.5
+    """
+    check_risk(risk)
+    check_gaussian("prior", prior)
+    common = {"n": n, "delta": delta} | ({} if lam is None else {"lam": lam})
+    _check_common(common)
+    if lam is not None:
+        parameters["lam"] = lam
+    if theorem is None and parameters.keys() == {"lam"}:
+        return Objective(risk, prior, _penalised, common)
+    chosen = DEFAULT_THEOREM if theorem is None else theorem_name(theorem)
+    if callable(chosen):
+        return Objective(risk, prior, chosen, common | parameters)
+    found = find_theorem(chosen)
+    settings = common | found.bind(parameters)
+    found.formula.check(settings)
+    # As a float: n^2 would overflow a 32-bit integer.
+    return Objective(risk, prior, found.name, settings | {"n": settings["n"] * 1.0})
+
+
+def _check_common(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if np.ndim(value):
+            raise InputError(
+                f"{name} must be one number, got the shape {np.shape(value)}. To train for "
+                "several, use jax.vmap over a function that builds the objective and trains."
+            )
+        if not is_traced(value):
+            check_number(name, value)
+            for rule in BY_NAME:
+                if rule.names == (name,):
+                    rule.check("objective", settings)

@@ -1,0 +1,84 @@
+"""One measurement of an objective, as every optimiser sees it."""
+
+from typing import Any, NamedTuple, Protocol
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pacbayes_jax import gaussians
+from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.risks._risk import Relax, at_most_one
+from pacbayes_jax.training._objective import Objective
+
+_LAM_RANGE = (1e-6, 1e12)
+
+
+class History(NamedTuple):
+    """Measurements of one step, or an array of each with an entry for every step."""
+
+    objective: Array
+    risk: Array
+    kl: Array
+
+
+class Point(NamedTuple):
+    """A posterior, with the objective that the search follows there: on the risk, or its guide.
+
+    Nearby, any objective that rises with both its terms falls along guide + divergence / lam, for
+    one lam. `gradient` is lam times that gradient: in nats, where a natural step of 1 is Newton's.
+    """
+
+    posterior: Gaussian
+    value: Array
+    guide: Array
+    divergence: Array
+    lam: Array
+    gradient: Gaussian
+
+
+class Problem(NamedTuple):
+    """An objective on the rows of one step."""
+
+    objective: Objective
+    X: Array
+    y: Array
+    key: chex.PRNGKey | None
+
+    def measure(self, posterior: Gaussian, relax: Relax) -> tuple[Point, History]:
+        """One pass over the rows. The history is of the true objective, relaxed or not."""
+        objective = self.objective
+
+        def terms(posterior: Gaussian) -> tuple[Any, Array]:
+            guide, risk = objective.risk._means(posterior, self.X, self.y, self.key, relax)
+            return (guide, objective._divergence(posterior)), at_most_one(risk)
+
+        (guide, divergence), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
+        # Both at once, so that the theorem is compiled once.
+        combine = jax.vmap(jax.value_and_grad(objective._combine, argnums=(0, 1)), (0, None))
+        values, (by_risk, by_divergence) = combine(
+            jnp.stack([at_most_one(guide), risk]), divergence
+        )
+        # A bound that has rounded to 1 has no slope. Any lam leads off that plateau.
+        lam = jnp.where(by_risk > 0, by_risk / by_divergence, objective._settings["n"])[0]
+        lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(guide.dtype)
+        (gradient,) = pull_back((lam, jnp.ones_like(divergence)))
+        history = History(values[1], risk, gaussians.kl(posterior, objective.prior))
+        return Point(posterior, values[0], guide, divergence, lam, gradient), history
+
+
+class Progress(NamedTuple):
+    """What a step hands back."""
+
+    posterior: Gaussian
+    memory: Any
+    measured: History
+    converged: Array
+
+
+class Method(Protocol):
+    """An optimiser. It is hashable, and keeps all its state in `memory`."""
+
+    def init(self, problem: Problem, start: Gaussian) -> Any: ...
+    def step(self, problem: Problem, posterior: Gaussian, memory: Any) -> Progress: ...

@@ -1,0 +1,104 @@
+"""Optimisers that take every step: a user's optax transformation, and the minibatch defaults."""
+
+import abc
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from pacbayes_jax import gaussians
+from pacbayes_jax.gaussians import FullGaussian, Gaussian
+from pacbayes_jax.training import _geometry
+from pacbayes_jax.training._problem import History, Point, Problem, Progress
+
+_GUIDED_SHARE = 0.3  # of the steps
+_RATE = 0.2
+_MOMENTUM = 0.9
+_ADAM = optax.scale_by_adam(b1=_MOMENTUM, b2=0.99)
+
+
+@dataclass(frozen=True)
+class Optax:
+    """Any optax transformation, line searches included, on the posterior's leaves."""
+
+    optimizer: optax.GradientTransformation
+
+    def init(self, problem: Problem, start: Gaussian) -> optax.OptState:
+        return self.optimizer.init(start)
+
+    def step(self, problem: Problem, posterior: Gaussian, memory: optax.OptState) -> Progress:
+        objective, X, y, key = problem
+
+        def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
+            risk = objective.risk(posterior, X, y, key=key)
+            return objective._combine(risk, objective._divergence(posterior)), risk
+
+        (value, risk), gradient = jax.value_and_grad(value_and_risk, has_aux=True)(posterior)
+        updates, memory = optax.with_extra_args_support(self.optimizer).update(
+            gradient,
+            memory,
+            posterior,
+            value=value,
+            grad=gradient,
+            value_fn=lambda posterior: value_and_risk(posterior)[0],
+        )
+        measured = History(value, risk, gaussians.kl(posterior, objective.prior))
+        return Progress(optax.apply_updates(posterior, updates), memory, measured, jnp.bool_(False))
+
+
+@dataclass(frozen=True)
+class _Minibatch(abc.ABC):
+    """Follows the guide and then the risk, at a rate that decays to 0 over `steps`."""
+
+    steps: int
+
+    def init(self, problem: Problem, start: Gaussian) -> tuple[Array, Any]:
+        return jnp.int32(0), self._blank(start)
+
+    def step(self, problem: Problem, posterior: Gaussian, memory: tuple[Array, Any]) -> Progress:
+        count, averages = memory
+        point, measured = problem.measure(posterior, count < self.steps * _GUIDED_SHARE)
+        decay = jnp.asarray(optax.cosine_decay_schedule(1.0, self.steps)(count), point.lam.dtype)
+        moved, averages = self._move(point, averages, decay)
+        moved = optax.tree.cast_like(moved, posterior)
+        return Progress(moved, (count + 1, averages), measured, jnp.bool_(False))
+
+    @abc.abstractmethod
+    def _blank(self, start: Gaussian) -> Any: ...
+
+    @abc.abstractmethod
+    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]: ...
+
+
+class NaturalMomentum(_Minibatch):
+    """For a full covariance: the natural gradient, with momentum in the mean."""
+
+    def _blank(self, start: Gaussian) -> Any:
+        return optax.tree.zeros_like(start.mean)
+
+    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+        posterior, gradient = point.posterior, point.gradient
+        assert isinstance(posterior, FullGaussian)
+        averages = optax.tree.update_moment(gradient.mean, averages, _MOMENTUM, 1)
+        assert isinstance(gradient, FullGaussian)
+        smoothed = gradient._of(averages, gradient.log_diagonal, gradient.lower)
+        by_mean, by_covariance = _geometry.whitened_gradient(posterior, smoothed)
+        # No step moves the mean by more than one standard deviation.
+        rate = decay * jnp.minimum(_RATE, 1 / jnp.linalg.norm(by_mean))
+        return _geometry.natural_step(posterior, by_mean, by_covariance, rate)[0], averages
+
+
+class NaturalAdam(_Minibatch):
+    """For independent weights: Adam, with each mean's step measured in its own std."""
+
+    def _blank(self, start: Gaussian) -> Any:
+        return _ADAM.init(start)
+
+    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+        unit = jax.tree.map(jnp.sqrt, _geometry.inverse_fisher(point.posterior))
+        direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
+        step = optax.tree.mul(unit, direction)
+        return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages
