@@ -1,0 +1,147 @@
+"""From a posterior and its rows to a guarantee."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import chex
+import numpy as np
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import (
+    Indices,
+    InputError,
+    as_numbers,
+    check_count,
+    check_delta,
+    is_traced,
+)
+from pacbayes_jax.bounds._theorems import ASSUMABLE, DEFAULT_THEOREM, Theorem, find_theorem
+from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, ZERO_ONE, Certificate
+from pacbayes_jax.certificates._ledger import divide, ledger
+from pacbayes_jax.gaussians._families import Gaussian, check_pair
+from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+from pacbayes_jax.proof._linear import linear_risk_upper
+from pacbayes_jax.proof._theorems import theorem_upper
+from pacbayes_jax.risks._linear import LinearZeroOne
+from pacbayes_jax.risks._risk import Risk, check_risk
+from pacbayes_jax.rows._split import other_rows
+
+_PRIOR_DATA = {
+    "none": "Neither the prior nor any scaling or choice of the features used these rows.",
+    "disjoint": (
+        "The prior, and any scaling or choice of the features, used only rows independent of "
+        "these, on the caller's word."
+    ),
+}
+
+
+def certify(
+    risk: Risk,
+    posterior: Gaussian,
+    prior: Gaussian,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    delta: float = 0.05,
+    prior_data: str | ArrayLike,
+    theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
+    candidates: int = 1,
+    key: chex.PRNGKey | None = None,
+    **parameters: Any,
+) -> Certificate:
+    """Proves a bound on the posterior's true Gibbs risk.
+
+    The risk and the KL are recomputed on the host, in float64 and rounded up, so the result does
+    not depend on how or where the posterior was trained. The posterior may have seen every row.
+
+    Args:
+        risk: A risk from `pb.risks`.
+        posterior: The distribution to certify.
+        prior: A distribution that does not depend on the scored rows.
+        X: The rows.
+        y: Their labels.
+        delta: The probability that the certificate is false.
+        prior_data: What shaped the prior or the features. "none": no data. "disjoint": rows that
+            are not in X. Or the indices in X of those rows, and then only the others are scored.
+        theorem: A theorem of `pb.bounds` that holds for every posterior, or its name.
+        candidates: If the prior, or a parameter of the theorem, was picked from G fixed options
+            by looking at the scored rows, pass G: each gets delta / G.
+        key: Unused by an exact risk.
+        **parameters: The theorem's parameters, such as `lam`.
+
+    >>> import pacbayes_jax as pb
+    >>> X, y = np.array([[1.0], [-1.0]] * 50), np.array([1, 0] * 50)
+    >>> prior, posterior = (pb.DiagonalGaussian(np.array([m]), std=1.0) for m in (0.0, 2.0))
+    >>> certificate = certify(pb.risks.linear_zero_one(), posterior, prior, X, y, prior_data="none")
+    >>> print(f"{certificate.empirical_risk:.3f} {certificate.kl:.1f} {certificate.bound:.3f}")
+    0.023 2.0 0.132
+    """
+    if is_traced(posterior, prior, parameters, delta):
+        raise InputError("certify runs on the host. Call it outside jit, vmap and grad.")
+    check_risk(risk)
+    if type(risk) is not LinearZeroOne:
+        raise InputError(f"No proof is known for {risk!r}. Use a risk from pb.risks.")
+    check_pair(posterior, prior)
+    delta, candidates = check_delta(delta), check_count("candidates", candidates)
+    found = find_theorem(theorem)
+    parameters = found.bind(parameters)
+    features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
+    rows, separation = _scored_rows(prior_data, len(features))
+
+    empirical_risk = linear_risk_upper(posterior, features, labels, rows)
+    kl = kl_upper(posterior, prior)
+    known = {"risk": empirical_risk, "kl": kl, "n": len(rows), "delta": divide(delta, candidates)}
+    if found.order is not None:
+        known["renyi"] = renyi_upper(posterior, prior, parameters[found.order])
+    bound = theorem_upper(found, known | parameters)
+    return Certificate(
+        bound=bound,
+        delta=delta,
+        predictor="gibbs",
+        theorem=found.name,
+        parameters=parameters,
+        loss=ZERO_ONE,
+        n=len(rows),
+        empirical_risk=empirical_risk,
+        kl=kl,
+        ledger=ledger(delta, found.name, found.parts(parameters), candidates),
+        assumptions=(INDEPENDENT_ROWS, separation, *_trusted(found, parameters), ONE_RUN),
+        # Where the mean errs, at least half of the draws do.
+        mean_predictor_bound=min(1.0, 2 * bound),
+    )
+
+
+def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
+    """The rows that count in n, and the assumption that lets them."""
+    if isinstance(prior_data, str) or prior_data is None:
+        if prior_data not in _PRIOR_DATA:
+            raise InputError(
+                f'prior_data must be "none", "disjoint" or the indices in X of the rows that '
+                f"built the prior; got {prior_data!r}."
+            )
+        return np.arange(n), _PRIOR_DATA[prior_data]
+    rows = other_rows("prior_data", prior_data, n)
+    if not len(rows):
+        raise InputError(
+            f"prior_data holds all {n} rows, which leaves none to score. Keep some back from the "
+            "prior with pb.split."
+        )
+    return rows, (
+        f"The prior, and any scaling or choice of the features, used only the {n - len(rows):,} "
+        "rows set aside for it, which were picked without looking at the data."
+    )
+
+
+def _trusted(theorem: Theorem, parameters: Mapping[str, Any]) -> Iterator[str]:
+    fixed = [name for name in parameters if name not in (*theorem.free, *ASSUMABLE, "a", "b")]
+    if fixed:
+        yield (
+            f"The theorem's {' and '.join(fixed)} did not depend on the scored rows, or each "
+            "value tried is among the ledger's candidates."
+        )
+    for name in ASSUMABLE:
+        if name in parameters:
+            claim = ASSUMABLE[name].format(parameters[name])
+            yield f"On the caller's word, which no data can confirm: {claim}."
+    if theorem.assumes:
+        yield theorem.assumes.format(**parameters)

@@ -1,0 +1,68 @@
+"""A guarantee for any model at all, from rows that it never saw."""
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_finite
+from pacbayes_jax.certificates._certificate import (
+    BOUNDED,
+    INDEPENDENT_ROWS,
+    ONE_RUN,
+    ZERO_ONE,
+    Certificate,
+)
+from pacbayes_jax.certificates._ledger import ledger
+from pacbayes_jax.proof._theorems import holdout_upper
+
+_UNSEEN = "The model was built and chosen without these rows, on the caller's word."
+_ONLY_ZERO_ONE = "The loss can only be 0 or 1, as it was on every row here."
+
+
+def certify_holdout(
+    losses: ArrayLike, *, delta: float = 0.05, zero_one: bool | None = None
+) -> Certificate:
+    """Bounds a fixed model's true risk from its losses on held-out rows.
+
+    A zero-one loss gets the exact Clopper-Pearson limit, and any other Hoeffding's kl bound.
+
+    Args:
+        losses: One loss in [0, 1] for each row, such as `model.predict(X) != y`.
+        delta: The probability that the certificate is false.
+        zero_one: Whether the loss can only ever be 0 or 1. By default that is read off `losses`,
+            and listed as an assumption.
+
+    >>> print(f"{certify_holdout([1] * 3 + [0] * 97).bound:.4f}")
+    0.0757
+    """
+    delta = check_delta(delta)
+    given = as_numbers("losses", losses)
+    if given.ndim != 1 or not given.size:
+        raise InputError(f"losses must hold one number for each row, got the shape {given.shape}.")
+    check_finite("losses", given)
+    outside = np.flatnonzero((given < 0) | (given > 1))
+    if outside.size:
+        raise InputError(
+            f"losses[{outside[0]}] is {given[outside[0]]}, outside [0, 1]. Clip the loss at a "
+            "level fixed in advance, and divide by that level."
+        )
+    fractions = given[(given != 0) & (given != 1)]
+    if zero_one and fractions.size:
+        raise InputError(f"zero_one=True, but a loss is {fractions[0]}. Pass zero_one=False.")
+    guessed = zero_one is None and not fractions.size and given.dtype != bool
+    zero_one = not fractions.size if zero_one is None else zero_one
+    bound, risk = holdout_upper(given.astype(np.float64), delta, zero_one=zero_one)
+    theorem = "clopper_pearson_upper" if zero_one else "kl_inv_upper"
+    return Certificate(
+        bound=bound,
+        delta=delta,
+        predictor="deterministic",
+        theorem=theorem,
+        parameters={},
+        loss=ZERO_ONE if zero_one else BOUNDED,
+        n=len(given),
+        empirical_risk=risk,
+        kl=0.0,
+        ledger=ledger(delta, theorem, [""], candidates=1),
+        assumptions=(INDEPENDENT_ROWS, _UNSEEN, *[_ONLY_ZERO_ONE] * guessed, ONE_RUN),
+        mean_predictor_bound=None,
+    )
