@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
 from scipy.special import betainccinv
 
@@ -42,18 +43,49 @@ def as_balls(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def evaluate(formula: Formula, arguments: Mapping[str, Any]) -> float:
-    """A formula at exact arguments, rounded up."""
+    """A formula at exact arguments, rounded up. NaN and values out of range raise."""
+    # Left as Python floats, defaults would be rounded on the way: 1 + 1.15 is inexact.
+    call = formula.signature.bind(**arguments)
+    call.apply_defaults()
+    for name, value in call.arguments.items():
+        if np.isnan(np.asarray(value, float)).any():
+            raise InputError(f"{formula.name} needs a number for {name}, got {value}.")
+    formula.check(call.arguments)
     with precise():
-        return round_up(arb(formula.body(BALLS, **as_balls(arguments))))
+        return round_up(arb(formula.body(BALLS, **as_balls(call.arguments))))
 
 
-def _crossing(low: arb, is_above: Callable[[arb], bool]) -> tuple[arb, arb]:
-    """Bisects [low, 1]. The top end is 1 or passed the test; the bottom is `low` or failed it."""
-    high = arb(1)
+def _exponent(q: arb, q_bar: arb, c: arb, *, err_high: bool) -> arb:
+    """A bound on t = ln((1 - q) / (1 - p)), where p >= q has kl(q||p) = c, and q_bar = 1 - q.
+
+    From t, both p and 1 - p follow without cancellation.
+    """
+    if q == 0 or q_bar == 0 or c == 0 or not c.is_finite():
+        return c
+    # The kl is q_bar t - q ln(p / q), and q <= p <= 1.
+    low, high = (c / q_bar).lower(), ((c - q * q.log()) / q_bar).upper()
     for _ in range(_HALVINGS):
-        middle = ((low + high) / 2).mid()
-        low, high = (low, middle) if is_above(middle) else (middle, high)
-    return low, high
+        t = (low * high).sqrt().mid()
+        kl = q_bar * t - q * (-q_bar * (-t).expm1() / q).log1p()
+        # The end that is returned moves only on a certain comparison.
+        is_above = kl > c if err_high else not kl < c
+        low, high = (low, t) if is_above else (t, high)
+    return high if err_high else low
+
+
+def _enclose(q: Real, c: Real, value: Callable[[arb, arb], arb], *, upper: bool) -> arb:
+    """Encloses value(q, t) at one of the kl's two roots, for a value monotone in that root."""
+    q, c = arb(q), arb(c)
+    if c.is_nan():
+        return c
+    # Both roots rise with q, and move away from q as c grows.
+    inner, outer = (q.lower(), q.upper()) if upper else (q.upper(), q.lower())
+    ends = []
+    for end, size, err_high in ((_unit(inner), c.lower(), False), (_unit(outer), c.upper(), True)):
+        pair = (end, 1 - end) if upper else (1 - end, end)
+        t = _exponent(*pair, size if size > 0 else arb(0), err_high=err_high)
+        ends.append(value(end, t))
+    return ends[0] if ends[0] == ends[1] else ends[0].union(ends[1])
 
 
 def _unit(x: arb) -> arb:
@@ -63,10 +95,14 @@ def _unit(x: arb) -> arb:
     return arb(0) if x < 0 else arb(1) if x > 1 else x
 
 
+def _binomial_mass(k: int, n: int, p: arb) -> arb:
+    log_choose = arb(n + 1).lgamma() - arb(k + 1).lgamma() - arb(n - k + 1).lgamma()
+    return (log_choose + k * p.log() + (n - k) * (-p).log1p()).exp()
+
+
 def _binomial_cdf(k: int, n: int, p: arb) -> arb:
     """P(Binomial(n, p) <= k), summed downwards from k."""
-    log_choose = arb(n + 1).lgamma() - arb(k + 1).lgamma() - arb(n - k + 1).lgamma()
-    term = total = (log_choose + k * p.log() + (n - k) * (-p).log1p()).exp()
+    term = total = _binomial_mass(k, n, p)
     odds = (1 - p) / p
     for j in range(k, 0, -1):
         ratio = odds * j / (n - j + 1)
@@ -132,20 +168,13 @@ class BallArithmetic:
         return half(arb(q), arb(p)) + half(1 - arb(q), 1 - arb(p))
 
     def kl_inv_upper(self, q: Real, c: Real) -> arb:
-        q, c = arb(q), arb(c)
-        if not c.is_finite():
-            return arb("nan")
-        # It rises with q, so each end of q gives an end of the result.
-        least, most = _unit(q.lower()), _unit(q.upper())
-        low, _ = _crossing(least, lambda p: not self.binary_kl(least, p) <= c)
-        _, high = _crossing(most, lambda p: self.binary_kl(most, p) > c)
-        return low.union(high)
+        return _enclose(q, c, lambda q, t: q - (1 - q) * (-t).expm1(), upper=True)
 
     def kl_inv_lower(self, q: Real, c: Real) -> arb:
-        return 1 - self.kl_inv_upper(1 - arb(q), c)
+        return _enclose(q, c, lambda q, t: q * (-t).exp(), upper=False)
 
     def kl_inv_upper_log1m(self, q: Real, c: Real) -> arb:
-        return (-self.kl_inv_upper(q, c)).log1p()
+        return _enclose(q, c, lambda q, t: arb("-inf") if q == 1 else (-q).log1p() - t, upper=True)
 
     def xi(self, n: Real) -> arb:
         size = _integer("n", n)
@@ -163,14 +192,19 @@ class BallArithmetic:
         errors, rows, delta = _integer("k", k), _integer("n", n), arb(delta)
         if errors == rows:
             return arb(1)
-        # SciPy only guesses. Widen around its guess until both ends are proved.
-        guess = float(betainccinv(errors + 1, rows - errors, float(delta)))
-        for width in (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-3):
-            low, high = arb(guess * (1 - width)), arb(min(1.0, guess * (1 + width)))
-            if _binomial_cdf(errors, rows, low) > delta and (
-                high == 1 or _binomial_cdf(errors, rows, high) < delta
+        # SciPy only guesses, at times to 8 digits. One step of Newton's method polishes that.
+        guess = arb(float(betainccinv(errors + 1, rows - errors, float(delta))))
+        if 0 < guess < 1:
+            slope = _binomial_mass(errors, rows, guess) * (rows - errors) / (1 - guess)
+            guess += (_binomial_cdf(errors, rows, guess) - delta) / slope
+        for width in (1e-15, 1e-12, 1e-9, 1e-6, 1e-3):
+            low, high = (guess - guess * width).mid(), (guess + guess * width).mid()
+            if (
+                0 < low < 1
+                and _binomial_cdf(errors, rows, low) > delta
+                and (high >= 1 or _binomial_cdf(errors, rows, high) < delta)
             ):
-                return low.union(high)
+                return low.union(_unit(high))
         return arb(0).union(self.kl_inv_upper(arb(errors) / rows, -delta.log() / rows))
 
 
