@@ -7,7 +7,7 @@ from pacbayes_jax.bounds._rules import at_least, between, rule
 
 @formula(between("q", 0, 1), between("p", 0, 1))
 def binary_kl(xp: Arithmetic, q: Real, p: Real) -> Real:
-    """kl(q||p) = q ln(q/p) + (1 - q) ln((1 - q)/(1 - p)), with 0 ln 0 = 0.
+    """kl(q||p) = q ln(q/p) + (1 - q) ln((1 - q)/(1 - p)), with 0 ln 0 = 0. Not a certificate.
 
     >>> print(f"{binary_kl(0.1, 0.2):.5f}")
     0.03669
@@ -17,7 +17,7 @@ def binary_kl(xp: Arithmetic, q: Real, p: Real) -> Real:
 
 @formula(between("q", 0, 1), at_least("c", 0))
 def kl_inv_upper(xp: Arithmetic, q: Real, c: Real) -> Real:
-    """kl+(q, c): the largest p with kl(q||p) <= c.
+    """kl+(q, c): the largest p with kl(q||p) <= c. Not a certificate.
 
     Derivatives come from the implicit function theorem. Where the true slope is infinite (in q
     at q = 0, in c at c = 0) they are large and finite.
@@ -30,7 +30,9 @@ def kl_inv_upper(xp: Arithmetic, q: Real, c: Real) -> Real:
 
 @formula(between("q", 0, 1), at_least("c", 0))
 def kl_inv_lower(xp: Arithmetic, q: Real, c: Real) -> Real:
-    """kl-(q, c): the smallest p with kl(q||p) <= c. Small results keep their relative accuracy.
+    """kl-(q, c): the smallest p with kl(q||p) <= c. Not a certificate.
+
+    Small results keep their relative accuracy.
 
     >>> print(f"{kl_inv_lower(0.1, 0.05):.4f}")
     0.0313
@@ -40,7 +42,9 @@ def kl_inv_lower(xp: Arithmetic, q: Real, c: Real) -> Real:
 
 @formula(between("q", 0, 1), at_least("c", 0))
 def kl_inv_upper_log1m(xp: Arithmetic, q: Real, c: Real) -> Real:
-    """ln(1 - kl+(q, c)), which still has a value and a slope where kl+ rounds to 1.
+    """ln(1 - kl+(q, c)). Not a certificate.
+
+    It still has a value and a slope where kl+ rounds to 1.
 
     >>> print(f"{kl_inv_upper_log1m(0.0, 500.0):.1f}")
     -500.0
@@ -50,7 +54,9 @@ def kl_inv_upper_log1m(xp: Arithmetic, q: Real, c: Real) -> Real:
 
 @formula()
 def xi(xp: Arithmetic, n: Real) -> Real:
-    """The sum over k of C(n, k) (k/n)^k (1 - k/n)^(n - k): at most 2 sqrt(n) (Maurer 2004).
+    """The sum over k of C(n, k) (k/n)^k (1 - k/n)^(n - k). Not a certificate.
+
+    It is at most 2 sqrt(n) (Maurer 2004).
 
     >>> print(f"{xi(2):.4f}")
     2.5000
@@ -63,7 +69,7 @@ def clopper_pearson_upper(xp: Arithmetic, k: Real, *, n: Real, delta: Real) -> R
     """The risk at which k or fewer errors on n rows have probability delta.
 
     It bounds the zero-one risk of one predictor that never saw the rows (Clopper and Pearson
-    1934). `certify_holdout` issues it as a certificate.
+    1934). It is not a certificate for a trained posterior; `certify_holdout` issues it.
 
     >>> print(f"{clopper_pearson_upper(3, n=100, delta=0.05):.4f}")
     0.0757

@@ -19,7 +19,7 @@ def evidence_bounded(
     >>> print(f"{evidence_bounded(-1320.0, n=1000, delta=0.05, a=1, b=4):.4f}")
     1.8715
     """
-    return rescaled_catoni(xp, -log_evidence / n, n, delta / models, a, b)
+    return rescaled_catoni(xp, (xp.log(models) - log_evidence) / n, n, delta, a, b)
 
 
 @formula(LOSS_RANGE)
@@ -48,4 +48,4 @@ def evidence_sub_gamma(
     >>> print(f"{evidence_sub_gamma(-1320.0, n=1000, delta=0.05, s2=0.3, c=0.1):.4f}")
     1.4897
     """
-    return s2 / (2 * (1 - c)) - (log_evidence + xp.log(delta / models)) / n
+    return s2 / (2 * (1 - c)) - (log_evidence + xp.log(delta) - xp.log(models)) / n

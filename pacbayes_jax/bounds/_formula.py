@@ -80,6 +80,8 @@ def formula(
 
 
 def _as_array(name: str, value: Any) -> Any:
+    if value is None:  # NumPy would read it as NaN
+        raise InputError(f"{name} must be a number or an array of real numbers, got None.")
     return jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
 
 

@@ -59,7 +59,7 @@ def count(name: str, low: int = 1) -> Rule:
 
 
 UNIT_RISK = between("risk", 0, 1)
-LOSS_RANGE = rule("a < b", lambda a, b: a < b)
+LOSS_RANGE = rule("finite ends a < b", lambda a, b: (-math.inf < a) & (a < b) & (b < math.inf))
 RISK_IN_RANGE = rule("a <= risk <= b", lambda a, risk, b: (a <= risk) & (risk <= b))
 
 # A name means the same in every formula, so these apply wherever it appears.

@@ -7,7 +7,7 @@ With p the Gibbs error on a row, `tandem` is the mean of p^2 and `disagreement` 
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
 from pacbayes_jax.bounds._bounded import complexity
 from pacbayes_jax.bounds._formula import formula
-from pacbayes_jax.bounds._rules import UNIT_RISK, above, at_least, between, count
+from pacbayes_jax.bounds._rules import UNIT_RISK, above, at_least, between, count, rule
 
 _TANDEM = between("tandem", 0, 1)
 _DISAGREEMENT = between("disagreement", 0, 0.5)
@@ -36,7 +36,15 @@ def vote_tandem(xp: Arithmetic, tandem: Real, kl: Real, *, n: Real, delta: Real)
     return 4 * xp.kl_inv_upper(tandem, complexity(xp, 2 * kl, n, delta))
 
 
-@formula(UNIT_RISK, _DISAGREEMENT)
+@formula(
+    UNIT_RISK,
+    _DISAGREEMENT,
+    # No posterior breaks this (Jensen), and the bound would go negative. Rounding is forgiven.
+    rule(
+        "disagreement <= 2 risk (1 - risk)",
+        lambda risk, disagreement: (risk >= 0.5) | (disagreement <= 2 * risk * (1 - risk) + 1e-6),
+    ),
+)
 def vote_c_bound(
     xp: Arithmetic, risk: Real, disagreement: Real, kl: Real, *, n: Real, delta: Real
 ) -> Real:
