@@ -4,7 +4,7 @@ Three levels, each usable without the next: the theorems in `bounds`; the parts 
 `risks`, `objective`, `train`, `certify`); and `fit`, which takes a table to a certified model.
 """
 
-from pacbayes_jax import bounds, risks, training
+from pacbayes_jax import bounds, losses, risks, training
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.certificates import (
     Certificate,
@@ -13,6 +13,7 @@ from pacbayes_jax.certificates import (
     kl_budget,
     rows_needed,
 )
+from pacbayes_jax.fitting import fit
 from pacbayes_jax.gaussians import (
     DiagonalGaussian,
     FullGaussian,
@@ -23,7 +24,9 @@ from pacbayes_jax.gaussians import (
     kl,
     renyi,
 )
+from pacbayes_jax.models import Model
 from pacbayes_jax.rows import split
+from pacbayes_jax.tables import Schema
 from pacbayes_jax.training import objective, train
 
 __all__ = [
@@ -33,13 +36,17 @@ __all__ = [
     "Gaussian",
     "InputError",
     "IsotropicGaussian",
+    "Model",
+    "Schema",
     "bounds",
     "certify",
     "certify_holdout",
     "chi_square",
     "f_divergence",
+    "fit",
     "kl",
     "kl_budget",
+    "losses",
     "objective",
     "renyi",
     "risks",

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pacbayes_jax.certificates._ledger import Share
 from pacbayes_jax.certificates._text import report
+from pacbayes_jax.certificates._units import ERROR_RATE
 
-ZERO_ONE = "zero-one (the share of wrong predictions, from 0 to 1)"
+ZERO_ONE = ERROR_RATE.loss
 BOUNDED = "the caller's own (from 0 to 1)"
 
 INDEPENDENT_ROWS = (
@@ -28,10 +29,12 @@ class Certificate:
     Attributes:
         bound: The guarantee, rounded up, in the loss's units.
         delta: The whole failure probability. The ledger sums to no more.
-        predictor: "gibbs" draws fresh weights for each row; "deterministic" is repeatable.
-        theorem: The inequality, by its name in `pb.bounds`.
+        predictor: "gibbs" draws afresh for each row; "deterministic" is repeatable.
+        theorem: The inequality: a name in `pb.bounds`, or "sequential".
         parameters: That theorem's other arguments.
         loss: The loss, with its range and units.
+        quantity: What the risk of that loss is called.
+        max_loss: The top of its range.
         n: The rows that were scored. The prior saw none of them.
         empirical_risk: The risk on those rows, rounded up.
         kl: KL(posterior || prior), rounded up.
@@ -39,11 +42,10 @@ class Certificate:
         assumptions: What was taken on trust.
         mean_predictor_bound: The same promise for the posterior's mean, under the same delta.
         notes: What `fit` read and what it guessed.
-        holdout_bound: A plain hold-out test of the prior's predictor, on the same split.
+        holdout_bound: A plain hold-out test of the same learner, in the same order of rows.
         baseline_bound: A bound on the best constant predictor.
-        class_bounds: For each label, a bound on the error among its rows; they hold together.
 
-    The last three come from `fit`. Each is a separate statement, at a `delta` of its own.
+    The last two come from `fit`. Each is a separate statement, at a `delta` of its own.
     """
 
     bound: float
@@ -52,6 +54,8 @@ class Certificate:
     theorem: str
     parameters: Mapping[str, Any]
     loss: str
+    quantity: str = "error rate"
+    max_loss: float = 1.0
     n: int
     empirical_risk: float
     kl: float
@@ -61,12 +65,11 @@ class Certificate:
     notes: tuple[str, ...] = ()
     holdout_bound: float | None = None
     baseline_bound: float | None = None
-    class_bounds: Mapping[str, float] | None = None
 
     @property
     def vacuous(self) -> bool:
         """Whether the bound is the largest possible loss, and so says nothing."""
-        return self.bound >= 1
+        return self.bound >= self.max_loss
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and `vacuous`, as plain values for `json.dumps`."""

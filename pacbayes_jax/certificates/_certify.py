@@ -20,7 +20,7 @@ from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, ZE
 from pacbayes_jax.certificates._ledger import divide, ledger
 from pacbayes_jax.gaussians._families import Gaussian, check_pair
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
-from pacbayes_jax.proof._linear import linear_risk_upper
+from pacbayes_jax.proof._linear import losses_upper, mean_upper
 from pacbayes_jax.proof._theorems import theorem_upper
 from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._risk import Risk, check_risk
@@ -88,7 +88,9 @@ def certify(
     features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
     rows, separation = _scored_rows(prior_data, len(features))
 
-    empirical_risk = linear_risk_upper(posterior, features, labels, rows)
+    empirical_risk = mean_upper(
+        losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
+    )
     kl = kl_upper(posterior, prior)
     known = {"risk": empirical_risk, "kl": kl, "n": len(rows), "delta": divide(delta, candidates)}
     if found.order is not None:

@@ -36,12 +36,12 @@ def report(certificate: Certificate, test_risk: float | None = None) -> str:
     return "\n\n".join(section for section in sections if section)
 
 
-def _is_error_rate(certificate: Certificate) -> bool:
-    return certificate.loss.startswith("zero-one")
+def _is_rate(certificate: Certificate) -> bool:
+    return certificate.loss.startswith(("zero-one", "within"))
 
 
 def _amount(certificate: Certificate, value: float) -> str:
-    if _is_error_rate(certificate):
+    if _is_rate(certificate):
         return f"{rounded_up(value).scaleb(2):f}%"
     return f"{rounded_up(value):f}"
 
@@ -51,20 +51,16 @@ def _confidence(certificate: Certificate) -> str:
     return f"{context.subtract(1, Decimal(repr(certificate.delta))).scaleb(2):f}%"
 
 
-def _quantity(certificate: Certificate) -> str:
-    return "error rate" if _is_error_rate(certificate) else "mean loss"
-
-
 def _guarantee(certificate: Certificate) -> str:
     bound = _amount(certificate, certificate.bound)
     text = (
         f"With probability at least {_confidence(certificate)}, this model's "
-        f"{_quantity(certificate)} on new rows is at most {bound}."
+        f"{certificate.quantity} on new rows is at most {bound}."
     )
     if certificate.vacuous:
         return (
-            f"{text} That is vacuous: it is true of every model. More rows, or a posterior "
-            "nearer to the prior, would help."
+            f"{text} That is vacuous: it is true of every model. More rows, more telling "
+            "columns or a better prior would help."
         )
     if certificate.baseline_bound is not None and certificate.bound >= certificate.baseline_bound:
         return (
@@ -77,7 +73,7 @@ def _guarantee(certificate: Certificate) -> str:
 def _measurements(certificate: Certificate, test_risk: float | None) -> str:
     def row(name: str, measured: float | None, bound: float | None) -> tuple[str, ...]:
         # A measurement is no promise, so it is rounded to nearest.
-        form = ".2%" if _is_error_rate(certificate) else ".4g"
+        form = ".2%" if _is_rate(certificate) else ".4g"
         return (
             name,
             "" if measured is None else format(measured, form),
@@ -96,24 +92,24 @@ def _measurements(certificate: Certificate, test_risk: float | None) -> str:
         rows.append(row("this model, on the test rows", test_risk, None))
     remarks = []
     if certificate.predictor == "gibbs":
-        remarks.append(
-            "The model draws fresh random weights for each row, so an answer can change between "
-            "calls. The bound exceeds the measurement to allow for chance, and for what the "
-            f"weights learned from the scored rows (KL = {certificate.kl:.2f} nats)."
+        remark = (
+            "The model is drawn afresh for each row, so an answer can change between calls. The "
+            "bound exceeds the measurement to allow for chance"
         )
+        if certificate.kl:
+            remark += f", and for what it learned from the scored rows (KL {certificate.kl:.2f})"
+        remarks.append(f"{remark}.")
         if certificate.mean_predictor_bound is not None:
-            rows.append(row("its mean (repeatable)", None, certificate.mean_predictor_bound))
-    return _section(_quantity(certificate).capitalize(), _table(rows) + _bullets(remarks, mark=""))
+            rows.append(
+                row("its repeatable form, predict_mean", None, certificate.mean_predictor_bound)
+            )
+    return _section(certificate.quantity.capitalize(), _table(rows) + _bullets(remarks, mark=""))
 
 
 def _comparisons(certificate: Certificate) -> Iterable[tuple[str, str]]:
     named = [
-        ("a plain hold-out test of the prior's model", certificate.holdout_bound),
+        ("a plain hold-out test of a fixed model", certificate.holdout_bound),
         ("always giving the same answer", certificate.baseline_bound),
-        *(
-            (f"this model, on class {label!r} alone", bound)
-            for label, bound in (certificate.class_bounds or {}).items()
-        ),
     ]
     return [(name, _amount(certificate, bound)) for name, bound in named if bound is not None]
 

@@ -1,6 +1,7 @@
-"""An upper bound on the Gibbs risk of a binary linear classifier."""
+"""Upper bounds on the Gibbs loss of a linear model, row by row."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,49 +9,67 @@ from flint import arb
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.proof._balls import precise, round_up
-from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
+from pacbayes_jax.proof._classes import class_errors_upper
+from pacbayes_jax.proof._leaves import U
+from pacbayes_jax.proof._scores import PHI_ERROR, Scorer, Scores, miss_upper
+from pacbayes_jax.risks._regression import expected_loss
 from pacbayes_jax.rows._blocks import host_blocks
 
-PHI_ERROR = 2.0**-45
-"""Assumed of SciPy's normal distribution function, absolutely; the tests measure it."""
+
+def losses_upper(
+    loss: str,
+    weights: Gaussian | Floats,
+    features: Callable[[Indices], NDArray[Any]],
+    y: NDArray[Any],
+    rows: Indices,
+) -> Floats:
+    """For each of `rows`, a number in [0, 1] that is at least its exact Gibbs loss.
+
+    Labels must be in range, and regression targets in units of the clip or the tolerance.
+    """
+    scorer = Scorer(weights)
+    pieces = []
+    for block in host_blocks(rows, scorer.width):
+        scores = scorer(features(block).astype(np.float64, copy=False))
+        pieces.append(score_losses_upper(loss, scores, y[block]))
+    return np.concatenate(pieces)
 
 
-def linear_risk_upper(
-    posterior: Gaussian, X: NDArray[Any], y: NDArray[Any], rows: Indices
-) -> float:
-    """At least the exact mean Gibbs risk over `rows`. The labels must be 0 or 1."""
-    blocks = exact_blocks("posterior", posterior)
-    mean = blocks.mean[0]
-    scale = np.exp(blocks.log_scale[0]) if blocks.lower is None else blocks.factor(np)[0]
-    with np.errstate(all="ignore"), precise():
-        reach = scale if scale.ndim == 1 else np.linalg.norm(scale, axis=1) + UNDERFLOW
-        total = arb(0)
-        for block in host_blocks(rows, len(mean)):
-            x = X[block].astype(np.float64, copy=False)
-            errors = _errors_upper(mean, scale, reach, x, np.where(y[block] == 1, 1.0, -1.0))
-            total += math.nextafter(math.fsum(errors), math.inf)
-        return min(1.0, round_up(total / len(rows)))
+def score_losses_upper(loss: str, scores: Scores, y: NDArray[Any]) -> Floats:
+    if scores.mean.shape[1] > 1:
+        return class_errors_upper(scores, y.astype(np.intp))
+    return _one_score(loss, Scores(*(part[:, 0] for part in scores)), y)
 
 
-def _errors_upper(mean: Floats, scale: Floats, reach: Floats, x: Floats, sign: Floats) -> Floats:
-    """`scale` is a Cholesky factor or its diagonal, and `reach` the norms of the factor's rows."""
-    slack = 2 * ((len(mean) + 8) * U + EXP_ERROR)
-    size = np.abs(x)
-    margin = sign * (x @ mean) - (slack * (size @ np.abs(mean)) + UNDERFLOW)
+def mean_upper(losses: Floats) -> float:
+    with precise():
+        return min(1.0, round_up(arb(math.nextafter(math.fsum(losses), math.inf)) / len(losses)))
 
-    spread = x * scale if scale.ndim == 1 else x @ scale
-    std = np.sqrt(np.einsum("ij,ij->i", spread, spread))
-    std_error = slack * std + UNDERFLOW
-    if scale.ndim == 2:
-        # The entries of L'x can cancel, so their error is absolute, as the margin's is.
-        std_error += slack * (size @ reach)
-    if not (np.isfinite(margin).all() and np.isfinite(std + std_error).all()):
-        raise InputError("A score overflows float64. Rescale X or the posterior.")
 
-    # The worst std is the largest for a right margin, and the smallest for a wrong one.
-    worst = np.where(margin > 0, std + std_error, std - std_error)
-    z = np.where(worst > 0, margin / worst, -np.inf)
-    return np.minimum(1.0, ndtr(-z) + (PHI_ERROR + 4 * U))
+def _one_score(loss: str, scores: Scores, y: NDArray[Any]) -> Floats:
+    mean, mean_error, std, std_error = scores
+    if loss == "zero-one":
+        return miss_upper(np.where(y == 1, mean, -mean) - mean_error, std, std_error)
+
+    # The change of units rounded the target twice, and the lines below round a few times more.
+    mu = np.abs(mean - y)
+    mu_error = mean_error + 8 * U * (np.abs(y) + mu + 1)
+    if loss == "within":
+        near, far = (miss_upper(1 + side - mu_error, std, std_error) for side in (-mu, mu))
+        return np.minimum(1.0, near + far + 2 * U)
+
+    power = 1 if loss == "absolute" else 2
+    with np.errstate(all="ignore"):
+        # The loss has a slope of at most `power`, which prices the errors in mu and in s.
+        s = std + std_error
+        value = expected_loss(loss, mu, s, lambda z: ndtr(-z), _density)
+        value += 16 * PHI_ERROR * (1 + mu + s) ** power + power * (mu_error + 2 * std_error)
+    # Where a term has overflowed, the comparison fails and the loss is 1.
+    return np.where(value < 1, value, 1.0)
+
+
+def _density(z: Floats) -> Floats:
+    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)

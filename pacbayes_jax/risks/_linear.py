@@ -1,4 +1,4 @@
-"""The exact Gibbs risk of a linear classifier."""
+"""The Gibbs risk of a linear classifier."""
 
 import math
 from dataclasses import dataclass
@@ -11,68 +11,81 @@ import numpy as np
 from jax import Array
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._scores import Weights, check_shapes, normal_tail, scores, weights_of
 from pacbayes_jax.rows._blocks import Pair, row_means
+
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 
 
 @dataclass(frozen=True)
 class LinearZeroOne(Risk):
-    """The zero-one loss of the rule "class 1 if w.x > 0", with w from the posterior."""
+    """The zero-one loss of "class 1 if w.x > 0", or of "the class with the largest w_k.x"."""
 
     def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
-        if len(X) != 2 or len(y) != 1:
-            raise InputError(
-                f"X must have the shape (rows, columns) and y (rows,); got {X} and {y}. "
-                "Reshape them."
-            )
-        if getattr(posterior.mean, "shape", None) != X[1:]:
-            raise InputError(
-                f"X has {X[1]} columns, so the posterior's mean must be one array of shape "
-                f"{X[1:]}; got {_layout.describe(posterior.mean)}."
-            )
+        check_shapes(posterior, X, y, classes=True)
 
-    def _check_targets(self, y: Any) -> None:
-        wrong = np.flatnonzero((y != 0) & (y != 1))
+    def _check_targets(self, posterior: Gaussian, y: Any) -> None:
+        classes = 2 if posterior.mean.ndim == 1 else posterior.mean.shape[1]
+        wrong = np.flatnonzero(~((y >= 0) & (y < classes) & (y == np.floor(y))))
         if wrong.size:
+            allowed = "0 or 1" if classes == 2 else f"whole numbers from 0 to {classes - 1}"
             raise InputError(
-                f"y[{wrong[0]}] is {y[wrong[0]]}, but the labels must be 0 or 1. "
-                "For labels of -1 and 1, pass y > 0."
+                f"y[{wrong[0]}] is {y[wrong[0]]}, but the labels must be {allowed}. "
+                "For labels of -1 and 1, pass y > 0; for K classes, a mean of shape (columns, K)."
             )
 
     def _means(
         self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
     ) -> Pair:
-        blocks = posterior._blocks()
-        spread = jnp.exp(2 * blocks.log_scale) if blocks.lower is None else blocks.factor()
+        weights = weights_of(posterior)
+        if weights.mean.ndim == 2:
+            return row_means(_class_errors, weights, (X, y))
         sign = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan))
-        tail = None if relax is None else jnp.asarray(relax, spread.dtype)
-        params = (blocks.mean[0], spread[0], tail)
-        return row_means(_errors, params, (X, jax.lax.stop_gradient(sign)))
+        tail = None if relax is None else jnp.asarray(relax, weights.mean.dtype)
+        return row_means(_sign_errors, (weights, tail), (X, jax.lax.stop_gradient(sign)))
 
 
-def _errors(params: tuple[Array, Array, Array | None], X: Array, sign: Array) -> Pair:
-    """Each row's guide and chance of an error. `spread` is a Cholesky factor, or the variances."""
-    mean, spread, relax = params
-    X = X.astype(jnp.result_type(X, mean, jnp.float32))
-    margin = sign * (X @ mean)
-    variance = (X * X) @ spread if spread.ndim == 1 else jnp.sum((X @ spread) ** 2, axis=1)
+def _sign_errors(params: tuple[Weights, Array | None], X: Array, sign: Array) -> Pair:
+    """Each row's guide and chance of an error."""
+    weights, relax = params
+    mean, std, certain = scores(weights, X)
+    margin = sign * mean
+    z = margin / std
     # A row with no variance is decided by its margin, and a tie is an error.
-    certain = variance == 0
-    z = margin / jnp.sqrt(jnp.where(certain, 1, variance))
-    errors = jnp.where(certain, margin <= 0, jax.lax.erfc(z / math.sqrt(2)) / 2)
-    errors *= jnp.where(jnp.isfinite(margin) & jnp.isfinite(variance), 1, jnp.nan)
+    errors = jnp.where(certain, margin <= 0, normal_tail(z))
+    errors *= jnp.where(jnp.isfinite(margin), 1, jnp.nan)
     if relax is None:
         return errors, errors
     # The error flattens on badly wrong rows, and a search gives them up. Its tangent at 0 does not.
     return jnp.where((relax > 0) & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
 
 
-def linear_zero_one() -> Risk:
-    """The error rate of a linear classifier with Gaussian weights, in closed form.
+def _class_errors(weights: Weights, X: Array, y: Array) -> Pair:
+    """Each row's chance of an error, by quadrature over the right class's score."""
+    mean, std, certain = scores(weights, X)
+    right = y[:, None] == jnp.arange(mean.shape[1])[None]
+    own_mean, own_std = (jnp.sum(right * x, axis=1, keepdims=True) for x in (mean, std))
+    nodes = jnp.asarray(_NODES, mean.dtype)[:, None, None]
+    z = ((own_mean - mean) / std)[None] + nodes * (own_std / std)[None]
+    beaten = jnp.where(right[None], 0, normal_tail(z))
+    log_wins = jnp.log1p(-beaten * (1 - jnp.finfo(z.dtype).eps)).sum(axis=2)
+    errors = jnp.asarray(_MASSES / _MASSES.sum(), z.dtype) @ -jnp.expm1(log_wins)
+    errors = jnp.where(certain.all(axis=1), 1, errors)
+    errors *= jnp.where(right.any(axis=1) & jnp.isfinite(mean).all(axis=1), 1, jnp.nan)
+    return errors, errors
 
-    A row x with the label y in {0, 1} is wrong with probability Phi(-(2y - 1) m.x / sqrt(x'Sx)).
-    A score of exactly 0 counts as an error. For an intercept, add a column of ones to X.
+
+def linear_zero_one() -> Risk:
+    """The error rate of a linear classifier with Gaussian weights.
+
+    With a mean of shape (d,), the labels are 0 and 1, and a row is wrong with probability exactly
+    Phi(-(2y - 1) m.x / sqrt(x'Sx)). A tie counts as an error. For an intercept, add a column of
+    ones to X.
+
+    With a mean of shape (d, K), the labels run from 0 to K - 1 and the largest score wins. That
+    risk has no closed form: this call uses quadrature, and `certify` a proved upper bound.
 
     >>> from pacbayes_jax import DiagonalGaussian
     >>> posterior = DiagonalGaussian(mean=jnp.ones(1), std=1.0)

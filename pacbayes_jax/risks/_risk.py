@@ -50,7 +50,7 @@ class Risk(abc.ABC):
             )
         self._check_shapes(posterior, X.shape, y.shape)
         if not is_traced(y):
-            self._check_targets(as_numbers("y", y))
+            self._check_targets(posterior, as_numbers("y", y))
         if scan_features and not is_traced(X):
             check_finite("X", as_numbers("X", X))
         return X, y
@@ -61,7 +61,7 @@ class Risk(abc.ABC):
     ) -> None: ...
 
     @abc.abstractmethod
-    def _check_targets(self, y: Any) -> None: ...
+    def _check_targets(self, posterior: Gaussian, y: Any) -> None: ...
 
     @abc.abstractmethod
     def _means(

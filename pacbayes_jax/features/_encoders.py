@@ -1,0 +1,82 @@
+"""Numbers and categories as one matrix of floats."""
+
+import collections
+import dataclasses
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax.tables._table import MOST_COLUMNS, Table
+
+MOST_CATEGORIES = 256
+_CLIP = 6.0  # standard deviations; one wild cell must not decide a row
+_HOT = 1.4  # a change of category then moves a row about as far as 2 standard deviations do
+_BUCKETS = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Standardiser:
+    """Standardised numbers, a flag where one is missing, and a column for each common category.
+
+    A missing number reads as the mean, and a rare or unseen category as none of the common ones.
+    """
+
+    centre: Floats
+    scale: Floats
+    flagged: Indices
+    vocabularies: tuple[dict[str, int], ...]
+    offset: Floats | float = 0.0
+
+    @classmethod
+    def of(cls, table: Table) -> "Standardiser":
+        numbers = table.numbers.astype(np.float64)
+        missing = np.isnan(numbers)
+        numbers[missing] = 0
+        count = np.maximum((~missing).sum(axis=0), 1)
+        # Dividing by the largest value first keeps the squares from overflowing.
+        size = np.maximum(np.abs(numbers).max(axis=0), np.finfo(float).tiny)
+        numbers /= size
+        centre = numbers.sum(axis=0) / count
+        std = np.sqrt(np.sum((numbers - centre) ** 2, axis=0, where=~missing) / count)
+        scale = np.where(std > 1e-14, std * size, np.inf)  # a constant column becomes 0
+        most = min(MOST_CATEGORIES, MOST_COLUMNS // max(1, table.categories.shape[1]))
+        vocabularies = tuple(_vocabulary(column, most) for column in table.categories.T)
+        plain = cls(centre * size, scale, np.flatnonzero(missing.any(axis=0)), vocabularies)
+        return dataclasses.replace(plain, offset=plain(table).mean(axis=0))
+
+    def __call__(self, table: Table) -> Floats:
+        missing = np.isnan(table.numbers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            standard = np.nan_to_num((table.numbers - self.centre) / self.scale, copy=False)
+        parts = [np.clip(standard, -_CLIP, _CLIP), _HOT * missing[:, self.flagged]]
+        for column, vocabulary in zip(table.categories.T, self.vocabularies, strict=True):
+            codes = np.array([vocabulary.get(cell, -1) for cell in column])
+            parts.append(_HOT * (codes[:, None] == np.arange(len(vocabulary))))
+        return np.concatenate(parts, axis=1) - self.offset
+
+
+def _vocabulary(column: Any, most: int) -> dict[str, int]:
+    common = [cell for cell, count in collections.Counter(column).most_common(most) if count > 1]
+    return {cell: code for code, cell in enumerate(common)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Hasher:
+    """The encoder that needs no rows: numbers as they are, 0 if missing, and hashed categories."""
+
+    def __call__(self, table: Table) -> Floats:
+        parts = [np.nan_to_num(table.numbers.astype(np.float64), copy=False)]
+        for column in table.categories.T:
+            buckets = {cell: _buckets(cell) for cell in set(column)}
+            hot = np.zeros((len(table), _BUCKETS))
+            np.put_along_axis(hot, np.array([buckets[cell] for cell in column]), 1.0, axis=1)
+            parts.append(hot)
+        return np.concatenate(parts, axis=1)
+
+
+def _buckets(cell: str) -> tuple[int, int]:
+    """Two buckets, so that two categories seldom look the same."""
+    digest = hashlib.sha256(cell.encode(errors="replace")).digest()
+    return digest[0] % _BUCKETS, digest[1] % _BUCKETS

@@ -1,0 +1,43 @@
+"""Fixed features of a grey image: how much edge runs in each direction, region by region."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import correlate1d
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.rows._blocks import host_blocks
+
+_GRID = 7
+
+
+def image_features(images: NDArray[Any]) -> Floats:
+    """8 directions on a 7 x 7 grid, for each image of a stack. The pixels' units do not matter."""
+    _, height, width = images.shape
+    down, across = _pooling(height), _pooling(width)
+    blocks = host_blocks(np.arange(len(images)), 8 * height * width)
+    return np.concatenate([_describe(images[rows].astype(float), down, across) for rows in blocks])
+
+
+def _pooling(size: int) -> Floats:
+    """Gaussian windows, as wide as the grid can sample without aliasing."""
+    spacing = size / _GRID
+    offsets = np.arange(size) + 0.5 - (np.arange(_GRID)[:, None] + 0.5) * spacing
+    return np.exp(-((offsets * math.pi / spacing) ** 2) / 4)
+
+
+def _describe(images: Floats, down: Floats, across: Floats) -> Floats:
+    images /= np.maximum(np.abs(images).max(axis=(1, 2), keepdims=True), np.finfo(float).tiny)
+    dx, dy = (
+        correlate1d(correlate1d(images, [-1, 0, 1], along), [1, 2, 1], other)
+        for along, other in ((2, 1), (1, 2))
+    )
+    # Each gradient is a sum of its two nearest directions: one on an axis, one on a diagonal.
+    axes = [sign * a - np.abs(b) for a, b in ((dx, dy), (dy, dx)) for sign in (1, -1)]
+    diagonals = [math.sqrt(2) * np.minimum(a, b) for a in (dx, -dx) for b in (dy, -dy)]
+    pooled = [down @ (np.maximum(plane, 0) @ across.T) for plane in axes + diagonals]
+    features = np.sqrt(np.stack(pooled, axis=1)).reshape(len(images), -1)
+    features -= features.mean(axis=1, keepdims=True)
+    return features / np.maximum(features.std(axis=1, keepdims=True), np.finfo(float).tiny)

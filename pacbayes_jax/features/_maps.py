@@ -1,0 +1,93 @@
+"""Feature maps over encoded rows. Each is scaled so that a typical row has a norm near 1."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax.tables._table import Table
+
+Map = Callable[[Floats], Floats]
+
+_MOST_STUMPS = 2048
+_STUMPS_PER_COLUMN = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Linear:
+    """The columns, each times a weight."""
+
+    weights: Floats | float = 1.0
+
+    @classmethod
+    def of(cls, rows: Floats, relevance: Floats | float = 1.0) -> "Linear":
+        norm = np.sqrt(np.sum(np.einsum("ij,ij->j", rows, rows) * relevance**2) / len(rows))
+        return cls(relevance / norm if norm > 0 else 0.0)
+
+    def __call__(self, rows: Floats) -> Floats:
+        return rows * self.weights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stumps:
+    """Decision stumps at each column's quantiles, each plus or minus its weight."""
+
+    columns: Indices
+    thresholds: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Stumps":
+        count = min(_STUMPS_PER_COLUMN, max(1, _MOST_STUMPS // max(1, rows.shape[1])))
+        ranks = ((np.arange(count) + 0.5) / count * len(rows)).astype(np.intp)
+        found = []
+        for j, column in enumerate(np.sort(rows, axis=0).T):
+            values = np.unique(column)
+            if len(values) > 1:
+                below = np.minimum(np.searchsorted(values, column[ranks]), len(values) - 2)
+                # Quantiles that coincide make one stump, as heavy as all of them.
+                for i, repeats in zip(*np.unique(below, return_counts=True), strict=True):
+                    found.append((j, (values[i] + values[i + 1]) / 2, repeats))
+        columns, thresholds, repeats = np.array(found).reshape(-1, 3).T
+        return cls(columns.astype(np.intp), thresholds, np.sqrt(repeats / repeats.sum()))
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.where(rows[:, self.columns] > self.thresholds, self.weights, -self.weights)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Radial:
+    """exp(-gamma |inner(x) - c|^2) for each centre c.
+
+    With `root`, the Cholesky factor of the centres' kernel matrix, these become Nystrom features,
+    whose inner products are the kernel's.
+    """
+
+    inner: Map
+    gamma: float
+    centres: Floats  # encoded rows, before `inner`
+    root: Floats | None = None
+
+    def __call__(self, rows: Floats) -> Floats:
+        points, centres = self.inner(rows), self.inner(self.centres)
+        kernel = points @ (2 * self.gamma * centres.T)
+        kernel -= self.gamma * np.einsum("ij,ij->i", points, points)[:, None]
+        kernel -= self.gamma * np.einsum("ij,ij->i", centres, centres)
+        np.exp(kernel, out=kernel)
+        if self.root is None:
+            return kernel
+        return solve_triangular(self.root, kernel.T, lower=True, check_finite=False).T
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Features:
+    """An encoder, then some maps side by side, then a 1 for the intercept."""
+
+    encoder: Callable[[Table], Floats]
+    maps: tuple[Map, ...]
+
+    def __call__(self, table: Table) -> Floats:
+        rows = self.encoder(table)
+        return np.concatenate([*(f(rows) for f in self.maps), np.ones((len(rows), 1))], axis=1)

@@ -1,0 +1,140 @@
+"""The predictor that a prior starts from: ridge regressions on several feature maps, stacked.
+
+Everything here is chosen by leave-one-out error on the rows that it is given, so it is free.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.features._encoders import Standardiser
+from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
+from pacbayes_jax.fitting import _ridge
+from pacbayes_jax.models._stage import Stage
+from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.tables._table import Table
+
+CHOOSING_ROWS = 1200
+"""Choices are made on at most so many rows; the weights are then fitted on all."""
+
+MOST_CENTRES = 4096
+_NYSTROM_WORK = 3e11  # rows x centres^2
+_LEAST_SHARE = 0.05
+
+
+class Kind(NamedTuple):
+    """A feature map to try: a base, and for a radial map over that base its gamma."""
+
+    base: str
+    gamma: float | None = None
+
+
+_RADIAL = (Kind("linear", 0.125), Kind("linear", 0.5), Kind("linear", 1.5))
+KINDS = {
+    "linear": (Kind("linear"),),
+    "stumps": (Kind("stumps"),),
+    "rbf": _RADIAL,
+    "auto": (Kind("linear"), Kind("stumps"), *_RADIAL, Kind("relevant", 0.5), Kind("stumps", 0.5)),
+}
+
+
+class Ingredient(NamedTuple):
+    kind: Kind
+    penalty: float
+    share: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recipe:
+    """The maps that were kept, and the stack's leave-one-out scores on the first rows."""
+
+    ingredients: tuple[Ingredient, ...]
+    scores: Floats
+
+    @property
+    def names(self) -> list[str]:
+        kinds = (ingredient.kind for ingredient in self.ingredients)
+        return sorted({kind.base if kind.gamma is None else "rbf" for kind in kinds})
+
+
+def choose(table: Table, y: NDArray[Any], target: Target, kinds: Sequence[Kind]) -> Recipe:
+    first = np.arange(min(len(table), CHOOSING_ROWS))
+    table, targets = table.take(first), _regression_targets(y[first], target)
+    rows = Standardiser.of(table)(table)
+    build = _builder(rows, targets, len(rows))
+    penalties, scores = zip(
+        *(_ridge.leave_one_out(build(kind), rows, targets) for kind in kinds), strict=True
+    )
+    stacked = np.stack([part.ravel() for part in scores], axis=1)
+    shares = nnls(stacked, targets.ravel())[0]
+    shares[shares < _LEAST_SHARE * shares.sum()] = 0
+    if not shares.any():
+        shares[np.sum((stacked - targets.reshape(-1, 1)) ** 2, axis=0).argmin()] = 1
+    shares /= shares.sum()
+    kept = (Ingredient(*parts) for parts in zip(kinds, penalties, shares, strict=True) if parts[2])
+    return Recipe(tuple(kept), (stacked @ shares).reshape(targets.shape))
+
+
+def learn(
+    table: Table, y: NDArray[Any], target: Target, recipe: Recipe, *, whiten: bool = False
+) -> Stage:
+    """Fits the recipe on these rows.
+
+    With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
+    Gaussian is a sensible prior.
+    """
+    encoder = Standardiser.of(table)
+    rows, targets = encoder(table), _regression_targets(y, target)
+    centres = min(MOST_CENTRES, math.isqrt(int(_NYSTROM_WORK / len(rows)))) // (4 if whiten else 1)
+    build = _builder(rows, targets, centres)
+    maps, slopes, intercept = [], [], np.zeros(targets.shape[1])
+    for kind, penalty, share in recipe.ingredients:
+        f = build(kind)
+        weights = share * _ridge.solve(f, rows, targets, penalty)
+        slope, intercept = weights[:-1], intercept + weights[-1]
+        if whiten and isinstance(f, Radial):
+            root = _ridge.kernel_root(f)
+            f, slope = dataclasses.replace(f, root=root), root.T @ slope
+        maps.append(f)
+        slopes.append(slope)
+    weights = np.vstack([*slopes, intercept])
+    return Stage(
+        Features(encoder, tuple(maps)), weights[:, 0] if targets.shape[1] == 1 else weights
+    )
+
+
+def _regression_targets(y: NDArray[Any], target: Target) -> Floats:
+    """What least squares aims at: plus or minus 1 for a class, or the tamed numbers."""
+    if isinstance(target, Classes):
+        classes = np.arange(len(target.labels))
+        return np.where(y[:, None] == (classes if len(classes) > 2 else 1), 1.0, -1.0)
+    # The loss is clipped, but one wild target would still drag a least-squares fit away.
+    low, high = np.quantile(y, [0.05, 0.95], method="nearest")
+    reach = 3 * (high - low) + 1
+    return np.clip(y, low - reach, high + reach)[:, None]
+
+
+def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], Map]:
+    """The rows are in random order, so the first ones are a random choice of centres."""
+
+    def build(kind: Kind) -> Map:
+        base: Map
+        if kind.base == "stumps":
+            base = Stumps.of(rows)
+        else:
+            base = Linear.of(rows, _relevance(rows, targets) if kind.base == "relevant" else 1.0)
+        return base if kind.gamma is None else Radial(base, kind.gamma, rows[:centres].copy())
+
+    return build
+
+
+def _relevance(rows: Floats, targets: Floats) -> Floats:
+    """How strongly each column correlates with the targets."""
+    covariance = np.linalg.norm(rows.T @ (targets - targets.mean(axis=0)), axis=1)
+    return covariance / np.maximum(np.linalg.norm(rows, axis=0), 1e-12)

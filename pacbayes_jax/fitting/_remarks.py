@@ -1,0 +1,91 @@
+"""What `fit` tells the user about the table. Nothing here changes the result."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pacbayes_jax.features._encoders import MOST_CATEGORIES
+from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.fitting._task import Task
+from pacbayes_jax.models._targets import Numbers, Target
+from pacbayes_jax.tables._table import Table, preview
+
+_LEAST_ID_ROWS = 20
+
+
+def what_was_read(
+    intake: Intake, table: Table, task: Task, target: Target, *, guessed: bool
+) -> Iterator[str]:
+    layout = intake.layout
+    if intake.image is not None:
+        height, width = intake.image
+        yield f"{len(table):,} images of {height} x {width} pixels, described by their edges."
+    else:
+        source = "" if intake.function is None else ", from the caller's feature map"
+        text = f"{len(table):,} rows and {len(layout.names):,} columns{source}"
+        if layout.categorical:
+            text += f"; numbers, except for the categories in {preview(layout.categorical)}."
+        else:
+            text += ", all numbers."
+        missing = np.isnan(table.numbers).sum() + np.sum(table.categories == "")
+        yield text + (f" Missing cells: {missing:,}." if missing else "")
+    how = "was taken to be" if guessed else "is"
+    if not isinstance(target, Numbers):
+        yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
+        return
+    yield f"The target {how} a number, and the loss is {target.units.loss}."
+    if task.loss.limit is None:
+        yield f"No clip was given, so {target.limit:g} was chosen from the unscored rows."
+
+
+def cautions(intake: Intake, table: Table, task: Task) -> Iterator[str]:
+    """Things that leave the bound true, but probably looser or less useful than it could be."""
+    n = len(table)
+    if task.classes is not None:
+        counts = np.bincount(task.classes.encode(task.y), minlength=len(task.classes.labels))
+        if lonely := task.classes.labels[counts == 1].tolist():
+            yield (
+                f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
+                "check the spelling, or add rows."
+            )
+    if len(table.layout.names) > n:
+        yield f"There are more columns than the {n:,} rows, so expect a loose bound."
+    if intake.image is not None or intake.function is not None:
+        return
+
+    constant, ids, crowded = [], [], []
+    for name, numbers in zip(table.layout.numeric, table.numbers.T, strict=True):
+        if np.isnan(numbers).all() or (numbers == numbers[0]).all():
+            constant.append(name)
+        elif n >= _LEAST_ID_ROWS and _counts_rows(numbers):
+            ids.append(name)
+    for name, cells in zip(table.layout.categorical, table.categories.T, strict=True):
+        distinct = len(set(cells))
+        if distinct == 1:
+            constant.append(name)
+        elif n >= _LEAST_ID_ROWS and distinct > 0.95 * n:
+            ids.append(name)
+        elif distinct > MOST_CATEGORIES:
+            crowded.append(name)
+    if constant:
+        yield f"Constant columns tell the model nothing: {preview(constant)}."
+    if ids:
+        yield (
+            f"These columns look like ids: {preview(ids)}. Leave them out: new rows will have new "
+            "ids, and the bound holds only for rows that are drawn as these were."
+        )
+    if crowded:
+        yield (
+            f"These columns have more than {MOST_CATEGORIES} categories, so the rarer ones are not "
+            f"told apart: {preview(crowded)}."
+        )
+
+
+def _counts_rows(numbers: np.ndarray) -> bool:
+    """Distinct whole numbers that are in order, or that nearly fill their range."""
+    if not (numbers[:_LEAST_ID_ROWS] % 1 == 0).all():
+        return False
+    values = numbers.astype(np.float64)
+    if not (values % 1 == 0).all() or len(np.unique(values)) < len(values):
+        return False
+    return bool((np.diff(values) > 0).all() or np.ptp(values) < 10 * len(values))

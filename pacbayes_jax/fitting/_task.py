@@ -1,0 +1,110 @@
+"""Classification or regression, and with which loss."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Indices, InputError, check_choice, check_number
+from pacbayes_jax.losses import Loss
+from pacbayes_jax.models._targets import Classes, Numbers, Target
+from pacbayes_jax.tables import Schema
+from pacbayes_jax.tables._cells import as_floats, is_numeric
+from pacbayes_jax.tables._table import preview
+
+LOSSES = ("auto", "zero-one", "absolute", "squared")
+MOST_CLASSES = 1000
+_MOST_INTEGER_CLASSES = 30
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """The targets, their loss, and for classification the list of classes."""
+
+    y: NDArray[Any]
+    loss: Loss
+    classes: Classes | None
+
+    def target(self, prior_rows: Indices) -> Target:
+        """Settles the offset, and the clip if none was given, on the prior's rows alone."""
+        if self.classes is not None:
+            return self.classes
+        seen = self.y[prior_rows]
+        limit = self.loss.limit
+        if limit is None and not len(seen):
+            raise InputError(
+                "A data-free prior leaves no rows to choose the clip from. Give one, as in "
+                f"loss=pb.losses.{self.loss.name}(clip=10) or --clip 10."
+            )
+        if limit is None:
+            limit = float(f"{np.clip(2 * seen.std(), 1e-100, 1e100):.2g}") if np.ptp(seen) else 1.0
+        return Numbers(self.loss.name, limit, float(np.median(seen)) if len(seen) else 0.0)
+
+
+def read_task(y: NDArray[Any], loss: str | Loss, schema: Schema) -> Task:
+    if not isinstance(loss, Loss):
+        check_choice("loss", loss, LOSSES)
+        loss = Loss(_guess(y, schema) if loss == "auto" else loss)
+    check_choice("The loss's name", loss.name, (*LOSSES[1:], "within"))
+    clash = "target_range" if loss.name == "zero-one" else "classes"
+    if getattr(schema, clash) is not None:
+        raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")
+    if loss.name == "zero-one":
+        return Task(y, loss, _classes(y, schema))
+    numbers = as_floats("The target", y)
+    if not np.abs(numbers).max() <= 1e100:
+        raise InputError("The target must be finite and at most 1e100 in size. Rescale it.")
+    if schema.target_range is not None:
+        width = _width(numbers, schema.target_range)
+        loss = loss if loss.limit is not None else Loss(loss.name, width)
+    return Task(numbers, loss, None)
+
+
+def _guess(y: NDArray[Any], schema: Schema) -> str:
+    if schema.classes is not None or schema.target_range is not None:
+        return "absolute" if schema.classes is None else "zero-one"
+    if not is_numeric(y, parse=False):
+        return "zero-one"
+    values = np.unique(as_floats("The target", y))
+    few_integers = len(values) <= _MOST_INTEGER_CLASSES and (values % 1 == 0).all()
+    return "zero-one" if len(values) <= 2 or few_integers else "absolute"
+
+
+def _classes(y: NDArray[Any], schema: Schema) -> Classes:
+    source = y.tolist() if schema.classes is None else schema.classes
+    # Sorted, so that the order of the rows plays no part.
+    try:
+        labels = sorted(set(source))
+    except TypeError:
+        labels = sorted(set(source), key=repr)
+    if len(labels) < 2:
+        raise InputError(
+            f"The target has only the class {preview(labels)}, so there is nothing to learn. "
+            "Check that it is the right column, or add rows of another class."
+        )
+    if len(labels) > MOST_CLASSES:
+        raise InputError(
+            f"The target has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check "
+            "that it is the right column; for numbers, choose a regression loss."
+        )
+    uniform = len({type(label) for label in labels}) == 1 and np.ndim(labels[0]) == 0
+    classes = Classes(np.array(labels) if uniform else np.fromiter(labels, object))
+    for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
+        raise InputError(
+            f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "
+            f"{preview(labels)}. Add it to them."
+        )
+    return classes
+
+
+def _width(y: NDArray[Any], target_range: Any) -> float:
+    if np.shape(target_range) != (2,):
+        raise InputError(f"target_range must be (least, greatest), got {target_range!r}.")
+    low, high = (check_number("target_range", end) for end in target_range)
+    if not (low <= y.min() and y.max() <= high and 1e-100 <= high - low <= 1e100):
+        raise InputError(
+            f"target_range={target_range} must be an interval that holds every target, and they "
+            f"run from {y.min()} to {y.max()}. Widen it."
+        )
+    return high - low

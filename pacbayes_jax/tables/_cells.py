@@ -1,0 +1,76 @@
+"""One column at a time: is it numbers, and what is missing?"""
+
+import numbers
+from decimal import Decimal
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Floats, InputError
+
+_NUMBER = (numbers.Real, Decimal, np.bool_)
+
+
+def column_of(series: nw.Series[Any]) -> NDArray[Any]:
+    """A frame's column, with NaN, NaT or None where it is missing."""
+    missing = series.is_null().to_numpy().astype(bool)
+    if series.dtype in (nw.Datetime, nw.Date):
+        return series.to_numpy().astype("datetime64[us]")
+    if (series.dtype.is_numeric() or series.dtype == nw.Boolean) and not missing.any():
+        return series.to_numpy()
+    column = np.fromiter(series.to_list(), object, len(series))
+    column[missing] = None
+    return column
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    # pandas' NA compares as neither equal nor unequal.
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def is_numeric(column: NDArray[Any], *, parse: bool) -> bool:
+    """With `parse`, text that spells a number counts as one."""
+    if column.dtype.kind in "biufMmV":
+        return True
+    if not parse:
+        return all(isinstance(cell, _NUMBER) or is_missing(cell) for cell in column)
+    try:
+        as_floats("", column)
+    except InputError:
+        return False
+    return True
+
+
+def as_floats(owner: str, column: NDArray[Any]) -> Floats:
+    if column.dtype.kind in "Mm":
+        ticks = column.astype(f"{column.dtype.kind}8[us]").astype(np.int64)
+        return np.where(np.isnat(column), np.nan, ticks / 1e6)
+    if column.dtype.kind in "biufV":
+        return column.astype(np.float64)
+    values = np.empty(len(column))
+    for row, cell in enumerate(column.tolist()):
+        try:
+            values[row] = np.nan if is_missing(cell) else float(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{owner} should hold numbers, but row {row + 1} is {cell!r:.40}. "
+                "Correct that cell, or leave it missing."
+            ) from None
+    return values
+
+
+def as_categories(column: NDArray[Any]) -> list[str]:
+    return [_category(cell) for cell in column.tolist()]
+
+
+def _category(cell: Any) -> str:
+    if is_missing(cell):
+        return ""
+    # A missing value turns a column of integers into floats; 3.0 is still the category 3.
+    if isinstance(cell, float | np.floating | bool | np.bool_) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell).strip()

@@ -1,0 +1,136 @@
+"""The one form in which rows travel: a matrix of numbers beside a matrix of categories."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_numeric
+
+MOST_COLUMNS = 8192
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A table's columns. An array's are named by their positions."""
+
+    names: tuple[str, ...]
+    categorical: tuple[str, ...]
+    named: bool
+
+    @property
+    def numeric(self) -> tuple[str, ...]:
+        categorical = set(self.categorical)
+        return tuple(name for name in self.names if name not in categorical)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    layout: Layout
+    numbers: NDArray[Any]  # NaN where missing, never infinite
+    categories: NDArray[np.object_]  # text, empty where missing
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Indices) -> "Table":
+        return Table(self.layout, self.numbers[rows], self.categories[rows])
+
+
+def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
+    """Reads an array or a frame, and decides which columns are categories."""
+    columns, named = _columns(X)
+    declared = {str(name) for name in categorical}
+    for name in declared - columns.keys():
+        raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
+    # Text in a frame was typed so on purpose. In an array it may be numbers beside real text.
+    kinds = {name: is_numeric(column, parse=not named) for name, column in columns.items()}
+    chosen = tuple(name for name in columns if name in declared or not kinds[name])
+    return _assemble(Layout(tuple(columns), chosen, named), columns, X)
+
+
+def as_table_like(X: Any, layout: Layout) -> Table:
+    """Reads new rows with the columns of old ones: by name if both have names, else by position."""
+    columns, named = _columns(X)
+    if named and layout.named:
+        for name in layout.names:
+            if name not in columns:
+                raise InputError(f"The model needs the column {name!r}. {_listing(columns)}")
+    elif len(columns) == len(layout.names):
+        columns = dict(zip(layout.names, columns.values(), strict=True))
+    else:
+        raise InputError(
+            f"The model was fitted on {len(layout.names)} columns, but X has {len(columns)}. "
+            "Pass the same columns, in the same order."
+        )
+    return _assemble(layout, columns, X)
+
+
+def as_array(X: Any) -> NDArray[Any]:
+    if np.ma.is_masked(X):
+        raise InputError("X has masked entries. Fill them with NaN, which reads as missing.")
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("X has rows of different lengths. Give each the same columns.") from None
+    # NumPy would turn a list's numbers into text if one cell is text.
+    return np.asarray(X, object) if array.dtype.kind == "U" and isinstance(X, list) else array
+
+
+def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], bool]:
+    try:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("X has two columns of the same name. Rename one.") from None
+    if isinstance(frame, nw.DataFrame):
+        _check_size(frame.shape)
+        return {str(series.name): column_of(series) for series in frame.iter_columns()}, True
+    array = as_array(X)
+    if array.ndim < 2:
+        raise InputError(
+            f"X must be a frame, or an array with a row for each example; got {type(X).__name__} "
+            f"of shape {array.shape}. For a single column, use X.reshape(-1, 1)."
+        )
+    _check_size((len(array), int(np.prod(array.shape[1:]))))
+    return {str(i): column for i, column in enumerate(array.reshape(len(array), -1).T)}, False
+
+
+def _check_size(shape: tuple[int, int]) -> None:
+    if not shape[0] or not 1 <= shape[1] <= MOST_COLUMNS:
+        raise InputError(
+            f"X has {shape[0]:,} rows and {shape[1]:,} columns. It needs at least one row, and "
+            f"from 1 to {MOST_COLUMNS:,} columns."
+        )
+
+
+def _assemble(layout: Layout, columns: dict[str, NDArray[Any]], X: Any) -> Table:
+    n = len(next(iter(columns.values())))
+    if type(X) is np.ndarray and X.dtype.kind in "biuf" and not layout.categorical:
+        numbers = X.reshape(n, -1)  # no copy, and no widening until a block is used
+    else:
+        numbers = np.empty((n, len(layout.numeric)))
+        for j, name in enumerate(layout.numeric):
+            numbers[:, j] = as_floats(f"The column {name!r}", columns[name])
+    for row, j in np.argwhere(np.isinf(numbers))[:1]:
+        raise InputError(
+            f"The column {layout.numeric[j]!r} is infinite in row {row + 1}. Replace that with a "
+            "number, or leave it missing."
+        )
+    categories = np.empty((n, len(layout.categorical)), object)
+    for j, name in enumerate(layout.categorical):
+        categories[:, j] = as_categories(columns[name])
+    return Table(layout, numbers, categories)
+
+
+def _listing(columns: dict[str, Any]) -> str:
+    return f"The columns are {preview(list(columns))}."
+
+
+def preview(values: Sequence[Any], most: int = 8) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(repr(value)[:40] for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
