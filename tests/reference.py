@@ -107,7 +107,7 @@ def xi(n):
 
 
 @exact
-def clopper_pearson_upper(k, n, delta):
+def clopper_pearson_upper(k, *, n, delta):
     """Newton's method on the binomial tail. Each step sums about 15 standard deviations."""
     if k == n:
         return mp.one

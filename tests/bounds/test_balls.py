@@ -1,0 +1,131 @@
+"""The proof's version of each formula: never below the truth, and hardly above it."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from bounds import cases
+from flint import arb
+
+from pacbayes_jax import InputError
+from pacbayes_jax.bounds._formula import FORMULAS
+from pacbayes_jax.proof import _balls
+from pacbayes_jax.proof._balls import BALLS, evaluate, precise, round_up
+
+import reference
+
+INVERSES = ["kl_inv_upper", "kl_inv_lower", "kl_inv_upper_log1m"]
+RISKS = [0, 1e-300, 1e-40, 1e-9, 0.01, 0.3, 0.5, 0.9, 1 - 1e-9, 1 - 2**-53, 1]
+BUDGETS = [0, 1e-300, 1e-40, 1e-17, 1e-6, 0.05, 1, 40, 700, 1e12, 1e200, math.inf]
+# Beyond 4096 rows, xi comes from an inequality that gives away 4 / (135 n).
+SLACK = {"xi": 1e-7, "seeger_exact_xi": 1e-9}
+
+
+def assert_just_above(name, row, truth=None):
+    truth = getattr(reference, name)(**row) if truth is None else truth
+    proved = evaluate(FORMULAS[name], row)
+    # Where the truth is a float, the reference's last digits may fall on either side of it.
+    assert proved == truth or proved >= truth - abs(truth) * 1e-45, row
+    assert proved == pytest.approx(float(truth), rel=SLACK.get(name, 1e-14), abs=1e-320), row
+
+
+def encloses(ball, truth):
+    return ball.overlaps(arb(str(truth)) * arb(1, 1e-45))
+
+
+@pytest.mark.parametrize("name", cases.NAMES)
+def test_every_formula_at_its_edges(name):
+    for row, truth in zip(cases.edges(name), cases.expected(name), strict=True):
+        if (row.get("var"), row.get("kl")) == (0, math.inf):
+            with pytest.raises(InputError, match="undefined"):
+                evaluate(FORMULAS[name], row)
+        else:
+            assert_just_above(name, row, truth)
+
+
+@pytest.mark.parametrize("name", cases.NAMES)
+def test_nan_and_values_out_of_range_are_refused(name):
+    for row in cases.with_nan(name) + [row for _, row in cases.out_of_range(name)]:
+        with pytest.raises(InputError, match=f"{name} needs"):
+            evaluate(FORMULAS[name], row)
+
+
+def test_defaults_enter_as_balls():
+    rng = np.random.default_rng(0)
+    for var, kl in rng.uniform(0.01, 0.25, (60, 2)):
+        row = {"risk": 0, "var": var, "kl": kl, "n": 10**4, "delta": 0.05}
+        assert_just_above("empirical_bernstein", row)
+
+
+@pytest.mark.parametrize("name", INVERSES)
+def test_inverses_across_all_of_float64(name):
+    rng = np.random.default_rng(0)
+    ordinary = zip(rng.random(100), 10 ** rng.uniform(-6, 1, 100), strict=True)
+    for q, c in [*itertools.product(RISKS, BUDGETS), *ordinary]:
+        assert_just_above(name, {"q": q, "c": c})
+
+
+@pytest.mark.parametrize("name", INVERSES)
+def test_an_inverse_of_wide_balls_holds_every_corner(name):
+    with precise():
+        ball = getattr(BALLS, name)(arb(0.25, 0.125), arb(0.0625, 0.0625))
+        for q, c in itertools.product([0.125, 0.375], [0, 0.125]):
+            assert encloses(ball, getattr(reference, name)(q, c))
+        assert ball.rad() < 0.5
+
+
+@pytest.mark.parametrize(("bits", "halvings"), [(12, 90), (160, 3)])
+@pytest.mark.parametrize("name", INVERSES)
+def test_too_little_work_widens_an_inverse_and_never_moves_it(name, bits, halvings, monkeypatch):
+    """At full precision, a bisection that returned the wrong end would hide in the rounding."""
+    monkeypatch.setattr(_balls, "_BITS", bits)
+    monkeypatch.setattr(_balls, "_HALVINGS", halvings)
+    for q, c in itertools.product([1e-9, 0.01, 0.3, 0.9], [1e-6, 0.05, 1]):
+        with precise():
+            ball = getattr(BALLS, name)(q, c)
+        assert ball.is_finite()
+        assert encloses(ball, getattr(reference, name)(q, c))
+
+
+@pytest.mark.parametrize("delta", [1e-12, 0.05, 0.9])
+@pytest.mark.parametrize("n", [1, 2, 7, 100, 10**4, 10**9])
+def test_clopper_pearson(n, delta):
+    for k in {0, 1, min(n // 2, 300), max(n - 50, 0), n - 1, n}:
+        assert_just_above("clopper_pearson_upper", {"k": k, "n": n, "delta": delta})
+
+
+@pytest.mark.parametrize("guess", [math.nan, 0.0, 0.01, 0.0757, 0.5, 1.0])
+def test_clopper_pearson_does_not_trust_scipy(guess, monkeypatch):
+    monkeypatch.setattr(_balls, "betainccinv", lambda *_: guess)
+    with precise():
+        ball = BALLS.clopper_pearson_upper(3, 100, 0.05)
+        assert encloses(ball, reference.clopper_pearson_upper(3, n=100, delta=0.05))
+    assert round_up(ball) < 0.1
+
+
+@pytest.mark.parametrize("n", [1, 2, 100, 4096, 4097, 10**6, 10**12])
+def test_xi_is_enclosed_on_both_sides_of_its_switch(n):
+    with precise():
+        assert encloses(BALLS.xi(n), reference.xi(n))
+
+
+def test_counts_must_be_whole():
+    with pytest.raises(InputError, match=r"k must be a whole number, got 2\.5"):
+        evaluate(FORMULAS["clopper_pearson_upper"], {"k": 2.5, "n": 10, "delta": 0.05})
+
+
+def test_an_undecided_branch_keeps_both_sides():
+    either = BALLS.if_positive(arb(0, 1), 3, 5)
+    assert either.contains(3)
+    assert either.contains(5)
+    assert BALLS.if_positive(arb("nan"), 3, 5).is_nan()
+
+
+def test_rounding_goes_up_and_refuses_nan():
+    with precise():
+        assert round_up(arb(1) + 1e-30) == math.nextafter(1, 2)
+        assert round_up(arb(0.5)) == 0.5
+        assert round_up(arb(-2000).exp()) > 0
+        with pytest.raises(InputError, match="undefined"):
+            round_up(arb("nan"))

@@ -1,0 +1,79 @@
+"""`rows_needed` and `kl_budget` meet the target, and the next value along does not."""
+
+import pytest
+
+import pacbayes_jax as pb
+from pacbayes_jax.bounds._theorems import THEOREMS
+
+import reference
+
+PARAMETERS = {
+    "alquier": {"lam": 800},
+    "catoni": {"lam": 800},
+    "catoni_grid": {"lams": [100, 800]},
+    "hoeffding_linear": {"lam": 800},
+    "sub_gamma": {"lam": 800, "c": 0.5},
+    "sub_gaussian": {"lam": 800},
+    "thiemann": {"lam": 0.5},
+    "variance_grid": {"j": 30},
+}
+RISK, TARGET, DELTA = 0.05, 0.15, 0.01
+
+
+def bound(name, kl, n):
+    """The reference, with the statistics of a zero-one loss worked out here."""
+    r, parameters = reference.number(RISK), PARAMETERS.get(name, {})
+    measured = {
+        "empirical_bernstein": (r, r * (1 - r) * n / (n - 1), kl),
+        "unexpected_bernstein": (r, r, kl),
+        "split_kl": (r / 2, (1 - r) / 2, kl),
+    }.get(name, (r, kl))
+    setting = {
+        "alquier": {"psi": reference.number(800**2) / (8 * n)},
+        "hostile": {"moment": reference.number(0.25) / n},
+        "sub_gamma": {"n": n, "s2": 0.25},
+        "sub_gaussian": {"n": n, "s2": 0.25},
+    }.get(name, {"n": n})
+    return getattr(reference, name)(*measured, delta=DELTA, **setting, **parameters)
+
+
+def question(name):
+    return {"target": TARGET, "delta": DELTA, "theorem": name, **PARAMETERS.get(name, {})}
+
+
+@pytest.mark.parametrize("name", THEOREMS)
+def test_rows_needed_is_the_fewest(name):
+    n = pb.rows_needed(RISK, 5.0, **question(name))
+    assert bound(name, 5.0, n) <= TARGET < bound(name, 5.0, n - 1)
+
+
+@pytest.mark.parametrize("name", THEOREMS)
+def test_kl_budget_is_the_most(name):
+    kl = pb.kl_budget(RISK, n=4000, **question(name))
+    assert bound(name, kl, 4000) <= TARGET < bound(name, kl + 2e-9, 4000)
+
+
+def test_the_default_is_the_default_certificate_from_few_rows_to_billions():
+    for risk, kl, target in [(0, 0, 0.9), (0.1, 1e6, 0.11)]:
+        n = pb.rows_needed(risk, kl, target=target)
+        assert reference.seeger_exact_xi(risk, kl, n=n, delta=0.05) <= target
+        assert reference.seeger_exact_xi(risk, kl, n=n - 1, delta=0.05) > target
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pb.rows_needed(0.2, 1, target=0.1), "No number of rows"),
+        (lambda: pb.rows_needed(0.05, 20, target=0.1, theorem="catoni", lam=10), "No number"),
+        (lambda: pb.kl_budget(0.05, target=0.1, n=10), "No KL"),
+        (lambda: pb.rows_needed(0.05, -1, target=0.1), "kl >= 0"),
+        (lambda: pb.rows_needed(0.05, float("nan"), target=0.1), "kl is nan"),
+        (lambda: pb.rows_needed(-0.1, 1, target=0.1), "risk=-0.1"),
+        (lambda: pb.rows_needed(0.05, 1, target=1), "target must be"),
+        (lambda: pb.kl_budget(0.05, target=0.1, n=0), "n must be"),
+        (lambda: pb.kl_budget(0.05, target=0.1, n=1000, theorem="lever"), "exact Gibbs"),
+    ],
+)
+def test_a_question_with_no_answer(call, message):
+    with pytest.raises(pb.InputError, match=message):
+        call()
