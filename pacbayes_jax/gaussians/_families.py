@@ -21,6 +21,8 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite, is_traced
 from pacbayes_jax.gaussians import _layout
 from pacbayes_jax.gaussians._layout import Blocks
 
+_RESCALE = "Rescale the weights, or work in float64 under jax.enable_x64."
+
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
 class Gaussian(abc.ABC):
@@ -246,15 +248,27 @@ def _as_mean(mean: chex.ArrayTree) -> Any:
 
 
 def _as_floats(name: str, value: Any, dtype: Any = None) -> Array:
-    if not is_traced(value):
-        check_finite(name, as_numbers(name, value))
-    array = jnp.asarray(value)
+    if is_traced(value):
+        value = jnp.asarray(value)
+    elif not isinstance(value, Array):
+        value = as_numbers(name, value)
     # An explicit dtype drops weak typing, which would make a loop's carry change type.
-    return jnp.asarray(array, jnp.result_type(array, float) if dtype is None else dtype)
+    dtype = jnp.result_type(value, float) if dtype is None else dtype
+    if not is_traced(value):
+        numbers = as_numbers(name, value)
+        check_finite(name, numbers)
+        largest = float(np.abs(numbers).max(initial=0))
+        if largest > float(jnp.finfo(dtype).max):
+            raise InputError(f"{name} reaches {largest}, too large for {dtype}. {_RESCALE}")
+    return jnp.asarray(value, dtype)
 
 
 def _log_of(name: str, value: Any, dtype: Any) -> Array:
     array = _as_floats(name, value, dtype)
-    if not is_traced(value) and not (np.asarray(value) > 0).all():
-        raise InputError(f"{name} must be positive, got {np.min(value)}.")
+    if not is_traced(value):
+        least = float(as_numbers(name, value).astype(np.float64).min(initial=np.inf))
+        if least <= 0:
+            raise InputError(f"{name} must be positive, got {least}.")
+        if least < float(jnp.finfo(dtype).tiny):
+            raise InputError(f"{name} falls to {least}, too small for {dtype}. {_RESCALE}")
     return jnp.log(array)
