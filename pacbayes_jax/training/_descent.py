@@ -21,6 +21,8 @@ from pacbayes_jax.training._problem import History, Point, Problem, Progress
 
 # A fall smaller than this share of the objective is no progress: on the guide, then on the risk.
 _ROUGH, _FINE = 1e-3, 3e-5
+_VACUOUS = 0.999
+_LEAST_NATS = 0.01  # the same threshold for a vacuous bound, along its tangent
 _FIRST_STEP = 3.0  # in standard deviations
 _CURVATURE_PAIRS = 20
 
@@ -59,8 +61,9 @@ class _Descent(abc.ABC):
         )
 
         first = jnp.isnan(old.value)
-        # Where a bound has rounded to 1, only its tangent shows which way is down.
-        saturated = (new.value == 1) & (old.value == 1)
+        # A vacuous bound may be flat, or infinite. Only its tangent shows which way is down.
+        saturated = jnp.minimum(new.value, old.value) >= _VACUOUS
+        saturated &= jnp.isinf(new.value) == jnp.isinf(old.value)
         tangent = old.lam * (new.guide - old.guide) + new.divergence - old.divergence
         fell = jnp.where(saturated, tangent < 0, new.value < old.value)
         keep = first | (fell & jnp.isfinite(optax.tree.sum(new.gradient)))
@@ -69,9 +72,10 @@ class _Descent(abc.ABC):
         rate = jnp.where(keep, jnp.minimum(memory.rate * 2, 1), memory.rate / 4)
         trial, rate = self._propose(current, curvature, rate, first)
 
-        progressed = first | (current.value < memory.goal) | (keep & saturated)
+        progressed = first | (current.value < memory.goal)
+        progressed |= keep & saturated & (tangent < -_LEAST_NATS)
         goal = current.value - jnp.where(memory.relaxed, _ROUGH, _FINE) * jnp.abs(current.value)
-        goal = jnp.where(progressed, goal, memory.goal)
+        goal = jnp.where(progressed, jnp.nan_to_num(goal, nan=jnp.inf), memory.goal)
         idle = jnp.where(progressed, 0, memory.idle + 1)
         # Once the guide has done its work, start again on the risk from the best posterior.
         switch = memory.relaxed & (idle >= self.patience // 2)

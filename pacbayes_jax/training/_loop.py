@@ -6,9 +6,11 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
@@ -68,7 +70,12 @@ def step(
         The new state, and what the step measured: the best posterior so far under the full-batch
         defaults, and otherwise the posterior that the step started from.
     """
-    X, y = objective.risk._checked(state.posterior, X, y, scan_features=False)
+    if not isinstance(state, State):
+        raise InputError(
+            f"state must come from pb.training.init or step, got {type(state).__name__}. "
+            "step returns a pair: the state, and what it measured."
+        )
+    X, y = _checked(objective, state.posterior, X, y, scan_features=False)
     return _step(state, Problem(objective, X, y, key))
 
 
@@ -111,6 +118,8 @@ def train(
     X, y = _checked(objective, start, X, y)
     steps = check_count("steps", steps)
     method = _method(start, optimizer)
+    if key is not None and not isinstance(key, Array):
+        raise InputError(f"key must come from jax.random.key, got {key!r}. Try jax.random.key(0).")
     if batch_size is not None:
         batch_size = check_count("batch_size", batch_size)
         if key is None:
@@ -122,14 +131,28 @@ def train(
     return _train(method, steps, batch_size, Problem(objective, X, y, key), start)
 
 
-def _checked(objective: Objective, start: Gaussian, X: Any, y: Any) -> tuple[Array, Array]:
+def _checked(
+    objective: Objective, start: Gaussian, X: Any, y: Any, *, scan_features: bool = True
+) -> tuple[Array, Array]:
     if not isinstance(objective, Objective):
         raise InputError(
             f"objective must come from pb.objective, got {type(objective).__name__}. "
             "For a formula of your own, pass it there as theorem=."
         )
     check_pair(start, objective.prior)
-    return objective.risk._checked(start, X, y)
+    X, y = objective.risk._checked(start, X, y, scan_features=scan_features)
+    if scan_features and isinstance(X, np.ndarray):
+        _check_fits(X)
+    return X, y
+
+
+def _check_fits(X: NDArray[Any]) -> None:
+    """JAX would turn a larger number into infinity, and the search would return its start."""
+    dtype = jax.dtypes.canonicalize_dtype(X.dtype)
+    if X.dtype.kind == "f" and dtype != X.dtype:
+        largest = float(max(X.max(), -X.min()))
+        if largest > float(jnp.finfo(dtype).max):
+            raise InputError(f"X reaches {largest}, too large for {dtype}. Rescale its columns.")
 
 
 def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> Method:

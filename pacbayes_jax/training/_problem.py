@@ -52,9 +52,10 @@ class Problem(NamedTuple):
 
         def terms(posterior: Gaussian) -> tuple[Any, Array]:
             guide, risk = objective.risk._means(posterior, self.X, self.y, self.key, relax)
-            return (guide, objective._divergence(posterior)), at_most_one(risk)
+            kl = gaussians.kl(posterior, objective.prior)
+            return (guide, objective._divergence(posterior), kl), at_most_one(risk)
 
-        (guide, divergence), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
+        (guide, divergence, kl), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
         # Both at once, so that the theorem is compiled once.
         combine = jax.vmap(jax.value_and_grad(objective._combine, argnums=(0, 1)), (0, None))
         values, (by_risk, by_divergence) = combine(
@@ -63,9 +64,12 @@ class Problem(NamedTuple):
         # A bound that has rounded to 1 has no slope. Any lam leads off that plateau.
         lam = jnp.where(by_risk > 0, by_risk / by_divergence, objective._settings["n"])[0]
         lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(guide.dtype)
-        (gradient,) = pull_back((lam, jnp.ones_like(divergence)))
-        history = History(values[1], risk, gaussians.kl(posterior, objective.prior))
-        return Point(posterior, values[0], guide, divergence, lam, gradient), history
+        # Nor has a Renyi bound that is infinite. The KL leads back to where it is finite.
+        lost = jnp.isinf(values[0])
+        (gradient,) = pull_back((lam, (~lost).astype(divergence.dtype), lost.astype(kl.dtype)))
+        followed = jnp.where(lost, kl, divergence)
+        point = Point(posterior, values[0], guide, followed, lam, gradient)
+        return point, History(values[1], risk, kl)
 
 
 class Progress(NamedTuple):
