@@ -13,6 +13,9 @@ from pacbayes_jax.gaussians._layout import Blocks
 from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
 
+# A float64 inverse that is off by more would loosen the bound. Solving on balls is far slower.
+_SMALL_DEFECT = 1e-8
+
 
 def kl_upper(posterior: Gaussian, prior: Gaussian) -> float:
     """At least KL(posterior || prior).
@@ -72,16 +75,27 @@ def _squares_full(ours: Blocks, theirs: Blocks) -> arb:
     """For any Y with |I - Y L0| < 1, |L0^-1 B| is at most |Y B| / (1 - |I - Y L0|)."""
     total = arb(0)
     blocks = zip(theirs.factor(np), ours.factor(np), ours.mean - theirs.mean, strict=True)
-    for prior_factor, factor, shift in blocks:
+    for k, (prior_factor, factor, shift) in enumerate(blocks):
         eye = np.eye(len(shift))
         inverse = solve_triangular(prior_factor, eye, lower=True)
         defect = _norm_upper(inverse, prior_factor, eye)
-        if not defect < 0.5:
-            raise InputError(
-                "The prior's scale_tril is too close to singular to certify. Widen its narrowest "
-                "directions, or move its correlations into the features."
-            )
-        total += (_norm_upper(inverse, np.column_stack([factor, shift]), 0) / (1 - defect)) ** 2
+        if defect < _SMALL_DEFECT:
+            norm = _norm_upper(inverse, np.column_stack([factor, shift]), 0)
+            total += (norm / (1 - defect)) ** 2
+        else:
+            total += _squares_on_balls(ours, theirs, k)
+    return total
+
+
+def _squares_on_balls(ours: Blocks, theirs: Blocks, k: int) -> arb:
+    prior_factor = _exact_factor(theirs, k)
+    parts = (_exact_factor(ours, k), _exact_shift(ours, theirs, k))
+    total = sum((_squares(prior_factor.solve(part, nonstop=True)) for part in parts), arb(0))
+    if not total.is_finite():
+        raise InputError(
+            "The prior's scale_tril is too close to singular to certify. Widen its narrowest "
+            "directions, or move its correlations into the features."
+        )
     return total
 
 
@@ -124,9 +138,14 @@ def _mixture_full(ours: Blocks, theirs: Blocks, alpha: arb) -> tuple[arb, arb] |
         defect = _squares(mixture - arb_mat(np.eye(d).tolist())).sqrt()
         if not defect < 0.5:
             return None
-        shift = arb_mat(d, 1, ours.mean[k].tolist()) - arb_mat(d, 1, theirs.mean[k].tolist())
-        distance += _squares(whitener * shift) / (1 - defect)
-        log_det += d * (-defect).log1p() - 2 * sum(arb(x).log() for x in np.diag(guess))
+        shift = whitener * _exact_shift(ours, theirs, k)
+        if defect < _SMALL_DEFECT:
+            distance += _squares(shift) / (1 - defect)
+            log_det += d * (-defect).log1p()
+        else:
+            distance += (shift.transpose() * mixture.solve(shift, nonstop=True))[0, 0]
+            log_det += mixture.det().log()
+        log_det -= 2 * sum(arb(x).log() for x in np.diag(guess))
     return distance, log_det
 
 
@@ -149,6 +168,11 @@ def _exact_factor(blocks: Blocks, k: int) -> arb_mat:
     for i, log_scale in enumerate(blocks.log_scale[k]):
         factor[i, i] = arb(log_scale).exp()
     return factor
+
+
+def _exact_shift(ours: Blocks, theirs: Blocks, k: int) -> arb_mat:
+    mean, prior_mean = (arb_mat(blocks.mean[k][:, None].tolist()) for blocks in (ours, theirs))
+    return mean - prior_mean
 
 
 def _squares(matrix: arb_mat) -> arb:

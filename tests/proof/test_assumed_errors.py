@@ -1,0 +1,28 @@
+"""The budgets take the accuracy of two library functions on trust. This measures both."""
+
+import numpy as np
+from exact import mp
+from scipy.special import ndtr
+
+from pacbayes_jax.proof._leaves import EXP_ERROR
+from pacbayes_jax.proof._scores import PHI_ERROR
+
+
+def test_the_normal_distribution_function_is_well_within_its_allowance():
+    rng = np.random.default_rng(0)
+    # It changes its approximation at 1, sqrt(2) and 8 sqrt(2).
+    seams = np.outer([1, 2**0.5, 128**0.5], 1 + np.linspace(-1e-9, 1e-9, 21)).ravel()
+    sizes = np.concatenate([rng.uniform(0, 9, 600), np.geomspace(1e-300, 1e5, 100), seams, [0]])
+    points = np.concatenate([sizes, -sizes])
+    worst = max(abs(mp.ncdf(z) - p) for z, p in zip(points, ndtr(points), strict=True))
+    assert worst < PHI_ERROR / 16
+    assert ndtr([-np.inf, -1e300, 1e300, np.inf]).tolist() == [0, 0, 1, 1]
+
+
+def test_exp_is_well_within_its_allowance():
+    rng = np.random.default_rng(0)
+    points = np.concatenate([rng.uniform(-138, 138, 2000), rng.normal(size=1000) ** 5 / 100])
+    # NumPy may run other code on a strided array than on a contiguous one.
+    for values in (np.exp(points), np.exp(np.repeat(points, 2)[::2])):
+        worst = max(abs(value / mp.exp(x) - 1) for x, value in zip(points, values, strict=True))
+        assert worst < EXP_ERROR / 2
