@@ -35,6 +35,8 @@ def certify_holdout(
     0.0757
     """
     delta = check_delta(delta)
+    if zero_one is not None and not isinstance(zero_one, bool | np.bool_):
+        raise InputError(f"zero_one must be True, False or None, got {zero_one!r}.")
     given = as_numbers("losses", losses)
     if given.ndim != 1 or not given.size:
         raise InputError(f"losses must hold one number for each row, got the shape {given.shape}.")
