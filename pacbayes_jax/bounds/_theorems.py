@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes_jax import bounds
 from pacbayes_jax._checks import InputError, check_number, is_traced
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
 from pacbayes_jax.bounds._formula import FORMULAS, LISTS, Formula
@@ -185,7 +186,7 @@ def find_theorem(theorem: Any) -> Theorem:
         reason = "is not one of pb.bounds, so nothing is known to prove it"
     elif name in THEOREMS:
         return THEOREMS[name]
-    elif name in FORMULAS:
+    elif name in bounds.__all__:
         reason = REFUSED.get(name, "is a part of other theorems, not a bound on a risk")
     else:
         reason = "is unknown"

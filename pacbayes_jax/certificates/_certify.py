@@ -135,7 +135,9 @@ def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
 
 
 def _trusted(theorem: Theorem, parameters: Mapping[str, Any]) -> Iterator[str]:
-    fixed = [name for name in parameters if name not in (*theorem.free, *ASSUMABLE, "a", "b")]
+    # The loss's own range is no choice. A wider one is: in some theorems it acts as lam.
+    own_range = [name for name, end in (("a", 0), ("b", 1)) if parameters.get(name) == end]
+    fixed = [name for name in parameters if name not in (*theorem.free, *ASSUMABLE, *own_range)]
     if fixed:
         yield (
             f"The theorem's {' and '.join(fixed)} did not depend on the scored rows, or each "

@@ -2,9 +2,9 @@
 
 import dataclasses
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -17,13 +17,15 @@ from pacbayes_jax.fitting._task import LOSSES
 from pacbayes_jax.models import Model
 from pacbayes_jax.tables._table import preview
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 delta_option = click.option(
     "--delta", default=0.05, show_default=True, help="The chance that the bound is false."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
 
 
-def _choice(name: str, choices: Sequence[str], text: str) -> Any:
+def _choice(name: str, choices: Sequence[str], text: str) -> Callable[[F], F]:
     return click.option(name, type=click.Choice(choices), default="auto", help=text)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pacbayes_jax._checks import InputError, check_choice, check_count, check_delta
 from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
@@ -26,6 +27,7 @@ from pacbayes_jax.tables import Schema
 PRIORS = ("auto", "data-free", "learned")
 FEATURES = ("auto", "linear", "stumps", "rbf", "image")
 LEAST_ROWS = 10
+_ONE_THREAD_UP_TO = 2000  # rows and columns
 
 
 def fit(
@@ -85,11 +87,15 @@ def fit(
     named = features if isinstance(features, str) and prior != "data-free" else "linear"
     kinds = KINDS.get(named, KINDS["linear"])
     job = Job(table, task, order, delta, kinds, posterior, progress)
-    outcome = route(job)
+    # On small matrices, BLAS's threads spend more time waiting on each other than they save.
+    small = max(len(table), len(table.layout.names)) <= _ONE_THREAD_UP_TO
+    with threadpool_limits(1 if small else None, user_api="blas"):
+        outcome = route(job)
 
     guessed = loss == "auto" and declared.classes is None and declared.target_range is None
     read = _remarks.what_was_read(intake, table, task, outcome.target, guessed=guessed)
-    notes = (*read, outcome.note, *(f"Warning: {caution}" for caution in cautions))
+    method = f"The rows were shuffled with the seed {seed}. {outcome.note}"
+    notes = (*read, method, *(f"Warning: {caution}" for caution in cautions))
     assumptions = tuple(_assumptions(job, declared, guessed, features))
     certificate = _certificate(job, outcome, notes, assumptions)
     return Model(certificate, intake, outcome.target, outcome.stages, outcome.shares)

@@ -19,9 +19,9 @@ from pacbayes_jax.proof._linear import mean_upper
 from pacbayes_jax.proof._theorems import theorem_upper
 
 _PRIOR_SHARE = 0.4
-# The prior's noise on a score, as a share of the leave-one-out error. A narrow prior keeps the
-# learned predictor; a wide one lets the posterior learn from the scored rows too.
-_LEARNED_STDS = (0.15, 1.0)
+# The prior's noise on a score: as a share of the class labels' size, or of the expected error.
+# Wider priors, or a choice among several, cost more than the posterior then learned.
+_LEARNED_STD = 0.15
 # In units of the clip. A classifier needs no such list: its scores have no scale.
 _DATA_FREE_STDS = (0.01, 0.1, 1.0, 10.0)
 _CATONI_RATES = np.geomspace(0.003, 8, 80)  # lam / n
@@ -35,20 +35,16 @@ def learned(job: Job) -> Outcome:
     target = job.task.target(job.order[:count])
     stage, recipe = job.fit_first(count, target, whiten=True)
     seen, n = target.encode(job.task.y[job.order[:count]]), len(job.order) - count
-    error = 1.0 if isinstance(target, Classes) else forecast_losses(target, recipe, seen).mean()
-    candidates = []
-    for share in _LEARNED_STDS:
-        std = share * max(error, 0.01)
-        expected = np.append(forecast_losses(target, recipe, seen, std), 1).mean()
-        lam = _catoni_lam(expected, n, job.delta / len(_LEARNED_STDS))
-        # Each map, and the intercept, gives a typical row a norm of 1.
-        prior = IsotropicGaussian(stage.weights, std / math.sqrt(len(stage.features.maps) + 1))
-        candidates.append(Candidate(prior, "catoni", {"lam": lam}))
-    note = (
-        f"The rows were shuffled, and the first {count:,} built the prior, on "
-        f"{' and '.join(recipe.names)} features."
-    )
-    return _certified(job, target, stage.features, candidates, count, (stage, count), note)
+    std = _LEARNED_STD
+    if not isinstance(target, Classes):
+        residuals = recipe.scores[:, 0] - seen[: len(recipe.scores)]
+        std *= float(np.clip(np.median(np.abs(residuals)), 1e-3, 1e3))
+    expected = np.append(forecast_losses(target, recipe, seen, std), 1).mean()
+    # Each map, and the intercept, gives a typical row a norm of 1.
+    prior = IsotropicGaussian(stage.weights, std / math.sqrt(len(stage.features.maps) + 1))
+    candidate = Candidate(prior, "catoni", {"lam": _catoni_lam(expected, n, job.delta)})
+    note = f"The first {count:,} built the prior, on {' and '.join(recipe.names)} features."
+    return _certified(job, target, stage.features, [candidate], count, (stage, count), note)
 
 
 def data_free(job: Job) -> Outcome:

@@ -5,7 +5,7 @@ from one eigendecomposition.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, cholesky
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.features._maps import Map, Radial
@@ -61,7 +61,7 @@ def solve(f: Map, rows: Floats, targets: Floats, penalty: float) -> Floats:
 
 def kernel_root(f: Radial) -> Floats:
     """The Cholesky factor of the centres' kernel matrix, which duplicates leave singular."""
-    return np.linalg.cholesky(f(f.centres) + _JITTER * np.eye(len(f.centres)))
+    return cholesky(f(f.centres) + _JITTER * np.eye(len(f.centres)), lower=True)
 
 
 def _with_intercept(design: Floats) -> Floats:

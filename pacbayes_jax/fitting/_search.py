@@ -27,6 +27,7 @@ MOST_ENTRIES = 10**9
 _AUTO_FULL_FEATURES = 1024
 _AUTO_FULL_WORK = 5e10  # rows x features^2
 _MOST_STEPS = 500
+_LARGEST = 10**15  # its square fits in float32
 
 
 class Candidate(NamedTuple):
@@ -48,8 +49,7 @@ def best_posterior(
     family = _family(job.family, len(rows), d)
     is_classes = isinstance(target, Classes)
     X = _matrix(job, features, rows, d, unit_rows=is_classes)
-    y = target.encode(job.task.y[rows])
-    y = jnp.asarray(y if is_classes else np.clip(y, -1e15, 1e15))
+    y = jnp.asarray(np.clip(target.encode(job.task.y[rows]), -_LARGEST, _LARGEST))
     risk = LinearZeroOne() if is_classes else LinearRegression(target.loss)
 
     results = []
@@ -95,7 +95,7 @@ def _matrix(job: Job, features: Features, rows: Indices, d: int, *, unit_rows: b
         piece = features(job.table.take(block))
         if unit_rows:
             piece /= np.abs(piece).max(axis=1, keepdims=True)
-        pieces.append(np.clip(piece, -1e15, 1e15).astype(np.float32))
+        pieces.append(np.clip(piece, -_LARGEST, _LARGEST).astype(np.float32))
     return jnp.asarray(np.concatenate(pieces))
 
 

@@ -63,7 +63,7 @@ def sequential(job: Job) -> Outcome:
         mean_factor=2.0,
         holdout_losses=stages[half].losses(target.loss, job.table, y, job.order[edges[half] :]),
         note=(
-            f"The rows were shuffled, and the first {edges[0]:,} were only learned from. Each of "
+            f"The first {edges[0]:,} were only learned from. Each of "
             f"{len(stages)} predictors was fitted on the rows before a block and scored on that "
             f"block. The last uses {' and '.join(recipe.names)} features."
         ),

@@ -55,6 +55,8 @@ def _one_score(loss: str, scores: Scores, y: NDArray[Any]) -> Floats:
         return miss_upper(np.where(y == 1, mean, -mean) - mean_error, std, std_error)
 
     # The change of units rounded the target twice, and the lines below round a few times more.
+    # Beyond 2^600 the loss is 1 whatever the score, and the cap keeps infinity out.
+    y = np.clip(y.astype(np.float64), -(2.0**600), 2.0**600)
     mu = np.abs(mean - y)
     mu_error = mean_error + 8 * U * (np.abs(y) + mu + 1)
     if loss == "within":

@@ -10,11 +10,13 @@ from pacbayes_jax._checks import Floats
 from pacbayes_jax.bounds._theorems import Theorem
 from pacbayes_jax.proof._balls import BALLS, as_balls, precise, round_up
 
+_HOPELESS = 1e30  # a Renyi divergence whose exponential even a ball may not hold
+
 
 def theorem_upper(theorem: Theorem, known: Mapping[str, Any]) -> float:
     """A bound on a true risk in [0, 1], from upper bounds on the empirical risk and divergence."""
     theorem.formula.check(known)
-    if known.get("renyi") == math.inf:
+    if theorem.order is not None and known["renyi"] > _HOPELESS:
         return 1.0
     with precise():
         arguments = theorem.arguments(BALLS, as_balls(known))

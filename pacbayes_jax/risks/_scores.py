@@ -26,7 +26,7 @@ def check_shapes(
         raise InputError(
             f"X must have the shape (rows, columns) and y (rows,); got {X} and {y}. Reshape them."
         )
-    shape = getattr(posterior.mean, "shape", ())
+    shape: tuple[int, ...] = getattr(posterior.mean, "shape", ())
     if shape != X[1:] and not (classes and len(shape) == 2 and shape[0] == X[1] and shape[1] > 1):
         raise InputError(
             f"X has {X[1]} columns, so the posterior's mean must be one array of shape {X[1:]}"
@@ -49,9 +49,10 @@ def scores(weights: Weights, X: Array) -> tuple[Array, Array, Array]:
     """
     X = X.astype(jnp.result_type(X, weights.mean, jnp.float32))
     mean = X @ weights.mean
-    if weights.factor is None:
+    if weights.variance is not None:
         variance = (X * X) @ weights.variance
     else:
+        assert weights.factor is not None
         variance = jnp.sum((X @ weights.factor) ** 2, axis=-1).T
     if variance.ndim < mean.ndim:
         variance = variance[:, None]

@@ -13,8 +13,8 @@ from pacbayes_jax._checks import Floats, InputError
 _NUMBER = (numbers.Real, Decimal, np.bool_)
 
 
-def column_of(series: nw.Series[Any]) -> NDArray[Any]:
-    """A frame's column, with NaN, NaT or None where it is missing."""
+def column_of(series: Any) -> NDArray[Any]:
+    """A narwhals series, with NaN, NaT or None where it is missing."""
     missing = series.is_null().to_numpy().astype(bool)
     if series.dtype in (nw.Datetime, nw.Date):
         return series.to_numpy().astype("datetime64[us]")

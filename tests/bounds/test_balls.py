@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from bounds import cases
 from flint import arb
 
 from pacbayes_jax import InputError
@@ -14,6 +13,7 @@ from pacbayes_jax.proof import _balls
 from pacbayes_jax.proof._balls import BALLS, evaluate, precise, round_up
 
 import reference
+from bounds import cases
 
 INVERSES = ["kl_inv_upper", "kl_inv_lower", "kl_inv_upper_log1m"]
 RISKS = [0, 1e-300, 1e-40, 1e-9, 0.01, 0.3, 0.5, 0.9, 1 - 1e-9, 1 - 2**-53, 1]

@@ -4,8 +4,9 @@ from math import exp, log
 
 import numpy as np
 import pytest
-from bounds.cases import call
 from scipy import special, stats
+
+from bounds.cases import call
 
 pytestmark = pytest.mark.usefixtures("x64")
 

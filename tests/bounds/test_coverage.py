@@ -11,11 +11,12 @@ from math import log
 
 import numpy as np
 import pytest
-from bounds import cases
 from scipy import special, stats
 
 from pacbayes_jax.bounds._arithmetic import JAX
 from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
+
+from bounds import cases
 
 pytestmark = pytest.mark.usefixtures("x64")
 

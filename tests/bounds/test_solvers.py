@@ -6,12 +6,12 @@ import math
 import jax
 import numpy as np
 import pytest
-from bounds import cases
 from scipy.special import betainccinv
 
 from pacbayes_jax import bounds
 
 import reference
+from bounds import cases
 
 pytestmark = pytest.mark.usefixtures("x64")
 

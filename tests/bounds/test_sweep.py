@@ -5,11 +5,11 @@ import inspect
 import jax
 import numpy as np
 import pytest
-from bounds import cases
 
 from pacbayes_jax import InputError, bounds
 
 import reference
+from bounds import cases
 
 # With float64 switched on, a stray constant would promote float32.
 pytestmark = pytest.mark.usefixtures("x64")

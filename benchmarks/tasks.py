@@ -1,0 +1,90 @@
+"""How tight `pb.fit` is on images, many classes and regression.
+
+    python benchmarks/tasks.py DATA [--fashion FOLDER] [--only NAME]...
+
+DATA holds mnist.npz, letter.csv, concrete.csv and kin8nm.csv; FOLDER holds Fashion-MNIST's IDX
+files. A table has no test set, so its bound is for all its rows, and its test risk is that of a
+second model, fitted on four fifths of them.
+"""
+
+import argparse
+import gzip
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pacbayes_jax as pb
+
+
+def mnist(options):
+    with np.load(options.data / "mnist.npz") as data:
+        return [(data[f"x_{part}"], data[f"y_{part}"]) for part in ("train", "test")]
+
+
+def fashion(options):
+    def read(name, header):
+        content = gzip.decompress((options.fashion / f"{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    return [
+        (read(f"{part}-images-idx3", 16).reshape(-1, 28, 28), read(f"{part}-labels-idx1", 8))
+        for part in ("train", "t10k")
+    ]
+
+
+def table(name):
+    def load(options):
+        frame = pd.read_csv(options.data / f"{name}.csv")
+        return (frame.iloc[:, :-1], frame.iloc[:, -1]), None
+
+    return load
+
+
+IMAGE = {"features": "image", "prior": "data-free"}
+TASKS = {
+    "mnist": (mnist, [IMAGE, {}]),
+    "fashion": (fashion, [IMAGE, {}]),
+    "letter": (table("letter"), [{}, {"prior": "learned"}]),
+    **{
+        name: (table(name), [{"loss": loss}, {"loss": loss, "prior": "learned"}])
+        for name, loss in (("concrete", pb.losses.absolute(clip=20)), ("kin8nm", "auto"))
+    },
+}
+
+
+def measure(train, test, settings):
+    start = time.perf_counter()
+    model = pb.fit(*train, **settings)
+    seconds, certificate = time.perf_counter() - start, model.certificate
+    if test is None:
+        X, y = train
+        held, kept = pb.split(len(y), prior_fraction=0.2, seed=1)
+        model, test = pb.fit(X.iloc[kept], y.iloc[kept], **settings), (X.iloc[held], y.iloc[held])
+    return (
+        f"{certificate.theorem:16} bound {certificate.bound:.5g}  KL {certificate.kl:.1f}  "
+        f"hold-out {certificate.holdout_bound:.5g}  test {model.risk(*test):.4g}  "
+        f"largest loss {certificate.max_loss:g}  {seconds:.0f} s"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--fashion", type=Path)
+    parser.add_argument("--only", action="append", choices=TASKS)
+    options = parser.parse_args()
+    for name in options.only or TASKS:
+        if name == "fashion" and options.fashion is None:
+            print("fashion: skipped, for want of --fashion")
+            continue
+        load, variants = TASKS[name]
+        train, test = load(options)
+        for settings in variants:
+            prior = settings.get("prior", "auto")
+            print(f"{name:9} {prior:10} {measure(train, test, settings)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""False certificates from `fit`, counted against the true risk of `predict`.
+
+The population is a finite table, so averaging a predictor's loss over it gives its true risk.
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import pacbayes_jax as pb
+from pacbayes_jax.fitting import _gaussian
+from pacbayes_jax.fitting._route import Job
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+DELTA, RUNS, N, POPULATION = 0.1, 14, 40, 3000
+TASKS = {
+    "two": ("zero-one", lambda guess, y: guess != y),
+    "three": ("zero-one", lambda guess, y: guess != y),
+    "absolute": (pb.losses.absolute(clip=2), lambda guess, y: np.minimum(abs(guess - y), 2)),
+    "squared": (pb.losses.squared(clip=2), lambda guess, y: np.minimum(abs(guess - y), 2) ** 2),
+    "within": (pb.losses.within(tolerance=0.7), lambda guess, y: abs(guess - y) > 0.7),
+}
+ROUTES = {
+    "sequential": {},
+    "learned": {"prior": "learned", "posterior": "diagonal", "features": "linear"},
+    "data-free": {"prior": "data-free", "posterior": "diagonal"},
+}
+LIMIT = binom.ppf(0.999, RUNS, DELTA)
+
+
+def false_certificates(task, options, signal):
+    """Counts for `predict` and `predict_mean`. There are more columns than rows, to overfit on."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(POPULATION, 2 * N))
+    X[:, :20] += 2 * rng.normal(size=(POPULATION, 1)) * (signal > 0)
+    y = signal * X[:, :20].mean(axis=1) + rng.normal(size=POPULATION)
+    y = {"two": y > 0, "three": np.digitize(y, [-0.45, 0.45])}.get(task, y)
+    loss, measure = TASKS[task]
+    schema = pb.Schema(classes=np.unique(y) if loss == "zero-one" else None)
+    counts = np.zeros(2, int)
+    for run in range(RUNS):
+        rows = rng.integers(POPULATION, size=N)
+        model = pb.fit(X[rows], y[rows], delta=DELTA, loss=loss, schema=schema, **options)
+        drawn = measure(model.predict(X, key=jax.random.key(run)), y).mean()
+        counts[0] += drawn > model.certificate.bound
+        mean = measure(model.predict_mean(X[:300]), y[:300]).mean()
+        counts[1] += mean > model.certificate.mean_predictor_bound
+    return counts
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("task", TASKS)
+def test_certificates_hold(task, route):
+    # Two classes get fair coins; the other tasks get something to learn.
+    assert false_certificates(task, ROUTES[route], signal=float(task != "two")).max() <= LIMIT
+
+
+@pytest.mark.parametrize("route", ["sequential", "learned"])
+@pytest.mark.parametrize("task", ["two", "absolute"])
+def test_the_count_catches_a_prior_that_saw_the_scored_rows(monkeypatch, task, route):
+    honest = Job.fit_first
+
+    def leaky(job, count, target, recipe=None, **options):
+        recipe = honest(job, count, target, recipe, **options)[1]
+        greedy = tuple(part._replace(penalty=1e-3) for part in recipe.ingredients)
+        return honest(job, N, target, dataclasses.replace(recipe, ingredients=greedy), **options)
+
+    monkeypatch.setattr(Job, "fit_first", leaky)
+    assert false_certificates(task, ROUTES[route] | {"features": "linear"}, signal=0)[0] > LIMIT
+
+
+@pytest.mark.parametrize("task", ["two", "three"])
+def test_the_count_catches_a_dropped_kl(monkeypatch, task):
+    def memoriser(job, target, features, candidates, rows, delta):
+        y = target.encode(job.task.y[rows])
+        aims = 2.0 * y - 1 if task == "two" else np.eye(3)[y]
+        mean = np.linalg.lstsq(features(job.table.take(rows)), aims)[0]
+        return candidates[0], pb.IsotropicGaussian(mean, 1e-3), "no"
+
+    monkeypatch.setattr(_gaussian, "best_posterior", memoriser)
+    assert false_certificates(task, ROUTES["data-free"], signal=0)[0] <= LIMIT
+    monkeypatch.setattr(_gaussian, "kl_upper", lambda posterior, prior: 0.0)
+    assert false_certificates(task, ROUTES["data-free"], signal=0)[0] > LIMIT
