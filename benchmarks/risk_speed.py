@@ -7,7 +7,6 @@ reading the rows once.
 """
 
 import argparse
-import statistics
 import time
 
 import jax
@@ -16,6 +15,8 @@ import numpy as np
 from jax.scipy.special import ndtr
 
 import pacbayes_jax as pb
+
+BURST = 6
 
 
 def plain_risk(posterior, X, y):
@@ -26,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=60_000)
     parser.add_argument("--columns", type=int, default=784)
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--repeats", type=int, default=20)
     options = parser.parse_args()
 
     rng = np.random.default_rng(0)
@@ -44,21 +45,25 @@ def main():
     for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(plain), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
-    # Taking turns spreads any other load on the machine over all three.
-    times = {name: [] for name in contenders}
-    for _ in range(options.repeats):
+    # Taking turns spreads any other load on the machine over all three. A training loop repeats
+    # one call, so each turn is a burst; its first call, which follows other work, is kept apart.
+    times = {name: np.zeros((options.repeats, BURST)) for name in contenders}
+    for turn in range(options.repeats):
         for name, fn in contenders.items():
-            began = time.perf_counter()
-            jax.block_until_ready(fn(posterior, X, y))
-            times[name].append(1000 * (time.perf_counter() - began))
+            for call in range(BURST):
+                began = time.perf_counter()
+                jax.block_until_ready(fn(posterior, X, y))
+                times[name][turn, call] = 1000 * (time.perf_counter() - began)
 
     device = jax.devices()[0].device_kind
-    print(f"{options.rows} x {options.columns} on {device}, JAX {jax.__version__}")
-    for name, taken in times.items():
-        print(f"{name:<26} median {statistics.median(taken):7.2f} ms, least {min(taken):7.2f} ms")
-    ours, plain, product = map(statistics.median, times.values())
-    print(f"{plain / ours:.1f} times as fast as plain jax.grad")
-    print(f"{ours / product:.1f} times the cost of one matrix-vector product")
+    print(f"{options.rows} x {options.columns} on {device}, JAX {jax.__version__}; medians")
+    for title, calls in (("Repeated calls", slice(1, None)), ("First calls", slice(1))):
+        ours, plain, product = medians = [np.median(taken[:, calls]) for taken in times.values()]
+        print(title)
+        for name, median in zip(times, medians, strict=True):
+            print(f"  {name:<26} {median:7.2f} ms")
+        print(f"  {plain / ours:.1f} times as fast as plain jax.grad")
+        print(f"  {ours / product:.1f} times the cost of one matrix-vector product")
 
 
 if __name__ == "__main__":

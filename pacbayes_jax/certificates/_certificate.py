@@ -54,7 +54,7 @@ class Certificate:
     theorem: str
     parameters: Mapping[str, Any]
     loss: str
-    quantity: str = "error rate"
+    quantity: str = ERROR_RATE.quantity
     max_loss: float = 1.0
     n: int
     empirical_risk: float

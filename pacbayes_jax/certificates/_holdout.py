@@ -61,6 +61,7 @@ def certify_holdout(
         theorem=theorem,
         parameters={},
         loss=ZERO_ONE if zero_one else BOUNDED,
+        quantity="error rate" if zero_one else "mean loss",
         n=len(given),
         empirical_risk=risk,
         kl=0.0,

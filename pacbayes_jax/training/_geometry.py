@@ -29,7 +29,9 @@ def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[
     # The product is symmetric, and its lower half needs only the lower half of `by_factor`.
     half = factor.mT @ by_factor
     by_covariance = jnp.tril(half) + jnp.tril(half, -1).mT
-    return _apply(factor.mT, _layout.flatten(gradient.mean)), by_covariance
+    by_mean = _apply(factor.mT, _layout.flatten(gradient.mean))
+    # A factor that K classes share has K times the Fisher information.
+    return by_mean, by_covariance / (len(by_mean) if factor.ndim == 2 else 1)
 
 
 def natural_step(

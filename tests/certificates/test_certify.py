@@ -3,13 +3,14 @@ import itertools
 import json
 from fractions import Fraction
 
-import exact
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import pacbayes_jax as pb
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 N, DELTA = 30, 0.05

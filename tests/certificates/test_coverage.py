@@ -6,7 +6,6 @@ test can fail: scoring the prior's own rows, and dropping the KL.
 
 import functools
 
-import exact
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -14,6 +13,8 @@ from scipy.stats import binom
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import THEOREMS
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 N, DELTA = 120, 0.1

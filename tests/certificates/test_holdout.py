@@ -1,12 +1,13 @@
 import json
 
-import exact
 import numpy as np
 import pytest
-from exact import mp
 from scipy.stats import binom
 
 import pacbayes_jax as pb
+
+import exact
+from exact import mp
 
 
 def errors(k, n):

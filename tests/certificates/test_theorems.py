@@ -3,13 +3,14 @@
 import functools
 from fractions import Fraction
 
-import exact
 import numpy as np
 import pytest
-from exact import mp
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
+
+import exact
+from exact import mp
 
 RISK = pb.risks.linear_zero_one()
 COPIES, N, DELTA = 30, 600, mp.mpf(0.05)

@@ -1,6 +1,5 @@
 import itertools
 
-import exact
 import jax
 import numpy as np
 import pytest
@@ -8,6 +7,8 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
+
+import exact
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -1,4 +1,3 @@
-import exact
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pacbayes_jax as pb
+
+import exact
 
 FACTOR = np.array([[1.0, 0, 0], [0.8, 0.5, 0], [-0.3, 0.4, 2]])
 TREE = {"b": np.array(0.5), "w": np.array([[1.0, -2.0]])}

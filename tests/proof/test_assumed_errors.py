@@ -1,11 +1,12 @@
 """The budgets take the accuracy of two library functions on trust. This measures both."""
 
 import numpy as np
-from exact import mp
 from scipy.special import ndtr
 
 from pacbayes_jax.proof._leaves import EXP_ERROR
 from pacbayes_jax.proof._scores import PHI_ERROR
+
+from exact import mp
 
 
 def test_the_normal_distribution_function_is_well_within_its_allowance():

@@ -1,11 +1,12 @@
 """The certified empirical risk is an upper bound, also where plain float64 is not."""
 
-import exact
 import numpy as np
 import pytest
 from scipy.special import ndtr
 
 import pacbayes_jax as pb
+
+import exact
 
 pytestmark = pytest.mark.usefixtures("x64")
 

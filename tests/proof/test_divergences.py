@@ -2,7 +2,6 @@
 
 import itertools
 
-import exact
 import jax
 import numpy as np
 import pytest
@@ -10,6 +9,8 @@ from scipy.linalg import solve_triangular
 
 import pacbayes_jax as pb
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+
+import exact
 
 pytestmark = pytest.mark.usefixtures("x64")
 

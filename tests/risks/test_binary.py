@@ -1,4 +1,3 @@
-import exact
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +6,8 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 _rng = np.random.default_rng(0)

@@ -1,6 +1,5 @@
 """With no optimizer named, training converges on unscaled columns, from any start."""
 
-import exact
 import jax
 import numpy as np
 import optax
@@ -8,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 N, D = 569, 31

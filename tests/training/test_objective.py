@@ -1,5 +1,4 @@
 import chex
-import exact
 import jax
 import numpy as np
 import optax
@@ -8,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import REFUSED
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 _rng = np.random.default_rng(0)

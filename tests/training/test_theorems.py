@@ -1,6 +1,5 @@
 """Training on a theorem lowers that theorem's certificate on a real table."""
 
-import exact
 import numpy as np
 import optax
 import pytest
@@ -8,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import THEOREMS
+
+import exact
 
 RISK = pb.risks.linear_zero_one()
 # Adam follows the theorem's own gradient, and compiles in a third of the default's time.
