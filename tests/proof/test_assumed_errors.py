@@ -1,4 +1,4 @@
-"""The budgets take the accuracy of two library functions on trust. This measures both."""
+"""The budgets take the accuracy of a few library functions on trust. This measures them."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -27,3 +27,12 @@ def test_exp_is_well_within_its_allowance():
     for values in (np.exp(points), np.exp(np.repeat(points, 2)[::2])):
         worst = max(abs(value / mp.exp(x) - 1) for x, value in zip(points, values, strict=True))
         assert worst < EXP_ERROR / 2
+
+
+def test_powers_and_hypot_are_well_within_the_same_allowance():
+    rng = np.random.default_rng(0)
+    bases, exponents = rng.random(1000) ** rng.uniform(0.01, 30, 1000), rng.random(1000)
+    results = zip(bases, exponents, bases**exponents, np.hypot(bases, exponents), strict=True)
+    for base, exponent, power, length in results:
+        assert abs(power / mp.power(base, exponent) - 1) < EXP_ERROR / 2
+        assert abs(length / mp.hypot(base, exponent) - 1) < EXP_ERROR / 2
