@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from pacbayes_jax._checks import InputError, check_number
+from pacbayes_jax._checks import InputError, check_choice, check_number
 
 __all__ = ["Loss", "absolute", "squared", "within"]
 
@@ -19,27 +19,30 @@ class Loss:
     name: str
     limit: float | None = None
 
+    def __post_init__(self) -> None:
+        check_choice("The loss's name", self.name, ("zero-one", "absolute", "squared", "within"))
+        if self.limit is None and self.name != "within":
+            return
+        word = "tolerance" if self.name == "within" else "clip"
+        limit = check_number(word, self.limit)
+        if not 1e-100 <= limit <= 1e100:
+            raise InputError(
+                f"{word} must be positive, from 1e-100 to 1e100; got {self.limit!r}. "
+                "Give it in the target's units."
+            )
+        object.__setattr__(self, "limit", limit)
+
 
 def absolute(clip: float | None = None) -> Loss:
     """min(|error|, clip). With no clip, `fit` takes twice the spread of the prior's targets."""
-    return Loss("absolute", None if clip is None else _limit("clip", clip))
+    return Loss("absolute", clip)
 
 
 def squared(clip: float | None = None) -> Loss:
     """min(|error|, clip)^2. With no clip, `fit` takes twice the spread of the prior's targets."""
-    return Loss("squared", None if clip is None else _limit("clip", clip))
+    return Loss("squared", clip)
 
 
 def within(tolerance: float) -> Loss:
     """1 if |error| > tolerance, and otherwise 0."""
-    return Loss("within", _limit("tolerance", tolerance))
-
-
-def _limit(name: str, value: float) -> float:
-    limit = check_number(name, value)
-    if not 1e-100 <= limit <= 1e100:
-        raise InputError(
-            f"{name} must be positive, from 1e-100 to 1e100; got {value!r}. "
-            "Give it in the target's units."
-        )
-    return limit
+    return Loss("within", tolerance)

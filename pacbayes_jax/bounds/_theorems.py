@@ -9,10 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from pacbayes_jax import bounds
-from pacbayes_jax._checks import InputError, check_number, is_traced
+from pacbayes_jax._checks import InputError, as_numbers, check_number, is_traced
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
 from pacbayes_jax.bounds._formula import FORMULAS, LISTS, Formula
 from pacbayes_jax.bounds._hostile import bounded_moment
@@ -199,6 +197,6 @@ def _parameter(name: str, value: Any) -> Any:
         return value
     if name not in LISTS:
         return check_number(name, value)
-    if np.ndim(value) != 1 or not len(value):
+    if as_numbers(name, value).ndim != 1 or not len(value):
         raise InputError(f"{name} must be a list of numbers, got {value!r}.")
     return tuple(check_number(name, entry) for entry in value)

@@ -19,7 +19,9 @@ from pacbayes_jax.proof._balls import evaluate
 @click.argument("theorem")
 @click.option("--risk", type=float, help="The empirical risk.")
 @click.option("--kl", type=float, help="KL(posterior || prior), in nats.")
-@click.option("--n", type=int, help="The number of rows that the prior never saw.")
+@click.option(
+    "--n", type=click.IntRange(1, 10**15), help="The number of rows that the prior never saw."
+)
 @delta_option
 @click.option(
     "--set",

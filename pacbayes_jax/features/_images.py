@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 from scipy.ndimage import correlate1d
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.rows._blocks import host_blocks
 
 _GRID = 7
+_PIECE_PIXELS = 100_000  # so that the eight planes of a piece stay in cache
 
 
 def image_features(images: NDArray[Any]) -> Floats:
     """8 directions on a 7 x 7 grid, for each image of a stack. The pixels' units do not matter."""
     _, height, width = images.shape
     down, across = _pooling(height), _pooling(width)
-    blocks = host_blocks(np.arange(len(images)), 8 * height * width)
-    return np.concatenate([_describe(images[rows].astype(float), down, across) for rows in blocks])
+    pieces = np.array_split(images, min(len(images), math.ceil(images.size / _PIECE_PIXELS)))
+    return np.concatenate([_describe(piece.astype(float), down, across) for piece in pieces])
 
 
 def _pooling(size: int) -> Floats:

@@ -1,15 +1,29 @@
 """The first step for any rows: what the user passes becomes a table, with no fitted number."""
 
+import copy
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, as_numbers, check_finite
+from pacbayes_jax.features._encoders import MOST_CATEGORIES
 from pacbayes_jax.features._images import image_features
-from pacbayes_jax.tables._table import Layout, Table, as_table, as_table_like
+from pacbayes_jax.tables._table import (
+    Layout,
+    Table,
+    as_array,
+    as_table,
+    as_table_like,
+    column_names,
+    select,
+)
+
+_LEAST_STRANGERS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -17,16 +31,26 @@ class Intake:
     """The user's function if any, then the columns, then the image features if any."""
 
     function: Callable[[Any], Any] | None
+    inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
     layout: Layout
     image: tuple[int, int] | None
+    spellings: Mapping[str, frozenset[str]]  # serves a warning, and never a prediction
 
     def __call__(self, X: Any) -> Table:
-        if self.image is not None and np.ndim(X) == 3 and np.shape(X)[1:] != self.image:
+        if (
+            self.image is not None
+            and len(shape := as_array(X).shape) == 3
+            and shape[1:] != self.image
+        ):
             raise InputError(
                 f"The model was fitted on images of {self.image} pixels, but these have "
-                f"{np.shape(X)[1:]}. Resize them."
+                f"{shape[1:]}. Resize them."
             )
-        return self._finish(as_table_like(_apply(self.function, X), self.layout))
+        if self.inputs is not None:
+            X = select(X, self.inputs)
+        table = as_table_like(_apply(self.function, X), self.layout)
+        self._warn_of_strangers(table)
+        return self._finish(table)
 
     def _finish(self, table: Table) -> Table:
         if self.image is None:
@@ -34,25 +58,50 @@ class Intake:
         check_finite("X", table.numbers)
         return as_table(image_features(table.numbers.reshape(-1, *self.image)))
 
+    def _warn_of_strangers(self, table: Table) -> None:
+        for name, cells in zip(table.layout.categorical, table.categories.T, strict=True):
+            if name in self.spellings:
+                strangers = [cell for cell in cells if cell and cell not in self.spellings[name]]
+                if len(strangers) >= max(_LEAST_STRANGERS, len(cells) / 2):
+                    warnings.warn(
+                        f"Most of the column {name!r} is new categories, such as "
+                        f"{strangers[0]!r:.40}. Check their spelling: the bound holds only for "
+                        "rows like those that were fitted.",
+                        stacklevel=4,
+                    )
+
 
 def take_in(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
 ) -> tuple[Intake, Table]:
     """Reads the rows for fitting, and returns the way to read later ones alike."""
     function = None if isinstance(features, str) else features
-    table = as_table(_apply(function, X), categorical)
+    mapped = _apply(function, X)
+    table = as_table(mapped, categorical)
     if function is not None:
-        _check_rows_alone(function, X, table)
+        _check_rows_alone(function, X, mapped)
     is_stack = len(getattr(X, "shape", ())) == 3
     is_image = features == "image" or (features == "auto" and is_stack)
-    intake = Intake(function, table.layout, _image_shape(X, table) if is_image else None)
+    spellings = zip(table.layout.categorical, map(frozenset, table.categories.T), strict=True)
+    intake = Intake(
+        function,
+        None if function is None else column_names(X),
+        table.layout,
+        _image_shape(X, table) if is_image else None,
+        {
+            name: seen
+            for name, seen in spellings
+            if len(seen) <= min(MOST_CATEGORIES, len(table) / 2)
+        },
+    )
     return intake, intake._finish(table)
 
 
 def _apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
     if function is None:
         return X
-    result = as_numbers("What features= returned", function(X))
+    # A function that wrote into its input would see other rows at each call.
+    result = as_numbers("What features= returned", function(copy.deepcopy(X)))
     if result.ndim != 2 or len(result) != len(X):
         raise InputError(
             f"features= must return one row of numbers for each of the {len(X):,} rows, but gave "
@@ -61,16 +110,17 @@ def _apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
     return result
 
 
-def _check_rows_alone(function: Callable[[Any], Any], X: Any, table: Table) -> None:
+def _check_rows_alone(function: Callable[[Any], Any], X: Any, mapped: NDArray[Any]) -> None:
     """Catches the usual leak: a function that scales or fits on whatever rows it is given."""
-    alone = _apply(function, X[:2]).astype(np.float64)
-    together = table.numbers[:2].astype(np.float64)
-    tolerance = 1e-2 * np.abs(np.nan_to_num(together)).mean()
-    if alone.shape != together.shape or not np.allclose(alone, together, 1e-2, tolerance, True):
-        raise InputError(
-            "features= gives a row other values when it is among other rows, which voids the "
-            "bound. Make it treat each row by itself, with no scaling or fitting on its input."
-        )
+    # Generous enough for a network in low precision, whose rounding depends on the batch.
+    tolerance = 0.02 * np.nan_to_num(mapped[:1000].astype(np.float64)).std(axis=0)
+    for rows in (slice(2), slice(-3, None)):
+        alone, together = _apply(function, X[rows]), mapped[rows]
+        if alone.shape != together.shape or not np.allclose(alone, together, 1e-5, tolerance, True):
+            raise InputError(
+                "features= gives a row other values when it is among other rows, which voids the "
+                "bound. Make it treat each row by itself, with no scaling or fitting on its input."
+            )
 
 
 def _image_shape(X: Any, table: Table) -> tuple[int, int]:

@@ -71,10 +71,11 @@ class Radial:
     root: Floats | None = None
 
     def __call__(self, rows: Floats) -> Floats:
-        points, centres = self.inner(rows), self.inner(self.centres)
-        kernel = points @ (2 * self.gamma * centres.T)
-        kernel -= self.gamma * np.einsum("ij,ij->i", points, points)[:, None]
-        kernel -= self.gamma * np.einsum("ij,ij->i", centres, centres)
+        # With each side's squared norm as a column, one product gives the whole exponent.
+        points, centres = (self.inner(x) for x in (rows, self.centres))
+        left, right = (np.einsum("ij,ij->i", x, x) for x in (points, centres))
+        points = self.gamma * np.column_stack([2 * points, -left, -np.ones_like(left)])
+        kernel = points @ np.column_stack([centres, np.ones_like(right), right]).T
         np.exp(kernel, out=kernel)
         if self.root is None:
             return kernel

@@ -20,14 +20,14 @@ def holdout_bound(target: Target, losses: Floats, delta: float) -> float:
     return holdout_upper(losses, delta, zero_one=False)[0]
 
 
-def baseline_bound(job: Job, target: Target) -> float:
-    """A bound on the predictor that always gives the same answer."""
+def baseline_bound(job: Job, target: Target, unscored: int) -> float:
+    """A bound on always giving the same answer. The first `unscored` rows may have set the clip."""
     y = target.encode(job.task.y)
     if isinstance(target, Classes):
         # The commonest class is picked on all the rows, so every class pays its share.
         errors = (y != np.bincount(y).argmax()).astype(float)
         return holdout_bound(target, errors, divide(job.delta, len(target.labels)))
-    first, rest = np.split(job.order, [max(4, round(_CONSTANT_SHARE * len(y)))])
+    first, rest = np.split(job.order, [max(4, unscored, round(_CONSTANT_SHARE * len(y)))])
     constant = _best_constant(target.loss, y[first[:2000]])
     return holdout_bound(target, _losses(target.loss, constant, y[rest]), job.delta)
 

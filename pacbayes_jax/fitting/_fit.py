@@ -136,8 +136,10 @@ def _checked_schema(schema: Any) -> Schema:
 def _assumptions(job: Job, schema: Schema, guessed: bool, features: Any) -> Iterator[str]:
     yield INDEPENDENT_ROWS
     yield "Nothing was scaled, selected or filtered by looking at these rows before they came here."
+    declared = {str(name) for name in schema.categorical or ()}
+    typed = schema.categorical is not None and declared >= set(job.table.layout.categorical)
     read_off = [
-        *["which columns are numbers"] * (schema.categorical is None),
+        *["which columns are numbers"] * (not typed),
         *["the kind of task"] * guessed,
         *["the list of classes"] * (job.task.classes is not None and schema.classes is None),
     ]
@@ -171,5 +173,7 @@ def _certificate(
         holdout_bound=units.scale_up(
             holdout_bound(outcome.target, outcome.holdout_losses, job.delta)
         ),
-        baseline_bound=units.scale_up(baseline_bound(job, outcome.target)),
+        baseline_bound=units.scale_up(
+            baseline_bound(job, outcome.target, len(job.order) - outcome.n)
+        ),
     )

@@ -26,6 +26,7 @@ CHOOSING_ROWS = 1200
 MOST_CENTRES = 4096
 _NYSTROM_WORK = 3e11  # rows x centres^2
 _LEAST_SHARE = 0.05
+_TIE_BREAK = 1e-7
 
 
 class Kind(NamedTuple):
@@ -93,7 +94,8 @@ def learn(
     rows, targets = encoder(table), _regression_targets(y, target)
     centres = min(MOST_CENTRES, math.isqrt(int(_NYSTROM_WORK / len(rows)))) // (4 if whiten else 1)
     build = _builder(rows, targets, centres)
-    maps, slopes, intercept = [], [], np.zeros(targets.shape[1])
+    # The proof counts a tie as an error, and balanced classes with nothing to learn would tie.
+    maps, slopes, intercept = [], [], _TIE_BREAK * (1 + np.arange(targets.shape[1]))
     for kind, penalty, share in recipe.ingredients:
         f = build(kind)
         weights = share * _ridge.solve(f, rows, targets, penalty)

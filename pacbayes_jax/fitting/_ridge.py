@@ -47,8 +47,7 @@ def solve(f: Map, rows: Floats, targets: Floats, penalty: float) -> Floats:
         return design.T @ _solve(design @ design.T, penalty, targets)
 
     gram, moment = np.zeros((width + 1, width + 1)), np.zeros((width + 1, targets.shape[1]))
-    # Blocks as tall as they are wide keep the products efficient.
-    for block in host_blocks(np.arange(len(rows)), min(width, 200)):
+    for block in host_blocks(np.arange(len(rows)), width + 1):
         design = _with_intercept(f(rows[block]))
         gram += design.T @ design
         moment += design.T @ targets[block]

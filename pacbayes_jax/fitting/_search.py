@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.linalg import solve_triangular
 from tqdm import tqdm
 
 from pacbayes_jax import training
@@ -112,10 +113,12 @@ def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: str) -> G
     gram = design.T @ design / noise**2
     precision = gram + np.diag(1e-10 * gram.diagonal() + 1 / float(prior.std) ** 2)
     size = np.sqrt(precision.diagonal())
-    covariance = np.linalg.inv(precision / np.outer(size, size)) / np.outer(size, size)
-    mean = covariance @ (design.T @ np.asarray(y)) / noise**2
+    # Factoring the reversed matrix gives precision = U U' with U upper, so U'^-1 is lower.
+    upper = np.flip(np.linalg.cholesky(np.flip(precision / np.outer(size, size))))
+    factor = solve_triangular(upper, np.diag(1 / size)).T
+    mean = factor @ (factor.T @ (design.T @ np.asarray(y))) / noise**2
     if family == "full":
-        return FullGaussian(mean, np.linalg.cholesky(covariance))
+        return FullGaussian(mean, factor)
     if family == "diagonal":
         return DiagonalGaussian(mean, 1 / size)
     return IsotropicGaussian(mean, np.mean(size**2) ** -0.5)

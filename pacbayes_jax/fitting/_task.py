@@ -46,7 +46,6 @@ def read_task(y: NDArray[Any], loss: str | Loss, schema: Schema) -> Task:
     if not isinstance(loss, Loss):
         check_choice("loss", loss, LOSSES)
         loss = Loss(_guess(y, schema) if loss == "auto" else loss)
-    check_choice("The loss's name", loss.name, (*LOSSES[1:], "within"))
     clash = "target_range" if loss.name == "zero-one" else "classes"
     if getattr(schema, clash) is not None:
         raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.certificates._units import ERROR_RATE, Units, regression_units
+from pacbayes_jax.proof._linear import TARGET_ROUNDING
 from pacbayes_jax.tables._cells import as_floats, column_of, is_missing
 from pacbayes_jax.tables._table import preview
 
@@ -28,6 +29,10 @@ def as_target(y: Any, n: int) -> NDArray[Any]:
     if values.shape not in ((n,), (n, 1)):
         raise InputError(
             f"y must hold one value for each of X's {n:,} rows, but has the shape {values.shape}."
+        )
+    if values.dtype.kind in "Mm":
+        raise InputError(
+            "y holds dates or durations. Give it as numbers, such as days, or as text."
         )
     values = values.reshape(n)
     if values.dtype.kind in "biuf":
@@ -85,6 +90,13 @@ class Numbers:
     loss: str
     limit: float
     offset: float
+
+    def __post_init__(self) -> None:
+        if 2 * np.spacing(abs(self.offset)) > TARGET_ROUNDING * self.limit:
+            raise InputError(
+                f"Near the target's size of {self.offset:.3g}, floats are too coarse to measure "
+                f"errors of {self.limit:g}. Subtract a constant from the target."
+            )
 
     @property
     def units(self) -> Units:

@@ -16,6 +16,7 @@ from pacbayes_jax.bounds._formula import Formula
 
 _BITS = 160
 _HALVINGS = 90
+_MOST_SUMMED = 10**9  # errors; beyond, a binomial tail takes minutes
 _XI_TERMS = 4096
 
 
@@ -192,6 +193,8 @@ class BallArithmetic:
         errors, rows, delta = _integer("k", k), _integer("n", n), arb(delta)
         if errors == rows:
             return arb(1)
+        if min(errors, rows - errors) > _MOST_SUMMED:
+            raise InputError(f"k={errors} of n={rows} is too many to sum. Use kl_inv_upper.")
         # SciPy only guesses, at times to 8 digits. One step of Newton's method polishes that.
         guess = arb(float(betainccinv(errors + 1, rows - errors, float(delta))))
         if 0 < guess < 1:

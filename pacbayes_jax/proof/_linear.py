@@ -18,6 +18,9 @@ from pacbayes_jax.proof._scores import PHI_ERROR, Scorer, Scores, miss_upper
 from pacbayes_jax.risks._regression import expected_loss
 from pacbayes_jax.rows._blocks import host_blocks
 
+TARGET_ROUNDING = 2.0**-20
+"""Allowed for the rounding of a regression target's offset, in units of the clip."""
+
 
 def losses_upper(
     loss: str,
@@ -54,11 +57,11 @@ def _one_score(loss: str, scores: Scores, y: NDArray[Any]) -> Floats:
     if loss == "zero-one":
         return miss_upper(np.where(y == 1, mean, -mean) - mean_error, std, std_error)
 
-    # The change of units rounded the target twice, and the lines below round a few times more.
+    # Changing units rounds the target and the prediction, and the lines below round some more.
     # Beyond 2^600 the loss is 1 whatever the score, and the cap keeps infinity out.
     y = np.clip(y.astype(np.float64), -(2.0**600), 2.0**600)
     mu = np.abs(mean - y)
-    mu_error = mean_error + 8 * U * (np.abs(y) + mu + 1)
+    mu_error = mean_error + 16 * U * (np.abs(y) + mu + 1) + TARGET_ROUNDING
     if loss == "within":
         near, far = (miss_upper(1 + side - mu_error, std, std_error) for side in (-mu, mu))
         return np.minimum(1.0, near + far + 2 * U)

@@ -14,6 +14,7 @@ from pacbayes_jax._checks import Indices
 
 _BLOCK_ENTRIES = 800_000  # about 3 MB in float32
 _LEAST_ROWS = 32
+_HOST_ROWS, _HOST_ENTRIES = 2048, 20_000_000
 
 Pair = tuple[Array, Array]
 RowFn = Callable[..., Pair]
@@ -25,7 +26,8 @@ def _block_rows(width: int) -> int:
 
 def host_blocks(rows: Indices, width: int) -> Iterator[Indices]:
     """Cuts indices into pieces small enough to copy, for rows of `width` entries."""
-    size = _block_rows(width)
+    # BLAS blocks for the cache by itself, and wants tall matrices.
+    size = max(_block_rows(width), min(_HOST_ROWS, _HOST_ENTRIES // width))
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 

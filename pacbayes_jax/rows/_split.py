@@ -39,6 +39,10 @@ def other_rows(name: str, rows: Any, n: int) -> Indices:
             f"{name} must be a list of row indices, got {indices.dtype} of shape {indices.shape}. "
             "For a mask, pass np.flatnonzero(mask)."
         )
+    if len(indices) == n > 1 and np.isin(indices, (0, 1)).all():
+        raise InputError(
+            f"{name} looks like a mask of 0s and 1s, not row indices. Pass np.flatnonzero(mask)."
+        )
     outside = indices[(indices < 0) | (indices >= n)]
     if outside.size:
         raise InputError(

@@ -18,6 +18,8 @@ def column_of(series: Any) -> NDArray[Any]:
     missing = series.is_null().to_numpy().astype(bool)
     if series.dtype in (nw.Datetime, nw.Date):
         return series.to_numpy().astype("datetime64[us]")
+    if series.dtype == nw.Duration:
+        return series.to_numpy().astype("timedelta64[us]")
     if (series.dtype.is_numeric() or series.dtype == nw.Boolean) and not missing.any():
         return series.to_numpy()
     column = np.fromiter(series.to_list(), object, len(series))
@@ -28,6 +30,8 @@ def column_of(series: Any) -> NDArray[Any]:
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
+    if isinstance(cell, list | dict | set | np.ndarray):
+        raise InputError(f"A cell holds several values: {cell!r:.40}. Give each its own column.")
     # pandas' NA compares as neither equal nor unequal.
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
@@ -53,8 +57,9 @@ def as_floats(owner: str, column: NDArray[Any]) -> Floats:
         return column.astype(np.float64)
     values = np.empty(len(column))
     for row, cell in enumerate(column.tolist()):
+        missing = is_missing(cell)
         try:
-            values[row] = np.nan if is_missing(cell) else float(cell)
+            values[row] = np.nan if missing else float(cell)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{owner} should hold numbers, but row {row + 1} is {cell!r:.40}. "

@@ -1,7 +1,7 @@
 """The one form in which rows travel: a matrix of numbers beside a matrix of categories."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices, InputError
-from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_numeric
+from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_missing, is_numeric
 
 MOST_COLUMNS = 8192
 
@@ -49,6 +49,8 @@ def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
         raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
     # Text in a frame was typed so on purpose. In an array it may be numbers beside real text.
     kinds = {name: is_numeric(column, parse=not named) for name, column in columns.items()}
+    # An empty column might hold anything later, and only categories take anything.
+    declared |= {name for name, column in columns.items() if all(map(is_missing, column))}
     chosen = tuple(name for name in columns if name in declared or not kinds[name])
     return _assemble(Layout(tuple(columns), chosen, named), columns, X)
 
@@ -57,9 +59,7 @@ def as_table_like(X: Any, layout: Layout) -> Table:
     """Reads new rows with the columns of old ones: by name if both have names, else by position."""
     columns, named = _columns(X)
     if named and layout.named:
-        for name in layout.names:
-            if name not in columns:
-                raise InputError(f"The model needs the column {name!r}. {_listing(columns)}")
+        _require(layout.names, columns)
     elif len(columns) == len(layout.names):
         columns = dict(zip(layout.names, columns.values(), strict=True))
     else:
@@ -70,6 +70,21 @@ def as_table_like(X: Any, layout: Layout) -> Table:
     return _assemble(layout, columns, X)
 
 
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """None unless X is a frame."""
+    frame = _frame(X)
+    return None if frame is None else tuple(map(str, frame.columns))
+
+
+def select(X: Any, names: Sequence[str]) -> Any:
+    """These columns of a frame, in this order and in its own type. An array is left as it is."""
+    present = column_names(X)
+    if present is None:
+        return X
+    _require(names, present)
+    return _frame(X)[:, [present.index(name) for name in names]].to_native()
+
+
 def as_array(X: Any) -> NDArray[Any]:
     if np.ma.is_masked(X):
         raise InputError("X has masked entries. Fill them with NaN, which reads as missing.")
@@ -77,18 +92,37 @@ def as_array(X: Any) -> NDArray[Any]:
         array = np.asarray(X)
     except ValueError:
         raise InputError("X has rows of different lengths. Give each the same columns.") from None
+    if array.dtype.names:
+        raise InputError("X is a structured array. Pass pandas.DataFrame(X).")
     # NumPy would turn a list's numbers into text if one cell is text.
     return np.asarray(X, object) if array.dtype.kind == "U" and isinstance(X, list) else array
 
 
-def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], bool]:
+def _frame(X: Any) -> Any:
     try:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError:
         raise InputError("X has two columns of the same name. Rename one.") from None
-    if isinstance(frame, nw.DataFrame):
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _require(names: Sequence[str], present: Collection[str]) -> None:
+    for name in names:
+        if name not in present:
+            raise InputError(f"The model needs the column {name!r}. {_listing(present)}")
+
+
+def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], bool]:
+    frame = _frame(X)
+    if frame is not None:
         _check_size(frame.shape)
-        return {str(series.name): column_of(series) for series in frame.iter_columns()}, True
+        columns = {}
+        for series in frame.iter_columns():
+            column = column_of(series)
+            if series.dtype in (nw.Categorical, nw.Enum):
+                column = np.array(as_categories(column), object)
+            columns[str(series.name)] = column
+        return columns, True
     array = as_array(X)
     if array.ndim < 2:
         raise InputError(
@@ -126,7 +160,7 @@ def _assemble(layout: Layout, columns: dict[str, NDArray[Any]], X: Any) -> Table
     return Table(layout, numbers, categories)
 
 
-def _listing(columns: dict[str, Any]) -> str:
+def _listing(columns: Collection[str]) -> str:
     return f"The columns are {preview(list(columns))}."
 
 

@@ -209,3 +209,10 @@ def test_a_batch_of_posteriors_is_refused():
 def test_certify_refuses_to_be_traced(name, value):
     with pytest.raises(pb.InputError, match="outside jit"):
         jax.jit(lambda traced: certify(**{name: traced}).bound)(value)
+
+
+def test_a_mask_of_integers_is_not_read_as_the_rows_0_and_1():
+    prior = pb.DiagonalGaussian(np.zeros(1), 1.0)
+    rows = (pb.risks.linear_zero_one(), prior, prior, np.ones((9, 1)), np.ones(9))
+    with pytest.raises(pb.InputError, match="mask"):
+        pb.certify(*rows, prior_data=[1] * 5 + [0] * 4)

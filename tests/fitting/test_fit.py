@@ -157,3 +157,20 @@ def test_the_progress_bar_is_silent_in_a_pipe_unless_asked_for(capsys):
     assert capsys.readouterr() == ("", "")
     pb.fit(X[:60], LABELS[:60], progress=True)
     assert "Fitting and scoring" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_with_nothing_to_learn_the_bound_stays_near_chance(seed):
+    certificate = pb.fit(np.ones((200, 1)), np.arange(200) % 2, seed=seed).certificate
+    assert 0.5 < certificate.bound < 0.7
+    assert 0.5 < certificate.holdout_bound < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_data_free_regression_with_more_unscaled_columns_than_rows():
+    wide = np.random.default_rng(0).uniform(0, 5000, (30, 60))
+    certificate = pb.fit(
+        wide, SIGNAL[:30], prior="data-free", loss=pb.losses.absolute(1)
+    ).certificate
+    assert 0.6 < certificate.bound <= 1

@@ -140,6 +140,10 @@ def test_unknown_test_labels_count_as_errors(model):
         ({"X": np.zeros((N, 9000))}, "8,192 columns"),
         ({"X": pd.DataFrame(X, columns=["a", "a"])}, "same name"),
         ({"X": np.zeros((1001, 1)), "y": np.arange(1001).astype(str)}, "limit is 1,000"),
+        ({"X": pd.DataFrame({"embedding": list(X)})}, "several values"),
+        ({"X": np.zeros(N, [("a", float)])}, "structured"),
+        ({"y": Y.astype("datetime64[ns]")}, "dates"),
+        ({"y": 1.7e18 + 1e4 * X[:, 0], "loss": pb.losses.within(250)}, "too coarse"),
         ({"delta": 1}, "delta"),
         ({"delta": np.nan}, "delta"),
         ({"seed": -1}, "seed"),
@@ -165,6 +169,8 @@ def test_bad_input(changes, message):
 def test_bad_limits(limit):
     with pytest.raises(pb.InputError, match="clip"):
         pb.losses.absolute(clip=limit)
+    with pytest.raises(pb.InputError, match="tolerance"):
+        pb.losses.Loss("within", limit)
 
 
 CELLS = st.one_of(st.none(), st.floats(allow_infinity=False), st.integers(-3, 3))
@@ -177,3 +183,31 @@ def test_any_small_table_gets_a_bound_above_its_measured_risk(rows):
     model = pb.fit([list(row) for row in rows], np.arange(len(rows)) % 2)
     assert model.certificate.empirical_risk <= model.certificate.bound <= 1
     assert len(model.predict([list(row) for row in rows])) == len(rows)
+
+
+def test_a_feature_map_gets_a_copy_with_the_same_columns():
+    def in_place(frame):
+        frame -= 3
+        return frame
+
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = pb.fit(frame, Y, features=in_place)
+    assert np.array_equal(frame, X)
+    assert model.risk(frame, Y) == model.risk(frame[["b", "a"]].assign(c=1), Y) < 0.1
+
+
+def test_respelled_categories_get_a_warning(model):
+    with pytest.warns(UserWarning, match="'colour' is new categories, such as 'Red'"):
+        model.predict(pd.DataFrame(COLUMNS).assign(colour="Red"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_frames_own_types_are_kept():
+    codes = RNG.integers(4, size=N)
+    frame = pd.DataFrame(
+        {"code": pd.Categorical(codes), "wait": pd.to_timedelta(codes, "D"), "empty": None}
+    )
+    model = pb.fit(frame, codes % 2, features="linear", schema=pb.Schema(categorical=[]))
+    assert "categories in 'code', 'empty'." in model.certificate.notes[0]
+    assert any("which columns are numbers" in text for text in model.certificate.assumptions)
+    assert model.risk(frame.assign(empty="text"), codes % 2) < model.certificate.bound < 0.1

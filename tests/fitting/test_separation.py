@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _gaussian, _learner, _sequential
+from pacbayes_jax.fitting import _comparisons, _gaussian, _learner, _sequential
 
 N = 80
 ORDER = np.random.default_rng(3).permutation(N)  # what seed=3 gives `fit`
@@ -91,5 +91,17 @@ def test_a_feature_map_that_scales_by_its_input_is_refused():
     X, y = np.random.default_rng(0).normal(size=(N, 3)), np.arange(N) % 2
     with pytest.raises(ValueError, match="each row by itself"):
         pb.fit(X, y, features=lambda x: (x - x.mean(axis=0)) / x.std(axis=0))
+    with pytest.raises(ValueError, match="each row by itself"):
+        pb.fit(np.add(X, [0, 0, 1e4]), y, features=lambda x: x - [x[:, 0].mean(), 0, 0])
     model = pb.fit(X, y, features=np.tanh)
     assert any("feature map" in sentence for sentence in model.certificate.assumptions)
+
+
+def test_the_baseline_scores_no_row_that_chose_the_clip(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(_gaussian, "best_posterior", lambda *a: (a[3][0], a[3][0].prior, "no"))
+    monkeypatch.setattr(
+        _comparisons, "holdout_bound", lambda _, x, delta: sizes.append(len(x)) or 1
+    )
+    certificate = pb.fit(*table(0, "numbers"), prior="learned").certificate
+    assert sizes == [certificate.n]
