@@ -106,7 +106,7 @@ class _Descent(abc.ABC):
 class NaturalGradient(_Descent):
     """For a full covariance. A rate of 1 is Newton's step on the mean and the precision."""
 
-    patience = 8
+    patience = 16  # four refusals in a row take eight more steps to undo
     # The guide is no Gaussian average, so its gradient in the covariance is not its curvature in
     # the mean. Steps on it are far from Newton's, and ten times as many are needed.
     guided = False
