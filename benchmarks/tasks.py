@@ -43,12 +43,13 @@ def table(name):
 
 
 IMAGE = {"features": "image", "prior": "data-free"}
+ROUTES = [{}, {"prior": "learned"}, {"predictor": "deterministic"}]
 TASKS = {
     "mnist": (mnist, [IMAGE, {}]),
     "fashion": (fashion, [IMAGE, {}]),
-    "letter": (table("letter"), [{}, {"prior": "learned"}]),
+    "letter": (table("letter"), ROUTES),
     **{
-        name: (table(name), [{"loss": loss}, {"loss": loss, "prior": "learned"}])
+        name: (table(name), [route | {"loss": loss} for route in ROUTES])
         for name, loss in (("concrete", pb.losses.absolute(clip=20)), ("kin8nm", "auto"))
     },
 }
@@ -63,7 +64,7 @@ def measure(train, test, settings):
         held, kept = pb.split(len(y), prior_fraction=0.2, seed=1)
         model, test = pb.fit(X.iloc[kept], y.iloc[kept], **settings), (X.iloc[held], y.iloc[held])
     return (
-        f"{certificate.theorem:16} bound {certificate.bound:.5g}  KL {certificate.kl:.1f}  "
+        f"{certificate.theorem:22} bound {certificate.bound:.5g}  KL {certificate.kl:.1f}  "
         f"hold-out {certificate.holdout_bound:.5g}  test {model.risk(*test):.4g}  "
         f"largest loss {certificate.max_loss:g}  {seconds:.0f} s"
     )
@@ -82,8 +83,8 @@ def main():
         load, variants = TASKS[name]
         train, test = load(options)
         for settings in variants:
-            prior = settings.get("prior", "auto")
-            print(f"{name:9} {prior:10} {measure(train, test, settings)}", flush=True)
+            route = settings.get("prior", settings.get("predictor", "default"))
+            print(f"{name:9} {route:14} {measure(train, test, settings)}", flush=True)
 
 
 if __name__ == "__main__":

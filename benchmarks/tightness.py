@@ -59,6 +59,7 @@ def measure(frame, size, seed):
         "gaussian": gaussian.bound,
         "kl": gaussian.kl,
         "holdout": model.certificate.holdout_bound,
+        "fixed": pb.fit(X[:size], y[:size], predictor="deterministic").certificate.bound,
         **{name: held_out(learner, X[:size], y[:size]) for name, learner in RIVALS.items()},
     }
 
@@ -70,7 +71,8 @@ def summarise(title, results):
         f"{(results['bound'] < results['published']).sum()}, and the Gaussian on "
         f"{(results['gaussian'] < results['published']).sum()}; median ratio to logistic "
         f"{(results['bound'] / results['logistic']).median():.3f}, to the best of three "
-        f"{(results['bound'] / best).median():.3f}"
+        f"{(results['bound'] / best).median():.3f}, to our own fixed predictor "
+        f"{(results['bound'] / results['fixed']).median():.3f}"
     )
 
 

@@ -11,7 +11,7 @@ import click
 from pacbayes_jax import fitting, losses
 from pacbayes_jax._checks import InputError, check_delta
 from pacbayes_jax.certificates._text import report
-from pacbayes_jax.fitting._fit import FEATURES, PRIORS
+from pacbayes_jax.fitting._fit import FEATURES, PREDICTORS, PRIORS
 from pacbayes_jax.fitting._search import FAMILIES
 from pacbayes_jax.fitting._task import LOSSES
 from pacbayes_jax.models import Model
@@ -26,7 +26,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def _choice(name: str, choices: Sequence[str], text: str) -> Callable[[F], F]:
-    return click.option(name, type=click.Choice(choices), default="auto", help=text)
+    return click.option(
+        name, type=click.Choice(choices), default=choices[0], show_default=True, help=text
+    )
 
 
 @click.command()
@@ -51,6 +53,7 @@ def demo(as_json: bool) -> None:
 @_choice("--prior", PRIORS, "Naming one trains a Gaussian posterior on the bound.")
 @_choice("--posterior", FAMILIES, "That posterior's covariance.")
 @_choice("--features", FEATURES, "What the linear model sees.")
+@_choice("--predictor", PREDICTORS, "Whether the model draws afresh for each row.")
 @_choice("--loss", LOSSES, "zero-one is for classes; the others are for numbers.")
 @click.option("--clip", type=float, help="Count no regression error as more than this.")
 @click.option("--tolerance", type=float, help="Bound the share of errors larger than this.")

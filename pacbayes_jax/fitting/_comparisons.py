@@ -9,12 +9,13 @@ from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.proof._linear import losses_upper
 from pacbayes_jax.proof._theorems import holdout_upper
 
+ZERO_OR_ONE = ("zero-one", "within")
 _CONSTANT_SHARE = 0.2
 
 
 def holdout_bound(target: Target, losses: Floats, delta: float) -> float:
     """A plain test of a fixed predictor, from upper bounds on its losses."""
-    if target.loss in ("zero-one", "within"):
+    if target.loss in ZERO_OR_ONE:
         # A fixed predictor's loss is 0 or 1, so a bound below 1 proves that it is 0.
         return holdout_upper(np.floor(losses), delta, zero_one=True)[0]
     return holdout_upper(losses, delta, zero_one=False)[0]

@@ -14,6 +14,7 @@ from pacbayes_jax.certificates._units import product_up
 from pacbayes_jax.features._intake import take_in
 from pacbayes_jax.fitting import _gaussian, _remarks
 from pacbayes_jax.fitting._comparisons import baseline_bound, holdout_bound
+from pacbayes_jax.fitting._holdout import holdout
 from pacbayes_jax.fitting._learner import KINDS
 from pacbayes_jax.fitting._route import Job, Outcome
 from pacbayes_jax.fitting._search import FAMILIES
@@ -26,6 +27,7 @@ from pacbayes_jax.tables import Schema
 
 PRIORS = ("auto", "data-free", "learned")
 FEATURES = ("auto", "linear", "stumps", "rbf", "image")
+PREDICTORS = ("gibbs", "deterministic")
 LEAST_ROWS = 10
 _ONE_THREAD_UP_TO = 2000  # rows and columns
 
@@ -39,6 +41,7 @@ def fit(
     prior: str = "auto",
     posterior: str = "auto",
     features: str | Callable[[Any], Any] = "auto",
+    predictor: str = "gibbs",
     loss: str | Loss = "auto",
     schema: Schema | None = None,
     progress: bool | None = None,
@@ -59,6 +62,8 @@ def fit(
         posterior: The covariance of a Gaussian posterior: "isotropic", "diagonal" or "full".
         features: "linear", "stumps", "rbf", "image", or a function from rows of X to a matrix.
             The function must treat each row by itself, and must not have been fitted on these.
+        predictor: "gibbs" draws afresh for each row. "deterministic" is one fixed predictor with
+            a hold-out test, which for classes is often a little tighter.
         loss: "zero-one", "absolute", "squared", or a record from `pb.losses`. By default, text,
             two values or up to 30 distinct integers are classes, and other numbers get "absolute".
         schema: What is known of the table in advance.
@@ -70,7 +75,7 @@ def fit(
     (True, ['right'])
     """
     delta, seed = check_delta(delta), check_count("seed", seed, at_least=0)
-    route = _route(prior, posterior, features)
+    route = _route(prior, posterior, features, predictor)
     declared = _checked_schema(schema)
     intake, table = take_in(X, features, declared.categorical or ())
     task = read_task(as_target(y, len(table)), loss, declared)
@@ -101,12 +106,20 @@ def fit(
     return Model(certificate, intake, outcome.target, outcome.stages, outcome.shares)
 
 
-def _route(prior: str, posterior: str, features: Any) -> Callable[[Job], Outcome]:
+def _route(prior: str, posterior: str, features: Any, predictor: str) -> Callable[[Job], Outcome]:
     """Chosen from the options alone, so the choice costs nothing."""
     check_choice("prior", prior, PRIORS)
     check_choice("posterior", posterior, FAMILIES)
     if not callable(features):
         check_choice("features", features, FEATURES)
+    check_choice("predictor", predictor, PREDICTORS)
+    if predictor == "deterministic":
+        if not prior == posterior == "auto":
+            raise InputError(
+                "A deterministic predictor has no prior and no posterior. Leave both at "
+                '"auto", or use predictor="gibbs".'
+            )
+        return holdout
     if prior != "data-free":
         return sequential if prior == posterior == "auto" else _gaussian.learned
     if features in ("stumps", "rbf"):
@@ -157,7 +170,7 @@ def _certificate(
     return Certificate(
         bound=units.scale_up(outcome.bound),
         delta=job.delta,
-        predictor="gibbs",
+        predictor=outcome.predictor,
         theorem=outcome.theorem,
         parameters=outcome.parameters,
         loss=units.loss,

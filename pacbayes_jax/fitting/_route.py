@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,7 @@ class Outcome:
     target: Target
     stages: tuple[Stage, ...]
     shares: Floats
+    predictor: Literal["gibbs", "deterministic"] = "gibbs"
     theorem: str
     parameters: Mapping[str, Any]
     candidates: int
@@ -79,3 +80,8 @@ def forecast_losses(target: Target, recipe: Recipe, y: NDArray[Any], std: float 
     # With nothing to learn, leaving a row out tips the balance against it every time.
     worst = 1 - 1 / len(target.labels) if isinstance(target, Classes) else 0.9
     return losses if losses.mean() <= worst else (np.arange(100) < 100 * worst).astype(float)
+
+
+def by_size(n: int, small: float, large: float) -> float:
+    """A setting that moves from `small` at 500 rows to `large` at 20,000."""
+    return float(np.interp(np.log(n), np.log([500, 20_000]), [small, large]))

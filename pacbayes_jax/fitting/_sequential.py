@@ -10,23 +10,23 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.fitting._learner import CHOOSING_ROWS
-from pacbayes_jax.fitting._route import Job, Outcome, forecast_losses
+from pacbayes_jax.fitting._route import Job, Outcome, by_size, forecast_losses
 from pacbayes_jax.proof._sequential import sequential_upper
 
-_WARM_UP = 0.17
 _STAKES = -np.expm1(-np.geomspace(0.003, 6, 60))
 
 
-def boundaries(n: int) -> list[int]:
+def boundaries(n: int, *, regression: bool) -> list[int]:
     """Where each block starts, and n. Blocks grow with the rows before them, as learning slows."""
-    first = max(4, round(_WARM_UP * n))
-    # On a large table each predictor costs more, and gains less on the one before it.
-    count = round(float(np.interp(math.log10(n), [3, 4.3], [16, 6])))
-    return sorted({round(edge) for edge in np.geomspace(first, n, count + 1)})
+    # Where the bound hugs the measurement, as it does with many rows or a loss of small variance,
+    # the weak early predictors cost more than scoring their rows gains.
+    warm_up = max(by_size(n, 0.17, 0.65), 0.45 if regression else 0)
+    count = math.ceil(-math.log(warm_up) / math.log(by_size(n, 1.12, 1.2)))
+    return sorted({round(edge) for edge in np.geomspace(max(4, round(warm_up * n)), n, count + 1)})
 
 
 def sequential(job: Job) -> Outcome:
-    edges = boundaries(len(job.order))
+    edges = boundaries(len(job.order), regression=job.task.classes is None)
     n = edges[-1] - edges[0]
     target = job.task.target(job.order[: edges[0]])
     y = target.encode(job.task.y)
@@ -39,7 +39,7 @@ def sequential(job: Job) -> Outcome:
             expected = (
                 losses[-1] if settled else forecast_losses(target, recipe, y[job.order[:start]])
             )
-            stakes.append(_stake(expected, n, job.delta))
+            stakes.append(best_stake(expected, n, job.delta))
             stages.append(stage)
             losses.append(stage.losses(target.loss, job.table, y, job.order[start:stop]))
             settled = recipe if start >= CHOOSING_ROWS else None
@@ -70,7 +70,7 @@ def sequential(job: Job) -> Outcome:
     )
 
 
-def _stake(expected: Floats, n: int, delta: float) -> float:
+def best_stake(expected: Floats, n: int, delta: float) -> float:
     """The stake with the best bound if all n losses are like these, and one more error."""
     log_wealth = np.log1p(-_STAKES[:, None] * np.append(expected[:100_000], 1)).mean(axis=1)
     return float(_STAKES[np.argmin(-np.expm1(log_wealth + math.log(delta) / n) / _STAKES)])

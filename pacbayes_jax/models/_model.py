@@ -17,7 +17,7 @@ from pacbayes_jax.models._targets import Target, as_target
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A randomised predictor with its guarantee, from `fit`.
+    """A predictor with its guarantee, from `fit`.
 
     Attributes:
         certificate: Its `bound` covers `predict`, and its `mean_predictor_bound` `predict_mean`.
@@ -32,8 +32,8 @@ class Model:
     def predict(self, X: Any, *, key: chex.PRNGKey | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels or units.
 
-        It draws afresh for each row, from `key` or else from the operating system's entropy. Use
-        a new key for each call.
+        A Gibbs predictor draws afresh for each row, from `key` or else from the operating system's
+        entropy. Use a new key for each call.
         """
         table, generator = self._intake(X), _generator(key)
         answering = generator.choice(len(self._stages), len(table), p=self._shares)
@@ -47,7 +47,7 @@ class Model:
         return self._target.decode(decisions[np.argsort(rows)])
 
     def predict_mean(self, X: Any) -> NDArray[Any]:
-        """A repeatable prediction, covered by the weaker `certificate.mean_predictor_bound`.
+        """A repeatable prediction, covered by `certificate.mean_predictor_bound`.
 
         It is the posterior's mean; for a sequence of predictors, their weighted vote or median.
         """

@@ -26,6 +26,7 @@ TASKS = {
 }
 ROUTES = {
     "sequential": {},
+    "hold-out": {"predictor": "deterministic"},
     "learned": {"prior": "learned", "posterior": "diagonal", "features": "linear"},
     "data-free": {"prior": "data-free", "posterior": "diagonal"},
 }
@@ -59,7 +60,7 @@ def test_certificates_hold(task, route):
     assert false_certificates(task, ROUTES[route], signal=float(task != "two")).max() <= LIMIT
 
 
-@pytest.mark.parametrize("route", ["sequential", "learned"])
+@pytest.mark.parametrize("route", ["sequential", "hold-out", "learned"])
 @pytest.mark.parametrize("task", ["two", "absolute"])
 def test_the_count_catches_a_prior_that_saw_the_scored_rows(monkeypatch, task, route):
     honest = Job.fit_first

@@ -174,3 +174,13 @@ def test_data_free_regression_with_more_unscaled_columns_than_rows():
         wide, SIGNAL[:30], prior="data-free", loss=pb.losses.absolute(1)
     ).certificate
     assert 0.6 < certificate.bound <= 1
+
+
+def test_a_deterministic_model_is_repeatable_and_gets_the_exact_test():
+    model = pb.fit(X[:200], LABELS[:200], predictor="deterministic")
+    held = np.random.default_rng(0).permutation(200)[100:]
+    errors = np.sum(model.predict(X[held]) != LABELS[held])
+    certificate = model.certificate
+    assert certificate.predictor == "deterministic"
+    assert certificate.bound == pytest.approx(beta.ppf(0.95, errors + 1, 100 - errors))
+    assert np.array_equal(model.predict(X), model.predict_mean(X))

@@ -147,6 +147,7 @@ def test_unknown_test_labels_count_as_errors(model):
         ({"delta": 1}, "delta"),
         ({"delta": np.nan}, "delta"),
         ({"seed": -1}, "seed"),
+        ({"predictor": "deterministic", "prior": "learned"}, "has no prior"),
         ({"prior": "flat"}, "'data-free'"),
         ({"posterior": "wide"}, "'full'"),
         ({"features": "image"}, "grey images"),

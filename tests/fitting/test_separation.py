@@ -51,13 +51,14 @@ def contents(thing):
 
 
 @pytest.mark.parametrize("task", ["two", "three", "numbers"])
-@pytest.mark.parametrize("block", [0, 12])
+@pytest.mark.parametrize("block", [0, -4])
 def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, block):
     # Low enough that the later blocks take the path of a large table.
     for module in (_learner, _sequential):
         monkeypatch.setattr(module, "CHOOSING_ROWS", 30)
     monkeypatch.setattr(_learner, "MOST_CENTRES", 35)
-    edges = _sequential.boundaries(N)
+    edges = _sequential.boundaries(N, regression=task == "numbers")
+    block %= len(edges)
     models = [pb.fit(X, y, seed=3) for X, y in spliced(task, edges[block])]
 
     def settled(model, count):
@@ -105,3 +106,12 @@ def test_the_baseline_scores_no_row_that_chose_the_clip(monkeypatch):
     )
     certificate = pb.fit(*table(0, "numbers"), prior="learned").certificate
     assert sizes == [certificate.n]
+
+
+@pytest.mark.parametrize(("task", "kept"), [("three", 40), ("numbers", 56)])
+def test_held_out_rows_change_nothing_of_a_deterministic_model(task, kept):
+    tables = (*spliced(task, kept), spliced(task, kept - 1)[1])
+    models = [pb.fit(X, y, seed=3, predictor="deterministic") for X, y in tables]
+    seen = [contents([m._target, m._stages, dict(m.certificate.parameters)]) for m in models]
+    assert seen[0] == seen[1] != seen[2]
+    assert models[0].certificate.n == N - kept
