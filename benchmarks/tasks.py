@@ -65,7 +65,8 @@ def measure(train, test, settings):
         model, test = pb.fit(X.iloc[kept], y.iloc[kept], **settings), (X.iloc[held], y.iloc[held])
     return (
         f"{certificate.theorem:22} bound {certificate.bound:.5g}  KL {certificate.kl:.1f}  "
-        f"hold-out {certificate.holdout_bound:.5g}  test {model.risk(*test):.4g}  "
+        f"hold-out {certificate.holdout_bound:.5g}  test {model.risk(*test):.4g} "
+        f"(that model's bound {model.certificate.bound:.5g})  "
         f"largest loss {certificate.max_loss:g}  {seconds:.0f} s"
     )
 
