@@ -8,7 +8,7 @@ from jax.scipy.special import ndtr
 from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.rows._blocks import _block_rows, host_blocks
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -52,10 +52,17 @@ TRANSFORMS = {
 }
 
 
-def test_this_table_needs_several_blocks_and_the_host_visits_each_row_once():
-    blocks = list(host_blocks(np.arange(ROWS), COLUMNS))
-    assert len(blocks) >= 3
-    assert np.concatenate(blocks).tolist() == list(range(ROWS))
+def test_this_table_needs_several_blocks():
+    assert ROWS / _block_rows(COLUMNS + 1) > 2
+
+
+def test_the_proof_visits_each_row_once_across_its_blocks():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5003, 400)), rng.integers(2, size=5003)
+    assert len(list(host_blocks(np.arange(len(X)), X.shape[1]))) >= 3
+    posterior = pb.IsotropicGaussian(rng.normal(size=400), 1.0)
+    certificate = pb.certify(RISK, posterior, posterior, X, y, prior_data="none")
+    assert certificate.empirical_risk == pytest.approx(float(RISK(posterior, X, y)), abs=1e-9)
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
