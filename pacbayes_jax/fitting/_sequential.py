@@ -1,6 +1,6 @@
 """The default route: a chain of predictors, each scored on the block of rows after its own.
 
-Nearly every row is scored once and then learned from, where a hold-out test must split them.
+After a warm-up, each row is scored once and then learned from; a hold-out test must pick one use.
 """
 
 import itertools
