@@ -1,4 +1,4 @@
-"""The error that bad input raises, and the checks that several layers share."""
+"""The checks of arguments that several layers share."""
 
 import numbers
 from collections.abc import Collection
@@ -8,12 +8,10 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._errors import InputError as InputError
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-
-
-class InputError(ValueError):
-    """Bad input. The message names the argument, the value received and the remedy."""
 
 
 def is_traced(*values: Any) -> bool:
