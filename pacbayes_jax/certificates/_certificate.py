@@ -14,6 +14,10 @@ BOUNDED = "the caller's own (from 0 to 1)"
 INDEPENDENT_ROWS = (
     "The rows are independent draws from one distribution, and new rows will come from it too."
 )
+INDEPENDENT_GROUPS = (
+    "The groups are independent draws from one distribution, and new groups will come from it "
+    "too. Rows within a group may depend on each other in any way."
+)
 ONE_RUN = (
     "This is the only run that counts: trying several seeds or settings and keeping the best "
     "bound voids the guarantee."
@@ -35,17 +39,27 @@ class Certificate:
         loss: The loss, with its range and units.
         quantity: What the risk of that loss is called.
         max_loss: The top of its range.
-        n: The rows that were scored. The prior saw none of them.
+        n: The rows that were scored, or the groups of rows. The prior saw none of them.
+        unit: "rows" or "groups": what n counts.
         empirical_risk: The risk on those rows, rounded up.
         kl: KL(posterior || prior), rounded up.
         ledger: Each share of delta, with its purpose.
         assumptions: What was taken on trust.
-        mean_predictor_bound: The same promise for the posterior's mean, under the same delta.
+        mean_predictor_bound: The same promise for `predict_mean`, or the posterior's mean.
+        mean_predictor_separate: Whether that is a separate statement. If not, it holds together
+            with `bound`.
+        miss_rate_bound: Under `losses.miss_rate`, the same as `bound`.
+        false_alarm_bound: Then the share of other rows that are called positive is at most this,
+            together with `bound`; `empirical_false_alarms` is what was measured.
         notes: What `fit` read and what it guessed.
         holdout_bound: A plain hold-out test of the same learner, in the same order of rows.
         baseline_bound: A bound on the best constant predictor.
+        class_bounds: For each label, a bound on the error rate among the rows that have it. They
+            hold all at once; `class_risks` is what was measured, or None with no row.
+        auc_bound: For two classes, the AUC of `decision_function` is at *least* this;
+            `empirical_auc` is what was measured, with a tie counted as an error.
 
-    The last two come from `fit`. Each is a separate statement, at a `delta` of its own.
+    Each of the last four is a separate statement, at a `delta` of its own.
     """
 
     bound: float
@@ -57,14 +71,23 @@ class Certificate:
     quantity: str = ERROR_RATE.quantity
     max_loss: float = 1.0
     n: int
+    unit: Literal["rows", "groups"] = "rows"
     empirical_risk: float
     kl: float
     ledger: tuple[Share, ...]
     assumptions: tuple[str, ...]
     mean_predictor_bound: float | None
+    mean_predictor_separate: bool = False
+    miss_rate_bound: float | None = None
+    false_alarm_bound: float | None = None
+    empirical_false_alarms: float | None = None
     notes: tuple[str, ...] = ()
     holdout_bound: float | None = None
     baseline_bound: float | None = None
+    class_bounds: Mapping[Any, float] | None = None
+    class_risks: Mapping[Any, float | None] | None = None
+    auc_bound: float | None = None
+    empirical_auc: float | None = None
 
     @property
     def vacuous(self) -> bool:
@@ -81,5 +104,7 @@ class Certificate:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        # JSON's keys are text, and the labels 1 and "1" must stay apart.
+        spell = str if len(set(map(str, value))) == len(value) else repr
+        return {spell(key): _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, tuple | list) else value

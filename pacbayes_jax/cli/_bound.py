@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from pacbayes_jax._checks import InputError, check_number
 from pacbayes_jax.bounds._formula import FORMULAS, LISTS
 from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
-from pacbayes_jax.certificates._text import rounded_up
+from pacbayes_jax.certificates._wording import rounded_up
 from pacbayes_jax.cli._fit import delta_option, json_option
 from pacbayes_jax.proof._balls import evaluate
 

@@ -1,0 +1,163 @@
+"""What a report says, whatever it is printed on. Every bound is rounded against us."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pacbayes_jax.certificates._certificate import Certificate
+
+Row = tuple[str, ...]
+
+_RATES = ("zero-one", "within", "balanced", "miss-rate")
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """A title over a table, a list and some remarks, any of which may be empty."""
+
+    key: str
+    title: str
+    columns: Row = ()
+    rows: tuple[Row, ...] = ()
+    bullets: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+
+def rounded_up(value: float, digits: int = 4) -> Decimal:
+    """The least number of so many significant digits that is no less than `value`."""
+    return Context(prec=digits, rounding=ROUND_CEILING).create_decimal(value)
+
+
+def is_rate(certificate: Certificate) -> bool:
+    return certificate.loss.startswith(_RATES)
+
+
+def at_most(certificate: Certificate, bound: float | None) -> str:
+    if bound is None:
+        return ""
+    # The user's own 0.05 is a float just above 1/20, and is no promise of 5.001%.
+    if bound == certificate.miss_rate_bound and len(repr(bound)) <= 6:
+        return f"{Decimal(repr(bound)).scaleb(2):f}%"
+    return f"{rounded_up(bound).scaleb(2):f}%" if is_rate(certificate) else f"{rounded_up(bound):f}"
+
+
+def measured(certificate: Certificate, value: float | None) -> str:
+    """A measurement is no promise, so it is rounded to nearest."""
+    return "" if value is None else format(value, ".2%" if is_rate(certificate) else ".4g")
+
+
+def confidence(certificate: Certificate) -> str:
+    context = Context(prec=12, rounding=ROUND_FLOOR)
+    return f"{context.subtract(1, Decimal(repr(certificate.delta))).scaleb(2):f}%"
+
+
+def guarantee(certificate: Certificate) -> str:
+    where = "new rows" if certificate.unit == "rows" else "a random row of a new group"
+    text = (
+        f"With probability at least {confidence(certificate)}, this model's "
+        f"{certificate.quantity} on {where} is at most {at_most(certificate, certificate.bound)}"
+    )
+    if certificate.false_alarm_bound is not None:
+        alarms = at_most(certificate, certificate.false_alarm_bound)
+        return f"{text}, and its rate of false alarms is at most {alarms}."
+    if certificate.vacuous:
+        return (
+            f"{text}. That is vacuous: it is true of every model. More {certificate.unit}, more "
+            "telling columns or a better prior would help."
+        )
+    if certificate.baseline_bound is not None and certificate.bound >= certificate.baseline_bound:
+        return (
+            f"{text}. That is no better than always giving the same answer. More "
+            f"{certificate.unit}, or more telling columns, would help."
+        )
+    return f"{text}."
+
+
+def sections(certificate: Certificate, test_risk: float | None = None) -> list[Section]:
+    """All that follows the guarantee, in order."""
+    separate = f"a separate statement, at its own {confidence(certificate)}"
+    every = [
+        Section("notes", "What was read, and what was guessed", bullets=certificate.notes),
+        _measurements(certificate, test_risk),
+        Section(
+            "classes",
+            f"Error rate in each class: {separate}",
+            ("", "measured", "at most"),
+            tuple(_classes(certificate)),
+        ),
+        Section(
+            "ranking",
+            f"Ranking by the model's scores: {separate}",
+            ("", "measured", "at least"),
+            tuple(_ranking(certificate)),
+        ),
+        Section(
+            "comparisons",
+            f"For comparison: separate statements, each at its own {confidence(certificate)}",
+            rows=tuple(_comparisons(certificate)),
+        ),
+        Section("assumptions", "Assumptions", bullets=certificate.assumptions),
+        Section(
+            "ledger",
+            f"Ledger: how the chance of a false certificate, {certificate.delta:g}, was spent",
+            rows=tuple((share.purpose, f"{share.delta:.4g}") for share in certificate.ledger),
+        ),
+    ]
+    return [section for section in every if section.rows or section.bullets]
+
+
+def _measurements(certificate: Certificate, test_risk: float | None) -> Section:
+    def row(name: str, value: float | None, bound: float | None) -> Row:
+        return name, measured(certificate, value), at_most(certificate, bound)
+
+    scored = f"this model ({certificate.n:,} {certificate.unit} scored)"
+    rows, remarks = [row(scored, certificate.empirical_risk, certificate.bound)], []
+    if test_risk is not None:
+        rows.append(row("this model, on the test rows", test_risk, None))
+    if (alarms := certificate.false_alarm_bound) is not None:
+        rows.append(row("its false alarms", certificate.empirical_false_alarms, alarms))
+    if certificate.predictor == "gibbs":
+        remark = (
+            "The model is drawn afresh for each row, so an answer can change between calls. The "
+            "bound exceeds the measurement to allow for chance"
+        )
+        if certificate.kl:
+            remark += f", and for what it learned from the scored rows (KL {certificate.kl:.2f})"
+        remarks.append(f"{remark}.")
+        if certificate.mean_predictor_bound is not None and not certificate.mean_predictor_separate:
+            rows.append(row(_REPEATABLE, None, certificate.mean_predictor_bound))
+    title = certificate.quantity[:1].upper() + certificate.quantity[1:]
+    return Section(
+        "measurements", title, ("", "measured", "at most"), tuple(rows), remarks=tuple(remarks)
+    )
+
+
+_REPEATABLE = "its repeatable form, predict_mean"
+
+
+def _classes(certificate: Certificate) -> Iterator[Row]:
+    risks = certificate.class_risks or {}
+    for label, bound in (certificate.class_bounds or {}).items():
+        yield str(label), measured(certificate, risks.get(label)), at_most(certificate, bound)
+
+
+def _ranking(certificate: Certificate) -> Iterator[Row]:
+    if certificate.auc_bound is not None:
+        auc = certificate.empirical_auc
+        least = -rounded_up(-certificate.auc_bound)
+        yield "AUC, where 0.5 is chance", "" if auc is None else f"{auc:.4f}", f"{least:f}"
+
+
+def _comparisons(certificate: Certificate) -> Iterator[Row]:
+    mean = certificate.mean_predictor_bound if certificate.mean_predictor_separate else None
+    for name, bound in (
+        ("this model's repeatable form, predict_mean", mean),
+        ("a plain hold-out test of a fixed model", certificate.holdout_bound),
+        ("always giving the same answer", certificate.baseline_bound),
+    ):
+        if bound is not None:
+            yield name, "at most", at_most(certificate, bound)
