@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import chex
+import jax
 import numpy as np
 from jax.typing import ArrayLike
 
@@ -76,6 +77,7 @@ def certify(
     >>> print(f"{certificate.empirical_risk:.3f} {certificate.kl:.1f} {certificate.bound:.3f}")
     0.023 2.0 0.132
     """
+    _refuse_samples(posterior)
     if is_traced(posterior, prior, parameters, delta):
         raise InputError("certify runs on the host. Call it outside jit, vmap and grad.")
     check_risk(risk)
@@ -111,6 +113,18 @@ def certify(
         # Where the mean errs, at least half of the draws do.
         mean_predictor_bound=min(1.0, 2 * bound),
     )
+
+
+def _refuse_samples(posterior: Any) -> None:
+    reason = getattr(posterior, "_uncertifiable", None)
+    if isinstance(reason, str):
+        raise InputError(reason)
+    if isinstance(posterior, np.ndarray | jax.Array):
+        raise InputError(
+            f"posterior is an array of shape {posterior.shape}, not a distribution. Samples from a "
+            "chain have no known KL, and are neither exact nor independent. Pass a Gaussian, such "
+            "as a DiagonalGaussian with their mean and std."
+        )
 
 
 def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
