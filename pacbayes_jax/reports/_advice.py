@@ -1,0 +1,131 @@
+"""The guarantee for a reader who has never heard of PAC-Bayes: its meaning, and what to do."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._wording import at_most, confidence, is_rate, measured
+from pacbayes_jax.reports._charts import weakest_classes
+
+
+def warning(certificate: Certificate) -> str:
+    """Why the guarantee, though true, is of no use; or nothing."""
+    if certificate.vacuous:
+        return "Says nothing"
+    if certificate.false_alarm_bound is not None:
+        return "Says nothing about false alarms" if certificate.false_alarm_bound >= 1 else ""
+    if certificate.baseline_bound is not None and certificate.bound >= certificate.baseline_bound:
+        return "No better than a constant answer"
+    return ""
+
+
+def meaning(certificate: Certificate) -> Iterator[str]:
+    if certificate.vacuous:
+        yield "Nothing about this model: no model at all could do worse than this bound."
+        return
+    new = "new rows" if certificate.unit == "rows" else "rows, each from a new group"
+    aside = "" if certificate.unit == "rows" else ","
+    if not is_rate(certificate):
+        yield (
+            f"Averaged over many {new}, the loss is at most "
+            f"{at_most(certificate, certificate.bound)}. The loss is {certificate.loss}."
+        )
+    else:
+        count, total = _so_many_in(certificate, certificate.bound)
+        if certificate.loss.startswith("miss-rate"):
+            yield (
+                f"Of every {total} {new}{aside} that the model should flag, it misses at most "
+                f"{count} on average."
+            )
+        elif certificate.loss.startswith("balanced"):
+            yield (
+                f"If every class were equally common, the model would be wrong on at most {count} "
+                f"of every {total} {new}, on average."
+            )
+        else:
+            wrong = "wrong"
+            if certificate.loss.startswith("within"):
+                wrong = "off by more than the tolerance"
+            yield f"Of every {total} {new}, the model is {wrong} on at most {count}, on average."
+    if certificate.false_alarm_bound is not None:
+        count, total = _so_many_in(certificate, certificate.false_alarm_bound)
+        yield f"Of every {total} that it should leave alone, it flags at most {count} on average."
+    yield (
+        f"The {confidence(certificate)} allows for an unlucky sample of {certificate.unit}. Of "
+        f"many certificates made this way, at most {Decimal(repr(certificate.delta)).scaleb(2):f}% "
+        "are false."
+    )
+
+
+def limits(certificate: Certificate) -> Iterator[str]:
+    yield "It is no promise about any one row, and a small batch can do worse by chance."
+    if certificate.unit == "groups":
+        yield "Every group counts the same, whatever its size. It is no average over all rows."
+    yield "It does not show that the model is fair: some kinds of row may fare much worse."
+    if certificate.loss.startswith(("absolute", "squared")):
+        yield "It does not limit the largest errors: those above the clip count only as the clip."
+    if not certificate.vacuous:
+        yield "It is a ceiling, not an estimate. The truth is usually lower."
+
+
+def actions(certificate: Certificate, test_risk: float | None) -> Iterator[str]:
+    if test_risk is not None and test_risk > certificate.bound:
+        yield (
+            f"Look into the test first: its {measured(certificate, test_risk)} is above the "
+            "bound. A small test can do that by chance. A large one suggests that its rows come "
+            "from another source, or that an assumption below is false."
+        )
+    if warning(certificate):
+        yield "Do not approve the model on this certificate: it does not show that it is useful."
+        yield (
+            f"Collect more {certificate.unit}, or columns that say more about the answer, and "
+            "certify again."
+        )
+        return
+    bound = at_most(certificate, certificate.bound)
+    if certificate.false_alarm_bound is not None:
+        alarms = at_most(certificate, certificate.false_alarm_bound)
+        bound = f"{bound} of misses and {alarms} of false alarms"
+    yield (
+        f"Decide whether you can accept {bound}. If so, and the assumptions below hold, this "
+        f"certificate supports using the model. If not, more {certificate.unit} may help."
+    )
+    if (ranked := weakest_classes(certificate)) and ranked[0][1] > 2 * certificate.bound:
+        label, worst = ranked[0]
+        if certificate.false_alarm_bound is None:
+            yield (
+                f"If the class \N{LEFT DOUBLE QUOTATION MARK}{_short(str(label))}"
+                "\N{RIGHT DOUBLE QUOTATION MARK} matters most, go by its own bound, which is much "
+                f"higher: {at_most(certificate, worst)}."
+            )
+    if certificate.predictor == "gibbs":
+        yield (
+            "Use the model as it was certified: it makes a random draw for each row, so the same "
+            "row can get another answer next time. If answers must repeat, ask for a "
+            "certificate of a deterministic model."
+        )
+    yield "Keep checking its answers on fresh rows, and certify again when their source changes."
+
+
+def voids(certificate: Certificate) -> Iterator[str]:
+    yield "New rows come from another source than these did: another place, time or process."
+    if certificate.unit == "rows":
+        yield "The rows depend on each other, as several visits of one patient or a time series do."
+    else:
+        yield "The groups depend on each other, or one true group was entered as several."
+    yield "Several runs were tried, and this one was kept for its good result."
+    yield "Columns were chosen, scaled or filled in, or rows dropped, after a look at all the data."
+    yield "The model is changed or trained again."
+
+
+def _so_many_in(certificate: Certificate, bound: float) -> tuple[str, str]:
+    """The printed bound as a whole number, rounded up, out of 1,000 or more."""
+    share, total = Decimal(at_most(certificate, bound).rstrip("%")).scaleb(-2), 1000
+    while 0 < share * total < 5 and total < 10**9:
+        total *= 10
+    return f"{math.ceil(share * total):,}", f"{total:,}"
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= 60 else f"{label[:59]}\N{HORIZONTAL ELLIPSIS}"

@@ -1,0 +1,66 @@
+"""The checks of a report's arguments."""
+
+import math
+
+from pacbayes_jax._checks import InputError, as_numbers, check_number
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models._verify import Verification, certificate_differences
+
+
+def check_certificate(certificate: Certificate) -> None:
+    if not isinstance(certificate, Certificate):
+        raise InputError(
+            f"certificate must be a Certificate, got a {type(certificate).__name__}. "
+            "Pass model.certificate, or what pb.certify returned."
+        )
+    for name in ("bound", "empirical_risk", "max_loss"):
+        value = getattr(certificate, name)
+        if not 0 <= value < math.inf:
+            raise InputError(
+                f"The certificate's {name} is {value!r}, but must be finite and at least 0. "
+                "Report a certificate as it was issued."
+            )
+
+
+def check_test_risk(test_risk: float | None, certificate: Certificate) -> float | None:
+    if test_risk is None:
+        return None
+    risk = check_number("test_risk", test_risk)
+    # A mean of losses that are all at the clip can round to just above it.
+    if not 0 <= risk <= certificate.max_loss * (1 + 1e-6):
+        raise InputError(
+            f"test_risk must lie from 0 to {certificate.max_loss:g}, got {test_risk!r}. "
+            "Pass model.risk(X_test, y_test)."
+        )
+    return risk
+
+
+def check_trace(trace: Trace | None) -> None:
+    if trace is None:
+        return
+    if not isinstance(trace, Trace):
+        raise InputError(f"trace must be a Trace, got a {type(trace).__name__}. Leave it out.")
+    x = as_numbers("trace.x", trace.x)
+    for name, values in trace.curves.items():
+        shape = as_numbers(f"The trace's curve {name!r}", values).shape
+        if x.ndim != 1 or shape != x.shape:
+            raise InputError(
+                f"The trace's curve {name!r} has the shape {shape}, and its x has {x.shape}. "
+                "Give one value for each x."
+            )
+
+
+def check_verification(verification: Verification | None, certificate: Certificate) -> None:
+    """The page must never call one certificate verified on the strength of another."""
+    if verification is None:
+        return
+    if not isinstance(verification, Verification):
+        raise InputError(
+            f"verification must be a Verification, got a {type(verification).__name__}. "
+            "Pass what pb.verify returned."
+        )
+    if any(certificate_differences(certificate, verification.certificate)):
+        raise InputError(
+            "verification is of another certificate. Pass what pb.verify returned for this model."
+        )

@@ -1,0 +1,88 @@
+"""The report as one HTML file. Bars are markup, so that their labels reflow and stay text."""
+
+import base64
+import hashlib
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from pacbayes_jax.certificates import _wording
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._text import _printable
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models._verify import Verification
+from pacbayes_jax.reports import _advice, _inputs
+from pacbayes_jax.reports._charts import Lines, charts
+from pacbayes_jax.reports._drawing import draw_lines
+from pacbayes_jax.reports._sheet import Sheet
+
+_PLOT_WIDTH = 3.7  # inches: about a phone's width, so the lettering is never shrunk far
+
+
+def page(
+    certificate: Certificate,
+    *,
+    trace: Trace | None = None,
+    test_risk: float | None = None,
+    verification: Verification | None = None,
+) -> str:
+    """A self-contained HTML page for a reader who has never heard of PAC-Bayes. Save it as UTF-8.
+
+    Args:
+        certificate: The guarantee to show.
+        trace: How fitting went. Without it there is no plot of training.
+        test_risk: The risk measured on other rows, in the certificate's units.
+        verification: What `pb.verify` returned for this certificate.
+    """
+    _inputs.check_certificate(certificate)
+    _inputs.check_trace(trace)
+    _inputs.check_verification(verification, certificate)
+    test_risk = _inputs.check_test_risk(test_risk, certificate)
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["image"] = _image
+    style = _read("page.css")
+    return environment.from_string(_read("page.html.jinja")).render(
+        certificate=certificate,
+        verification=verification,
+        guarantee=_wording.guarantee(certificate),
+        bound=_wording.at_most(certificate, certificate.bound),
+        alarms=_wording.at_most(certificate, certificate.false_alarm_bound),
+        confidence=_wording.confidence(certificate),
+        sections={part.key: part for part in _wording.sections(certificate, test_risk)},
+        charts={chart.key: chart for chart in charts(certificate, trace, test_risk)},
+        warning=_advice.warning(certificate),
+        meaning=_advice.meaning(certificate),
+        limits=_advice.limits(certificate),
+        actions=_advice.actions(certificate, test_risk),
+        voids=_advice.voids(certificate),
+        style=Markup(style),
+        style_hash=_base64(hashlib.sha256(style.encode()).digest()),
+    )
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _visible(value: object) -> object:
+    """Spells out what could hide or reorder the text around it, or has no UTF-8 form."""
+    return value if isinstance(value, Markup) else _printable(str(value))
+
+
+def _image(chart: Lines) -> str:
+    sheet = Sheet(_PLOT_WIDTH)
+    svg = sheet.finish(draw_lines(sheet, chart, 0.02, 0.02, _PLOT_WIDTH - 0.04), "svg")
+    return f"data:image/svg+xml;base64,{_base64(svg)}"
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode("ascii")

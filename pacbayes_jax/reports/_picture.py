@@ -1,0 +1,54 @@
+"""The plots alone, in one figure, headed by the guarantee."""
+
+from pacbayes_jax._checks import check_choice
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._wording import guarantee
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.reports._charts import Bars, Lines, charts
+from pacbayes_jax.reports._drawing import draw_bars, draw_lines
+from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
+from pacbayes_jax.reports._sheet import FORMATS, MUTED, RULE, Sheet
+
+_MARGIN, _COLUMN, _GUTTER = 0.4, 4.8, 0.6  # inches
+
+
+def picture(
+    certificate: Certificate,
+    *,
+    trace: Trace | None = None,
+    test_risk: float | None = None,
+    format: str = "png",
+) -> bytes:
+    """The report's plots as the contents of one image file.
+
+    Args:
+        certificate: The guarantee to show.
+        trace: How fitting went. Without it there is no plot of training.
+        test_risk: The risk measured on other rows, in the certificate's units.
+        format: "png", "svg" or "pdf".
+    """
+    check_certificate(certificate)
+    check_trace(trace)
+    check_choice("format", format, FORMATS)
+    every = charts(certificate, trace, check_test_risk(test_risk, certificate))
+    columns = [[chart for chart in every if isinstance(chart, kind)] for kind in (Bars, Lines)]
+    columns = [column for column in columns if column]
+
+    room = len(columns) * (_COLUMN + _GUTTER) - _GUTTER
+    sheet = Sheet(room + 2 * _MARGIN)
+    top = sheet.write(guarantee(certificate), _MARGIN, _MARGIN, room, size=14, bold=True) + 0.05
+    caveat = "This holds under the certificate's assumptions, which the full report lists."
+    top = sheet.write(caveat, _MARGIN, top, room, colour=MUTED) + 0.15
+    sheet.line([_MARGIN, _MARGIN + room], top, color=RULE, linewidth=1, linestyle="-")
+    bottom = top
+    for i, column in enumerate(columns):
+        x, y = _MARGIN + i * (_COLUMN + _GUTTER), top
+        for chart in column:
+            y = sheet.write(chart.title, x, y + 0.28, _COLUMN, size=11, bold=True, most=3) + 0.08
+            if isinstance(chart, Bars):
+                y = draw_bars(sheet, chart, x, y, _COLUMN)
+            else:
+                y = draw_lines(sheet, chart, x, y, _COLUMN)
+            y = sheet.write(chart.caption, x, y, _COLUMN, size=9, colour=MUTED)
+        bottom = max(bottom, y)
+    return sheet.finish(bottom + _MARGIN, format)
