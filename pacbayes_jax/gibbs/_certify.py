@@ -1,0 +1,202 @@
+"""Certificates for a bounded loss: over a finite list of models, and for linear regression."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers
+from pacbayes_jax.bounds._theorems import theorem_name
+from pacbayes_jax.certificates._certificate import BOUNDED, Certificate
+from pacbayes_jax.certificates._units import ERROR_RATE, Units, product_up, regression_units
+from pacbayes_jax.gaussians._families import check_pair
+from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.gibbs._claims import LEVER, check_posterior, claim, weights_and_prior
+from pacbayes_jax.gibbs._finite import Finite
+from pacbayes_jax.gibbs._private import PrivateDraw
+from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
+from pacbayes_jax.losses import Loss
+from pacbayes_jax.proof import _finite
+from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+from pacbayes_jax.proof._linear import losses_upper, mean_upper
+
+MODELS = "The models in the list, and the loss, count as part of the prior."
+CONVEX = "For predict_mean: the loss is convex in the prediction, on the caller's word."
+
+# How much more than a Gaussian's draws its mean can lose. docs/soundness.md derives them.
+_MEAN_FACTORS = {"within": 2.0, "absolute": 1.32, "squared": 1.48}
+
+
+def certify_finite(
+    posterior: Finite,
+    losses: ArrayLike,
+    *,
+    delta: float = 0.05,
+    prior_data: str | ArrayLike | PrivateDraw,
+    theorem: str | Callable[..., Any] | None = None,
+    candidates: int = 1,
+    convex: bool = False,
+    **parameters: Any,
+) -> Certificate:
+    """Proves a bound on the true risk of `posterior.predict`, for any list of models.
+
+    Only the weights and the prior are taken from the posterior, and the weights may have seen
+    every row. The models are part of the prior, so they may not.
+
+    Args:
+        posterior: From `finite` or `hostile`.
+        losses: Each model's loss in [0, 1] on each row, of shape (rows, models). Booleans are
+            reported as an error rate.
+        delta: The probability that the certificate is false.
+        prior_data: What shaped the models and their prior, as in `pb.certify`; or the
+            `private_draw` through which they saw these rows.
+        theorem: As in `pb.certify`, or "lever" with the posterior's `lam`, fixed in advance. That
+            has no KL term, and pays for any distance from the exact Gibbs posterior instead.
+        candidates: As in `pb.certify`.
+        convex: Your word that the loss is convex in the prediction, which a clipped one is not.
+            Then `predict_mean` has the same bound.
+        **parameters: The theorem's parameters.
+
+    >>> from pacbayes_jax.gibbs import finite
+    >>> losses = np.arange(1000)[:, None] < np.array([100, 110, 300])
+    >>> posterior = finite(losses.mean(axis=0), lam=200.0)
+    >>> print(f"{certify_finite(posterior, losses, prior_data='disjoint').bound:.4f}")
+    0.1418
+    """
+    check_posterior(posterior, (Finite,), "pb.gibbs.finite or pb.gibbs.hostile")
+    _inputs.check_flag("convex", convex)
+    table = _inputs.unit_losses(losses)
+    weights, prior = weights_and_prior(posterior, table.shape[1])
+    chosen = LEVER if theorem_name(theorem) == "lever" else theorem
+    settled = claim(len(table), delta, prior_data, chosen, candidates, parameters)
+    rows, needs = settled.rows, settled.theorem.formula.signature.parameters
+
+    risks = _finite.column_means(table, rows)
+    risk = min(1.0, _finite.average_upper(weights, risks))
+    measured = {"risk": risk, "kl": _finite.finite_kl_upper(weights, prior)}
+    if settled.theorem.order is not None:
+        order = settled.parameters[settled.theorem.order]
+        measured["renyi"] = _finite.finite_renyi_upper(weights, prior, order)
+    if needs.keys() & {"var", "second_moment"} and len(rows) > 1:
+        squares = _finite.column_means(table, rows, power=2)
+        measured["second_moment"] = min(1.0, _finite.average_upper(weights, squares))
+        measured["var"] = min(0.5, _finite.variance_upper(weights, risks, squares, len(rows)))
+    if settled.theorem is LEVER:
+        # The theorem covers the exact posterior. Each risk of ours is within this of that one's.
+        distance = _finite.gibbs_distance_upper(weights, prior, risks, settled.parameters["lam"])
+        exact = settled.bound({"risk": min(1.0, _sum_up(risk, distance))})
+        bound = min(1.0, _sum_up(exact, distance))
+    else:
+        bound = settled.bound(measured)
+    return settled.issue(
+        ERROR_RATE if table.dtype == bool else Units(BOUNDED, "mean loss"),
+        bound=bound,
+        risk=risk,
+        kl=measured["kl"],
+        mean_bound=bound if convex else None,
+        assumptions=(MODELS, *[CONVEX] * bool(convex)),
+    )
+
+
+def certify_regression(
+    posterior: Regression | Average,
+    features: ArrayLike | Sequence[ArrayLike],
+    y: ArrayLike,
+    *,
+    loss: Loss,
+    delta: float = 0.05,
+    prior_data: str | ArrayLike | PrivateDraw,
+    theorem: str | Callable[..., Any] | None = None,
+    candidates: int = 1,
+    **parameters: Any,
+) -> Certificate:
+    """Proves a bound on the clipped error of `posterior.predict`, in the target's units.
+
+    It holds whether or not the linear model or its noise is right. `sigma` and `eta` shape only
+    the posterior, so they may be tuned on these rows. `sigma_prior` and the features may not.
+
+    Args:
+        posterior: From `linear_regression` or `model_average`.
+        features: The rows; for an average, a list with each model's.
+        y: The targets.
+        loss: From `pb.losses`, with a clip or a tolerance that was fixed in advance.
+        delta: The probability that the certificate is false.
+        prior_data: As in `certify_finite`.
+        theorem: As in `pb.certify`. Its parameters refer to the loss divided by its largest value.
+        candidates: If this model was selected from G by its evidence, pass G. An average pays
+            for its models in the KL.
+        **parameters: The theorem's parameters.
+
+    >>> import pacbayes_jax as pb
+    >>> features = np.linspace(-1, 1, 1000)[:, None]
+    >>> y = 2 * features[:, 0] + np.resize([0.1, -0.1], 1000)
+    >>> model = pb.gibbs.linear_regression(features, y, sigma=0.1, sigma_prior=2.0)
+    >>> loss = pb.losses.absolute(clip=1.0)
+    >>> print(f"{certify_regression(model, features, y, loss=loss, prior_data='none').bound:.3f}")
+    0.154
+    """
+    sources = "pb.gibbs.linear_regression or pb.gibbs.model_average"
+    check_posterior(posterior, (Regression, Average), sources)
+    if not isinstance(loss, Loss) or loss.name not in _MEAN_FACTORS or loss.limit is None:
+        raise InputError(
+            f"loss must be a regression loss with its limit, got {loss!r}. Fix one before you look "
+            "at the rows, such as pb.losses.absolute(clip=1.0)."
+        )
+    if isinstance(posterior, Average):
+        pairs = paired(posterior, features)
+        weights, prior = weights_and_prior(posterior, len(pairs))
+    else:
+        pairs = [(posterior, checked_features(posterior, features))]
+        weights = prior = np.ones(1)
+    targets = _inputs.table(pairs[0][1], as_numbers("y", y))[1]
+    settled = claim(len(targets), delta, prior_data, theorem, candidates, parameters)
+
+    risks, kls = [], []
+    for model, x in pairs:
+        check_pair(model.posterior, model.prior)
+        risks.append(_clipped_risk(model, x, targets, loss.name, loss.limit, settled.rows))
+        kls.append(kl_upper(model.posterior, model.prior))
+    risk = min(1.0, _finite.average_upper(weights, risks))
+    kl = _sum_up(_finite.finite_kl_upper(weights, prior), _finite.average_upper(weights, kls))
+    measured = {"risk": risk, "kl": kl}
+    if settled.theorem.order is not None:
+        if isinstance(posterior, Average):
+            raise InputError(
+                f"theorem={settled.theorem.name!r} needs a Renyi divergence, which an average does "
+                "not have here. Leave it out."
+            )
+        order = settled.parameters[settled.theorem.order]
+        measured["renyi"] = renyi_upper(posterior.posterior, posterior.prior, order)
+    bound = settled.bound(measured)
+    # A mixture is not Gaussian, and a clipped loss is not convex, so its mean has no bound.
+    is_gaussian = isinstance(posterior, Regression)
+    return settled.issue(
+        regression_units(loss.name, loss.limit),
+        bound=bound,
+        risk=risk,
+        kl=kl,
+        mean_bound=product_up(_MEAN_FACTORS[loss.name], bound) if is_gaussian else None,
+        assumptions=(
+            f"sigma_prior, and the loss's limit of {loss.limit:g}, are part of the prior.",
+        ),
+    )
+
+
+def _clipped_risk(
+    model: Regression, features: Any, y: Any, loss: str, limit: float, rows: Indices
+) -> float:
+    features = as_numbers("features", features)
+
+    def in_units(values: Any) -> Floats:
+        # One more rounding of each entry, for which the scores' budget has room.
+        with np.errstate(over="ignore"):
+            return values.astype(np.float64) / limit
+
+    each = losses_upper(loss, model.posterior, lambda i: in_units(features[i]), in_units(y), rows)
+    return mean_upper(each)
+
+
+def _sum_up(a: float, b: float) -> float:
+    return math.nextafter(a + b, math.inf)

@@ -1,0 +1,188 @@
+"""Running chains side by side, and what they give."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pacbayes_jax._checks import InputError, check_count, is_traced
+from pacbayes_jax.gibbs import _diagnostics, _inputs
+
+_MIXED, _ENOUGH = 1.05, 100  # limits for R-hat and for the effective sample size
+
+
+class Step(NamedTuple):
+    """What one transition reports."""
+
+    position: Any
+    accepted: Array
+    non_finite: Array
+
+
+class Schedule(NamedTuple):
+    chains: int
+    warmup: int
+    steps: int
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Chains:
+    """Draws from Markov chains, as a pytree. `print` gives their diagnostics.
+
+    They certify nothing. Chains that met a non-finite log density, or never moved, raise where
+    they are concrete. Under a transformation their `mean` and `median` are NaN, and `problems`
+    says why afterwards.
+
+    Attributes:
+        samples: The draws after the warm-up. Each leaf has the shape (chains, steps, ...).
+        acceptance_rate: For each chain, the share of its proposals that it took.
+        non_finite: For each chain, how many of those steps met a NaN or an infinity.
+    """
+
+    samples: Any
+    acceptance_rate: Array
+    non_finite: Array
+
+    _uncertifiable: ClassVar[str] = (
+        "Samples from a chain cannot be certified: their KL from the prior is unknown, and they "
+        "are neither exact nor independent. Certify a Gaussian, such as one from "
+        "pb.gibbs.variational; or test the chain's mean on fresh rows with pb.certify_holdout."
+    )
+
+    @property
+    def mean(self) -> Any:
+        """The posterior's mean, over all chains."""
+        return self._summary(jnp.mean)
+
+    @property
+    def median(self) -> Any:
+        """The posterior's median, coordinate by coordinate."""
+        return self._summary(jnp.median)
+
+    @property
+    def r_hat(self) -> Any:
+        """Split R-hat, for each coordinate. It is near 1 once the chains agree."""
+        return jax.tree.map(lambda leaf: _diagnostics.diagnose(leaf)[0], self.samples)
+
+    @property
+    def ess(self) -> Any:
+        """For each coordinate, how many independent draws would give as good a mean."""
+        return jax.tree.map(lambda leaf: _diagnostics.diagnose(leaf)[1], self.samples)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Each reason not to trust these draws, as a sentence. It runs on the host."""
+        if faults := self._faults():
+            return faults
+        r_hat, ess = self._extremes()
+        doubts = {
+            f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat > _MIXED,
+            f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess < _ENOUGH,
+        }
+        return tuple(text for text, applies in doubts.items() if applies)
+
+    def __str__(self) -> str:
+        if is_traced(self) or self.non_finite.ndim != 1:
+            return repr(self)
+        chains, steps = jax.tree.leaves(self.samples)[0].shape[:2]
+        r_hat, ess = self._extremes()
+        summary = (
+            f"{chains} chains of {steps:,} draws, which certify nothing. Acceptance rate "
+            f"{np.mean(self.acceptance_rate):.2f}, largest R-hat {r_hat:.3f}, least effective "
+            f"sample size {ess:,.0f}."
+        )
+        return "\n".join([summary, *self.problems])
+
+    def _summary(self, statistic: Callable[..., Array]) -> Any:
+        self._check_unbatched()
+        sound = _is_sound(self)
+        return jax.tree.map(
+            lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), self.samples
+        )
+
+    def _extremes(self) -> tuple[float, float]:
+        r_hat, ess = (
+            np.concatenate(jax.tree.leaves(jax.tree.map(np.ravel, x)))
+            for x in (self.r_hat, self.ess)
+        )
+        # A coordinate that is constant in every chain has neither.
+        return np.fmax.reduce(r_hat), np.fmin.reduce(ess)
+
+    def _faults(self) -> tuple[str, ...]:
+        self._check_unbatched()
+        if (broken := np.flatnonzero(self.non_finite)).size:
+            return (
+                f"The log density or its gradient was not finite in {self.non_finite[broken[0]]} "
+                f"steps of chain {broken[0]}. Start where it is finite, return -inf and not NaN "
+                "outside its support, and try a smaller step_size.",
+            )
+        if (stuck := np.flatnonzero(~np.asarray(_has_moved(self.samples)))).size:
+            return (
+                f"Chain {stuck[0]} never moved, so it says nothing about the posterior. Try a "
+                "smaller step_size, or a proposal nearer to the posterior.",
+            )
+        return ()
+
+    def _check_unbatched(self) -> None:
+        if self.non_finite.ndim != 1:
+            raise InputError(
+                "These chains are a batch from vmap. Take one with "
+                "jax.tree.map(lambda leaf: leaf[i], batch)."
+            )
+
+
+@jax.jit
+def _has_moved(samples: Any) -> Array:
+    changes = [(x != x[:, :1]).reshape(len(x), -1).any(axis=1) for x in jax.tree.leaves(samples)]
+    return jnp.stack(changes).any(axis=0)
+
+
+def _is_sound(chains: Chains) -> Array:
+    return ~chains.non_finite.any() & _has_moved(chains.samples).all()
+
+
+def schedule(key: Any, chains: Any, warmup: Any, steps: Any) -> Schedule:
+    _inputs.check_key(key)
+    return Schedule(
+        check_count("chains", chains),
+        check_count("warmup", warmup, at_least=0),
+        check_count("steps", steps, at_least=4),
+    )
+
+
+def run(
+    init: Callable[[chex.PRNGKey], Any],
+    advance: Callable[[chex.PRNGKey, Any, Array], tuple[Any, Step]],
+    key: chex.PRNGKey,
+    plan: Schedule,
+) -> Chains:
+    """Runs `advance(key, state, step's number)`, in one loop so that it is compiled once."""
+
+    def one_chain(key: chex.PRNGKey) -> Chains:
+        first_key, key = jax.random.split(key)
+        _, history = jax.lax.scan(
+            lambda state, t: advance(jax.random.fold_in(key, t), state, t),
+            init(first_key),
+            jnp.arange(plan.warmup + plan.steps),
+        )
+        kept = jax.tree.map(lambda leaf: leaf[plan.warmup :], history)
+        return Chains(kept.position, kept.accepted.mean(), kept.non_finite.sum())
+
+    return jax.vmap(one_chain)(jax.random.split(key, plan.chains))
+
+
+def reported(chains: Chains) -> Chains:
+    """Raises if the draws can be read, and are worthless."""
+    if not is_traced(chains) and (faults := chains._faults()):
+        raise InputError(faults[0])
+    return chains
+
+
+def all_finite(*trees: Any) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)]).all()

@@ -1,0 +1,156 @@
+"""The certificate for heavy tails and for time series."""
+
+import math
+from typing import Any
+
+from flint import arb
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_number
+from pacbayes_jax.bounds._formula import FORMULAS
+from pacbayes_jax.certificates._certificate import (
+    BOUNDED,
+    INDEPENDENT_ROWS,
+    ONE_RUN,
+    Certificate,
+)
+from pacbayes_jax.certificates._certify import _scored_rows
+from pacbayes_jax.certificates._ledger import ledger
+from pacbayes_jax.certificates._units import ERROR_RATE, Units
+from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.gibbs._certify import CONVEX, MODELS
+from pacbayes_jax.gibbs._claims import check_posterior, weights_and_prior
+from pacbayes_jax.gibbs._finite import Finite
+from pacbayes_jax.proof import _finite
+from pacbayes_jax.proof._balls import evaluate, precise, round_up
+
+# The constants that describe each kind of data, and the formula that turns them into a moment.
+_MOMENTS = {
+    ("variance",): "moment_independent",
+    ("mixing",): "moment_mixing",
+    ("variance", "mixing", "norm_squared"): "moment_mixing_unbounded",
+}
+_VARIANCE = "the prior mean of the true variance of a model's loss is at most {variance}"
+_CLAIMS = {
+    "moment_independent": [_VARIANCE],
+    "moment_mixing": [
+        "the loss can never leave [0, 1]",
+        "the alpha-mixing coefficients from lag 1 on sum to at most {mixing}",
+    ],
+    "moment_mixing_unbounded": [
+        _VARIANCE,
+        "for some k > 2, the prior mean of (E |loss|^k)^(2/k) is at most {norm_squared}, and the "
+        "alpha-mixing coefficients from lag 1 on, to the power 1 - 2/k, sum to at most {mixing}",
+    ],
+}
+_STATIONARY = (
+    "The rows are consecutive terms of a stationary series. A new row is a draw from its "
+    "stationary law, not the next term given these."
+)
+_UNBOUNDED = Units("the caller's own (with no upper limit)", "mean loss", math.inf)
+
+
+def certify_hostile(
+    posterior: Finite,
+    losses: ArrayLike,
+    *,
+    delta: float = 0.05,
+    prior_data: str | ArrayLike,
+    variance: float | None = None,
+    mixing: float | None = None,
+    norm_squared: float | None = None,
+    p: float = 2,
+    convex: bool = False,
+) -> Certificate:
+    """Proves a bound on the true risk of `posterior.predict`, for unbounded or dependent losses.
+
+    The constants describe the population. No sample can confirm them, so a sample's variance will
+    not do, and the certificate lists them as assumptions (Alquier and Guedj 2018). Pass `variance`
+    for independent rows, `mixing` for a series with a loss in [0, 1], and all three for a series
+    with any loss.
+
+    Args:
+        posterior: From `hostile`, which minimises this bound, or from `finite`.
+        losses: Each model's loss on each row, of shape (rows, models).
+        delta: The probability that the certificate is false.
+        prior_data: As in `certify_finite`. A series cannot be split into independent parts, so
+            for one it is "none", or "disjoint" for another, independent series.
+        variance: As in `pb.bounds.moment_independent`.
+        mixing: As in `pb.bounds.moment_mixing`, or `moment_mixing_unbounded`.
+        norm_squared: As in the latter.
+        p: The order of the Renyi divergence, at least 2 and fixed in advance.
+        convex: As in `certify_finite`.
+
+    >>> import numpy as np
+    >>> from pacbayes_jax.gibbs import hostile
+    >>> losses = np.resize([[0.5, 2.0], [1.5, 4.0]], (10_000, 2))
+    >>> posterior = hostile(losses.mean(axis=0), moment=4.0 / 10_000)
+    >>> print(f"{certify_hostile(posterior, losses, prior_data='none', variance=4.0).bound:.4f}")
+    1.1265
+    """
+    check_posterior(posterior, (Finite,), "pb.gibbs.hostile or pb.gibbs.finite")
+    _inputs.check_flag("convex", convex)
+    delta, p = check_delta(delta), check_number("p", p)
+    if not 2 <= p <= 1e6:
+        raise InputError(f"p must be from 2 to 1e6, got {p}. A variance gives no higher moment.")
+    given = {"variance": variance, "mixing": mixing, "norm_squared": norm_squared}
+    constants = {name: check_number(name, x) for name, x in given.items() if x is not None}
+    if (formula := _MOMENTS.get(tuple(constants))) is None:
+        raise InputError(
+            f"certify_hostile got the constants {constants}. Pass variance= for independent rows, "
+            "mixing= for a series with a loss in [0, 1], or both with norm_squared= for any series."
+        )
+    table, units = _table(losses, bounded=variance is None)
+    weights, prior = weights_and_prior(posterior, table.shape[1])
+    rows, separation = _scored_rows(prior_data, len(table))
+    if mixing is not None and len(rows) < len(table):
+        raise InputError(
+            "prior_data names rows of the series, on which the other rows depend. Fix the models "
+            'without this series, and pass "none" or "disjoint".'
+        )
+
+    second = evaluate(FORMULAS[formula], {**constants, "n": len(rows)})
+    with precise():
+        # Jensen's inequality, since q = p / (p - 1) is at most 2.
+        moment = round_up((arb(second).log() * p / (arb(p) - 1) / 2).exp())
+    risk = _finite.average_upper(weights, _finite.column_means(table, rows))
+    measured = {"risk": risk, "renyi": _finite.finite_renyi_upper(weights, prior, p)}
+    settings = {"p": p, "moment": moment}
+    bound = min(
+        units.largest, evaluate(FORMULAS["hostile"], measured | settings | {"delta": delta})
+    )
+    trusted = [
+        f"On the caller's word, which no data can confirm: {text.format(**constants)}."
+        for text in _CLAIMS[formula]
+    ]
+    return Certificate(
+        bound=bound,
+        delta=delta,
+        predictor="gibbs",
+        theorem="hostile",
+        parameters=settings | constants,
+        loss=units.loss,
+        quantity=units.quantity,
+        max_loss=units.largest,
+        n=len(rows),
+        empirical_risk=min(units.largest, risk),
+        kl=_finite.finite_kl_upper(weights, prior),
+        ledger=ledger(delta, "hostile", [""], candidates=1),
+        assumptions=(
+            INDEPENDENT_ROWS if mixing is None else _STATIONARY,
+            separation,
+            MODELS,
+            *trusted,
+            "The theorem's p did not depend on the scored rows.",
+            *[CONVEX] * bool(convex),
+            ONE_RUN,
+        ),
+        mean_predictor_bound=bound if convex else None,
+    )
+
+
+def _table(losses: Any, *, bounded: bool) -> tuple[Any, Units]:
+    if not bounded:
+        return _inputs.checked("losses", as_numbers("losses", losses), "rows", "models"), _UNBOUNDED
+    table = _inputs.unit_losses(losses)
+    return table, ERROR_RATE if table.dtype == bool else Units(BOUNDED, "mean loss")

@@ -1,0 +1,199 @@
+"""Metropolis-Hastings and Langevin samplers, on blackjax's kernels."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, check_choice, check_count
+from pacbayes_jax._errors import import_extra
+from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, all_finite, reported, run, schedule
+from pacbayes_jax.gibbs._target import (
+    LogDensity,
+    Target,
+    as_arrays,
+    as_floats,
+    as_pytree,
+    one_number,
+)
+
+Proposal = tuple[Callable[[chex.PRNGKey, Any], Any], Callable[[Any, Any], Array]]
+
+_BEST_ACCEPTANCE = {"metropolis": 0.234, "mala": 0.574}  # in many dimensions
+_FIRST_STEP_SIZE = 0.1
+
+
+class _Method(NamedTuple):
+    name: str
+    tunes: bool
+    batch_size: int | None
+    proposal: Proposal | None
+
+
+def sample(
+    log_density: LogDensity,
+    start: Gaussian | chex.ArrayTree,
+    *,
+    key: chex.PRNGKey,
+    method: Literal["metropolis", "mala", "ula", "sgld"] = "mala",
+    step_size: ArrayLike | None = None,
+    batch_size: int | None = None,
+    proposal: Proposal | None = None,
+    chains: int = 4,
+    warmup: int = 1000,
+    steps: int = 1000,
+) -> Chains:
+    """Runs Markov chains side by side. It needs blackjax, from the extra "samplers".
+
+    With h the step size and Z standard normal, the methods are:
+
+    - "metropolis": proposes x + h Z, or from `proposal`. Exact, and needs no gradient.
+    - "mala": proposes x + h grad ln p(x) + sqrt(2h) Z. Exact.
+    - "ula": always takes that step. Biased: N(0, s^2) gets the variance s^2 / (1 - h / (2 s^2)).
+    - "sgld": "ula" with the gradient from a minibatch. More biased, and its cost is free of n.
+
+    Args:
+        log_density: A `target`, or any function of the parameters, up to a constant.
+        start: Parameters, at which every chain starts. Or a Gaussian, from which each chain draws
+            its own start; that makes R-hat more telling.
+        key: The source of randomness.
+        method: One of the above.
+        step_size: h. The exact methods tune it during the warm-up unless it is given.
+        batch_size: For "sgld", how many rows of the `target` to draw for each step.
+        proposal: For "metropolis", two functions: `draw(key, current)`, and
+            `log_q(proposed, current)`. With them the parameters may be integers.
+        chains: How many chains.
+        warmup: How many steps each discards.
+        steps: How many it keeps.
+
+    >>> draws = sample(lambda w: -((w - 3) ** 2) / 2, 0.0, key=jax.random.key(0))
+    >>> print(f"{draws.mean:.0f}", draws.samples.shape, draws.problems)
+    3 (4, 1000) ()
+    """
+    check_choice("method", method, ("metropolis", "mala", "ula", "sgld"))
+    plan, density = schedule(key, chains, warmup, steps), as_pytree(log_density)
+    _check_options(density, method, step_size, batch_size, proposal)
+    if not isinstance(start, Gaussian):
+        start = (as_floats if proposal is None else as_arrays)("start", start)
+    size = _inputs.positive("step_size", _FIRST_STEP_SIZE if step_size is None else step_size)
+    import_extra("blackjax", "samplers")
+    chosen = _Method(method, step_size is None and proposal is None, batch_size, proposal)
+    return reported(_sample(chosen, plan, density, start, size, key))
+
+
+def _check_options(
+    density: Any, method: str, step_size: Any, batch_size: Any, proposal: Any
+) -> None:
+    if step_size is None and method not in _BEST_ACCEPTANCE:
+        raise InputError(
+            f"method={method!r} rejects nothing, so it cannot tune itself. Pass step_size=, well "
+            "below the posterior's least variance."
+        )
+    if method == "sgld":
+        if not isinstance(density, Target):
+            raise InputError(
+                "method='sgld' draws rows, so log_density must come from pb.gibbs.target or "
+                f"pb.gibbs.tempered; got {type(density).__name__}."
+            )
+        check_count("batch_size", batch_size)
+    elif batch_size is not None:
+        raise InputError(f"batch_size is for method='sgld', got method={method!r}. Leave it out.")
+    if proposal is not None:
+        if method != "metropolis" or step_size is not None:
+            raise InputError(
+                f"proposal is for method='metropolis' with no step_size, got method={method!r} and "
+                f"step_size={step_size}."
+            )
+        if not (isinstance(proposal, tuple) and [callable(f) for f in proposal] == [True, True]):
+            raise InputError(
+                f"proposal must be a tuple of two functions, (draw, log_q); got {proposal!r}."
+            )
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _sample(
+    method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: chex.PRNGKey
+) -> Chains:
+    def first_position(key: chex.PRNGKey) -> Any:
+        return start.sample(key) if isinstance(start, Gaussian) else start
+
+    dtype = _inputs.float_type(*jax.tree.leaves(start))
+    build = _adjusted if method.name in _BEST_ACCEPTANCE else _unadjusted
+    init, advance = build(method, plan.warmup, density, jnp.asarray(step_size, dtype))
+    return run(lambda key: init(first_position(key)), advance, key, plan)
+
+
+def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
+    mcmc = import_extra("blackjax", "samplers").mcmc
+    flagged = functools.partial(_flagged, density, with_gradient=method.name == "mala")
+
+    def transition(key: chex.PRNGKey, state: Any, size: Array) -> Any:
+        if method.name == "mala":
+            return mcmc.mala.build_kernel()(key, state, flagged, size)
+        if method.proposal is None:
+            walk = mcmc.random_walk.normal(size)
+            return mcmc.random_walk.build_additive_step()(key, state, flagged, walk)
+        draw, log_q = method.proposal
+        return mcmc.random_walk.build_rmh()(
+            key, state, flagged, draw, lambda old, new: log_q(new.position, old.position)
+        )
+
+    def init(position: Any) -> Any:
+        state = (mcmc.mala if method.name == "mala" else mcmc.random_walk).init(position, flagged)
+        return state, step_size, ~jnp.isfinite(state.logdensity)
+
+    def advance(key: chex.PRNGKey, carry: Any, t: Array) -> tuple[Any, Step]:
+        old, size, bad_start = carry
+        new, info = transition(key, old, size)
+        broken = jnp.isposinf(new.logdensity)
+        state = optax.tree.where(broken, old, new)
+        if method.tunes:
+            # Only during the warm-up: a step that kept adapting would not be exact.
+            miss = jnp.where(broken, 0, info.acceptance_rate) - _BEST_ACCEPTANCE[method.name]
+            size *= jnp.exp(jnp.where(t < warmup, 2 * miss / (t + 1) ** 0.6, 0)).astype(size.dtype)
+        report = Step(state.position, info.is_accepted & ~broken, broken | bad_start)
+        return (state, size, bad_start), report
+
+    return init, advance
+
+
+def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
+    """The log density, or +inf where it or its gradient is broken.
+
+    blackjax silently rejects a NaN. It always accepts +inf, which lets us count it and undo it.
+    """
+    if not with_gradient:
+        value = one_number(density(position))
+        return jnp.where(jnp.isnan(value), jnp.inf, value)
+    here = jax.lax.stop_gradient(position)
+    value, slope = jax.value_and_grad(lambda x: one_number(density(x)))(here)
+    usable = all_finite(value, slope)
+    slope = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), slope)
+    tangent = optax.tree.vdot(slope, optax.tree.sub(position, here))
+    return jnp.where(usable | jnp.isneginf(value), value, jnp.inf) + tangent
+
+
+def _unadjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
+    diffuse = import_extra("blackjax", "samplers").sgmcmc.diffusions.overdamped_langevin()
+
+    def estimate(position: Any, key: chex.PRNGKey) -> Array:
+        if method.batch_size is None:
+            return one_number(density(position))
+        rows = jax.random.randint(key, (method.batch_size,), 0, len(density._X))
+        return one_number(density._on_rows(position, rows))
+
+    def advance(key: chex.PRNGKey, position: Any, t: Array) -> tuple[Any, Step]:
+        rows_key, noise_key = jax.random.split(key)
+        value, slope = jax.value_and_grad(estimate)(position, rows_key)
+        position = diffuse(noise_key, position, slope, step_size)
+        return position, Step(position, jnp.bool_(True), ~all_finite(value, position))
+
+    return lambda position: position, advance

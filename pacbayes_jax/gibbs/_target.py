@@ -1,0 +1,221 @@
+"""Gibbs posteriors known up to their constant, and their mode."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+
+from pacbayes_jax._checks import InputError, as_numbers, check_count, check_finite, is_traced
+from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax.gibbs import _inputs
+
+LogDensity = Callable[[Any], Array]
+RowFn = Callable[[Any, Array, Array], Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target:
+    """ln prior - lam (mean loss), as a function of the parameters and as a pytree.
+
+    Build one with `target` or `tempered`.
+    """
+
+    _loss: RowFn = dataclasses.field(metadata={"static": True})
+    _prior: Gaussian | Partial
+    _X: Array
+    _y: Array
+    _lam: Array
+
+    def __call__(self, params: chex.ArrayTree) -> Array:
+        """The log density, less ln Z."""
+        return self._on_rows(params, slice(None))
+
+    def _on_rows(self, params: Any, rows: Any) -> Array:
+        """The same from some of the rows: unbiased, if they are drawn uniformly."""
+        losses = row_losses(self._loss, params, self._X[rows], self._y[rows])
+        prior = self._prior
+        log_prior = _log_gaussian(prior, params) if isinstance(prior, Gaussian) else prior(params)
+        return log_prior - self._lam * losses.mean()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Negated:
+    """Equal for equal functions, so that a second target needs no second compilation."""
+
+    function: RowFn
+
+    def __call__(self, params: Any, x: Array, y: Array) -> Array:
+        return -self.function(params, x, y)
+
+
+def target(
+    loss: RowFn, prior: Gaussian | LogDensity, X: ArrayLike, y: ArrayLike, *, lam: ArrayLike
+) -> Target:
+    """The Gibbs posterior, proportional to prior exp(-lam mean loss), of any loss.
+
+    Args:
+        loss: `loss(params, x, y)` on one row. It need not be bounded.
+        prior: A Gaussian, or a function that gives a log density up to a constant.
+        X: The rows.
+        y: Their labels.
+        lam: The weight of the mean loss.
+
+    >>> import pacbayes_jax as pb
+    >>> prior = pb.IsotropicGaussian(jnp.zeros(1), std=1.0)
+    >>> posterior = target(lambda w, x, y: abs(w @ x - y), prior, [[1.0]], [2.0], lam=3.0)
+    >>> print(f"{posterior(jnp.ones(1)) - posterior(jnp.zeros(1)):.2f}")
+    2.50
+    """
+    _check_function("loss", loss, "loss(params, x, y)")
+    if not isinstance(prior, Gaussian):
+        _check_function("prior", prior, "log_density(params), or a Gaussian")
+    X, y = _rows("X", X), _rows("y", y)
+    if len(X) != len(y):
+        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Pass one label for each row.")
+    stored = prior if isinstance(prior, Gaussian) else Partial(prior)
+    return Target(loss, stored, X, y, _inputs.positive("lam", lam))
+
+
+def tempered(
+    log_likelihood: RowFn,
+    prior: Gaussian | LogDensity,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    eta: ArrayLike = 1.0,
+) -> Target:
+    """The tempered posterior, proportional to prior likelihood^eta: `target` at lam = eta n.
+
+    `log_likelihood(params, x, y)` is for one row. At eta = 1 this is Bayes' rule. Up to there the
+    result is proper if Bayes' posterior is.
+
+    >>> posterior = tempered(lambda w, x, y: -((w - y) ** 2), lambda w: 0, [0, 0], [1, 3], eta=0.5)
+    >>> print(posterior(2.0))
+    -1.0
+    """
+    _check_function("log_likelihood", log_likelihood, "log_likelihood(params, x, y)")
+    X = _rows("X", X)
+    return target(_Negated(log_likelihood), prior, X, y, lam=_inputs.positive("eta", eta) * len(X))
+
+
+def mode(log_density: LogDensity, start: chex.ArrayTree, *, steps: int = 100) -> Any:
+    """Climbs from `start` to a mode of a smooth log density, by at most `steps` steps of L-BFGS.
+
+    >>> print(f"{mode(lambda w: -((w - 3) ** 2), 0.0):.3f}")
+    3.000
+    """
+    steps = check_count("steps", steps)
+    position, value = _climb(as_pytree(log_density), as_floats("start", start), steps)
+    if not is_traced(value) and not np.isfinite(value):
+        raise InputError(
+            f"The log density is {value} at the start or on the way from it. Start where it is "
+            "finite, and check that it has a maximum."
+        )
+    return position
+
+
+@jax.jit
+def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
+    def depth(position: Any) -> Array:
+        return -one_number(log_density(position))
+
+    optimizer = optax.lbfgs()
+
+    def advance(carry: Any) -> Any:
+        taken, position, state, _ = carry
+        value, slope = optax.value_and_grad_from_state(depth)(position, state=state)
+        step, state = optimizer.update(
+            slope, state, position, value=value, grad=slope, value_fn=depth
+        )
+        reached = optax.tree.get(state, "value")
+        moved = optax.tree.where(reached <= value, optax.apply_updates(position, step), position)
+        return taken + 1, moved, state, reached < value
+
+    carry = (0, start, optimizer.init(start), True)
+    position = jax.lax.while_loop(lambda c: (c[0] < steps) & c[3], advance, carry)[1]
+    value = -depth(position)
+    return jax.tree.map(lambda x: jnp.where(jnp.isfinite(value), x, jnp.nan), position), value
+
+
+def as_pytree(log_density: Any) -> LogDensity:
+    """A function that can be an argument of a compiled one."""
+    _check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
+    return log_density if isinstance(log_density, Target | Partial) else Partial(log_density)
+
+
+def as_floats(name: str, tree: Any) -> Any:
+    """A pytree of float arrays, in which a list of numbers counts as one array."""
+    return jax.tree.map(lambda x: x.astype(_inputs.float_type(x)), as_arrays(name, tree))
+
+
+def as_arrays(name: str, tree: Any) -> Any:
+    def is_list_of_numbers(node: Any) -> bool:
+        return isinstance(node, list) and all(isinstance(x, int | float) for x in node)
+
+    def convert(leaf: Any) -> Array:
+        if not is_traced(leaf):
+            leaf = as_numbers(name, leaf)
+            check_finite(name, leaf)
+        # An explicit dtype drops weak typing, which would make a loop's carry change type.
+        return jnp.asarray(leaf, jnp.result_type(leaf))
+
+    arrays = jax.tree.map(convert, tree, is_leaf=is_list_of_numbers)
+    if not sum(leaf.size for leaf in jax.tree.leaves(arrays)):
+        raise InputError(f"{name} is empty, got {tree!r}. Pass at least one parameter.")
+    return arrays
+
+
+def one_number(value: Any) -> Array:
+    if jnp.ndim(value):
+        raise InputError(
+            f"log_density must return one number, got the shape {jnp.shape(value)}. Sum it."
+        )
+    return jnp.asarray(value, jnp.result_type(value, float))
+
+
+def row_losses(loss: RowFn, params: Any, X: Array, y: Array) -> Array:
+    losses = jax.vmap(loss, (None, 0, 0))(params, X, y)
+    if losses.ndim != 1:
+        raise InputError(
+            f"The loss or log-likelihood must give one number for one row, got the shape "
+            f"{losses.shape[1:]}. Sum it."
+        )
+    return losses
+
+
+def _log_gaussian(gaussian: Gaussian, params: Any) -> Array:
+    if _layout.shapes(params) != _layout.shapes(gaussian.mean):
+        raise InputError(
+            f"The parameters have the shape {_layout.describe(params)} and the prior's mean "
+            f"{_layout.describe(gaussian.mean)}. Start from the prior, or from its mean."
+        )
+    blocks = gaussian._blocks()
+    shift = _layout.flatten(params) - blocks.mean
+    if blocks.lower is None:
+        white = shift * jnp.exp(-blocks.log_scale)
+    else:
+        white = solve_triangular(blocks.factor(), shift[:, :, None], lower=True)
+    return -(jnp.sum(white**2) + white.size * math.log(2 * math.pi)) / 2 - blocks.log_scale.sum()
+
+
+def _rows(name: str, values: Any) -> Array:
+    array = values if is_traced(values) else as_numbers(name, values)
+    if not np.ndim(array) or not len(array):
+        raise InputError(f"{name} must have at least one row, got the shape {np.shape(array)}.")
+    return as_arrays(name, array)
+
+
+def _check_function(name: str, value: Any, form: str) -> None:
+    if not callable(value):
+        raise InputError(f"{name} must be a function {form}; got {type(value).__name__}.")
