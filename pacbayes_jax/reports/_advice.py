@@ -6,7 +6,8 @@ from decimal import Decimal
 
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._wording import at_most, confidence, is_rate, measured
-from pacbayes_jax.reports._charts import weakest_classes
+from pacbayes_jax.reports._bars import weakest_classes
+from pacbayes_jax.reports._lettering import shorten
 
 
 def warning(certificate: Certificate) -> str:
@@ -95,7 +96,7 @@ def actions(certificate: Certificate, test_risk: float | None) -> Iterator[str]:
         label, worst = ranked[0]
         if certificate.false_alarm_bound is None:
             yield (
-                f"If the class \N{LEFT DOUBLE QUOTATION MARK}{_short(str(label))}"
+                f"If the class \N{LEFT DOUBLE QUOTATION MARK}{shorten(str(label), 60)}"
                 "\N{RIGHT DOUBLE QUOTATION MARK} matters most, go by its own bound, which is much "
                 f"higher: {at_most(certificate, worst)}."
             )
@@ -115,7 +116,7 @@ def voids(certificate: Certificate) -> Iterator[str]:
     else:
         yield "The groups depend on each other, or one true group was entered as several."
     yield "Several runs were tried, and this one was kept for its good result."
-    yield "Columns were chosen, scaled or filled in, or rows dropped, after a look at all the data."
+    yield "Beforehand, all the data was used to choose, scale or fill in columns, or to drop rows."
     yield "The model is changed or trained again."
 
 
@@ -125,7 +126,3 @@ def _so_many_in(certificate: Certificate, bound: float) -> tuple[str, str]:
     while 0 < share * total < 5 and total < 10**9:
         total *= 10
     return f"{math.ceil(share * total):,}", f"{total:,}"
-
-
-def _short(label: str) -> str:
-    return label if len(label) <= 60 else f"{label[:59]}\N{HORIZONTAL ELLIPSIS}"

@@ -3,8 +3,9 @@
 import itertools
 from typing import Any
 
-from pacbayes_jax.reports._charts import Bars, Fill, Lines
+from pacbayes_jax.reports._bars import Bars, Fill
 from pacbayes_jax.reports._lettering import width
+from pacbayes_jax.reports._lines import Lines
 from pacbayes_jax.reports._sheet import INK, MUTED, RULE, Sheet, plain
 
 _BLUE, _ORANGE = "#1f4e8c", "#a84a00"
@@ -55,8 +56,8 @@ def draw_lines(sheet: Sheet, chart: Lines, x: float, y: float, room: float) -> f
 
     legend = []
     for curve, (colour, dashes, marker) in zip(chart.curves, itertools.cycle(_STROKES)):
-        style = {"color": colour, "linestyle": dashes, "linewidth": 1.8, "markersize": 4}
-        style["marker"] = marker if len(curve.x) <= 25 else "none"
+        style: dict[str, Any] = {"color": colour, "linestyle": dashes, "linewidth": 1.8}
+        style |= {"marker": marker if len(curve.x) <= 25 else "none", "markersize": 4}
         axes.plot(curve.x, curve.y, clip_on=False, **style)
         legend.append((curve.name, [x, x + 0.17, x + 0.34], style | {"markevery": [1]}))
     if chart.certified:
@@ -66,5 +67,5 @@ def draw_lines(sheet: Sheet, chart: Lines, x: float, y: float, room: float) -> f
     y += 0.08
     for name, sample, style in legend:
         sheet.line(sample, y + 0.095, **style)
-        y = sheet.write(name, x + 0.45, y, room - 0.45, most=2)
+        y = sheet.write(name, x + 0.45, y, room - 0.45, most=None if style is _POINT else 2)
     return y + 0.05

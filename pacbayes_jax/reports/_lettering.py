@@ -9,21 +9,22 @@ from matplotlib.textpath import text_to_path
 from pacbayes_jax.certificates._text import _printable
 
 _FAMILY = "DejaVu Sans"  # ships with matplotlib
-_LONGEST = 1000  # letters; no picture has room for more
+
+
+def shorten(text: str, letters: int) -> str:
+    return text if len(text) <= letters else f"{text[: letters - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def drawable(text: str) -> str:
     """The text, with an escape for each letter that is invisible or that no font here has."""
     return "".join(
-        letter if _family_with(letter) else ascii(letter)[1:-1]
-        for letter in _printable(text[:_LONGEST])
+        letter if _family_with(letter) else ascii(letter)[1:-1] for letter in _printable(text)
     )
 
 
 def font(text: str, size: float, *, bold: bool = False) -> FontProperties:
     others = sorted({_family_with(letter) or _FAMILY for letter in text} - {_FAMILY})
-    # Other families may have no bold, and DejaVu's bold lacks some of its letters.
-    return _font([_FAMILY, *others], size, "bold" if bold and text.isascii() else "normal")
+    return _font([_FAMILY, *others], size, "bold" if bold else "normal")
 
 
 def width(text: str, size: float, *, bold: bool = False) -> float:
@@ -32,9 +33,10 @@ def width(text: str, size: float, *, bold: bool = False) -> float:
     return text_to_path.get_text_width_height_descent(text, properties, ismath=False)[0] / 72
 
 
-def wrap(text: str, room: float, size: float, *, bold: bool = False, most: int = 12) -> list[str]:
+def wrap(text: str, room: float, size: float, *, bold: bool, most: int | None) -> list[str]:
     """Drawable lines of at most `room` inches. An ellipsis marks what does not fit in `most`."""
-    rest, lines = drawable(text), []
+    rest = drawable(text if most is None else text[: 200 * most])
+    lines: list[str] = []
     while rest:
         if len(lines) == most:
             lines[-1] = f"{lines[-1][:-2]}\N{HORIZONTAL ELLIPSIS}"
@@ -45,7 +47,7 @@ def wrap(text: str, room: float, size: float, *, bold: bool = False, most: int =
             if count and used > room:
                 break
             count += 1
-        if count < len(rest) and len(lines) < most - 1 and " " in rest[1 : count + 1]:
+        if count < len(rest) and len(lines) + 1 != most and " " in rest[1 : count + 1]:
             count = rest.rindex(" ", 1, count + 1)
         lines.append(rest[:count])
         rest = rest[count:].lstrip()

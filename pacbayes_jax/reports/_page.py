@@ -13,8 +13,9 @@ from pacbayes_jax.certificates._text import _printable
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
 from pacbayes_jax.reports import _advice, _inputs
-from pacbayes_jax.reports._charts import Lines, charts
+from pacbayes_jax.reports._bars import bar_charts
 from pacbayes_jax.reports._drawing import draw_lines
+from pacbayes_jax.reports._lines import Lines, line_charts
 from pacbayes_jax.reports._sheet import Sheet
 
 _PLOT_WIDTH = 3.7  # inches: about a phone's width, so the lettering is never shrunk far
@@ -58,7 +59,8 @@ def page(
         alarms=_wording.at_most(certificate, certificate.false_alarm_bound),
         confidence=_wording.confidence(certificate),
         sections={part.key: part for part in _wording.sections(certificate, test_risk)},
-        charts={chart.key: chart for chart in charts(certificate, trace, test_risk)},
+        charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
+        line_charts=line_charts(certificate, trace),
         warning=_advice.warning(certificate),
         meaning=_advice.meaning(certificate),
         limits=_advice.limits(certificate),

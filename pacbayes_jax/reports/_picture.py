@@ -1,12 +1,17 @@
 """The plots alone, in one figure, headed by the guarantee."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from pacbayes_jax._checks import check_choice
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._wording import guarantee
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.reports._charts import Bars, Lines, charts
+from pacbayes_jax.reports._bars import Bars, bar_charts
 from pacbayes_jax.reports._drawing import draw_bars, draw_lines
 from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
+from pacbayes_jax.reports._lettering import shorten
+from pacbayes_jax.reports._lines import Lines, line_charts
 from pacbayes_jax.reports._sheet import FORMATS, MUTED, RULE, Sheet
 
 _MARGIN, _COLUMN, _GUTTER = 0.4, 4.8, 0.6  # inches
@@ -30,13 +35,17 @@ def picture(
     check_certificate(certificate)
     check_trace(trace)
     check_choice("format", format, FORMATS)
-    every = charts(certificate, trace, check_test_risk(test_risk, certificate))
-    columns = [[chart for chart in every if isinstance(chart, kind)] for kind in (Bars, Lines)]
-    columns = [column for column in columns if column]
+    columns: list[Sequence[Bars | Lines]] = [
+        bar_charts(certificate, check_test_risk(test_risk, certificate))
+    ]
+    if lines := line_charts(certificate, trace):
+        columns.append(lines)
 
     room = len(columns) * (_COLUMN + _GUTTER) - _GUTTER
     sheet = Sheet(room + 2 * _MARGIN)
-    top = sheet.write(guarantee(certificate), _MARGIN, _MARGIN, room, size=14, bold=True) + 0.05
+    # The quantity may quote a label of any length, and the bound comes after it.
+    headline = guarantee(replace(certificate, quantity=shorten(certificate.quantity, 200)))
+    top = sheet.write(headline, _MARGIN, _MARGIN, room, size=14, bold=True) + 0.05
     caveat = "This holds under the certificate's assumptions, which the full report lists."
     top = sheet.write(caveat, _MARGIN, top, room, colour=MUTED) + 0.15
     sheet.line([_MARGIN, _MARGIN + room], top, color=RULE, linewidth=1, linestyle="-")

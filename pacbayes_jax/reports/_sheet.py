@@ -34,7 +34,8 @@ def plain(text: str, size: float, colour: str, *, bold: bool = False) -> dict[st
 class Sheet:
     def __init__(self, width: float) -> None:
         self._width = width
-        self._figure = Figure(facecolor="white", frameon=True, layout="none")
+        self._figure = Figure(facecolor="white", frameon=True)
+        self._figure.set_layout_engine("none")
         self._flip = Affine2D()  # set once the height is known
         self._inches = self._flip + self._figure.dpi_scale_trans
         self._axes: list[tuple[Axes, float, float, float, float]] = []
@@ -50,9 +51,13 @@ class Sheet:
         colour: str = INK,
         bold: bool = False,
         align: str = "left",
-        most: int = 12,
+        most: int | None = None,
     ) -> float:
-        """Wraps text into the room to the right of x, and returns the y below it."""
+        """Wraps text into the room to the right of x, and returns the y below it.
+
+        Only a name may be cut to `most` lines: a bound without its last digits is a false one.
+        """
+        bold = bold and text.isascii()  # not every letter has a bold form
         x += room * {"left": 0, "center": 0.5, "right": 1}[align]
         for line in wrap(text, room, size, bold=bold, most=most) or [""]:
             style = plain(line, size, colour, bold=bold)

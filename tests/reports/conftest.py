@@ -1,0 +1,121 @@
+"""One certificate of each kind, built by hand so that no test here waits for a fit."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import pacbayes_jax as pb
+from pacbayes_jax.certificates._units import regression_units
+from pacbayes_jax.models._trace import Trace
+
+HOSTILE = (
+    "<script>document.title='ran'</script>",
+    '"><img src=x.png onerror="document.title=\'ran\'">',
+    "</style></title></svg>--><link rel=stylesheet href=x.css>",
+    "=1+1",
+    "$x^$ \\frac{ {{ 7 * 7 }}",
+    "nul\x00 escape\x1b[2J\nreversed\u202e",
+    "lone \ud800",
+    "良性 доброкачественная שפיר 🙂",
+    "_" + "W" * 400,
+    "",
+)
+
+
+def build_kinds():
+    plain = pb.certify_holdout(np.arange(400) < 14)
+
+    def variant(**fields):
+        return dataclasses.replace(plain, **fields)
+
+    def regression(loss, clip):
+        units = regression_units(loss, clip)
+        top = units.largest
+        return variant(
+            loss=units.loss,
+            quantity=units.quantity,
+            max_loss=top,
+            bound=0.41234 * top,
+            empirical_risk=0.35 * top,
+            baseline_bound=0.6 * top,
+        )
+
+    many = np.random.default_rng(0).uniform(0.05, 0.6, 1000).tolist()
+    return {
+        "holdout": plain,
+        "gibbs": variant(
+            predictor="gibbs",
+            theorem="seeger",
+            bound=0.091201,
+            kl=6.2,
+            mean_predictor_bound=0.182402,
+            holdout_bound=0.0712,
+            baseline_bound=0.41901,
+            class_bounds={"benign": 0.07001, "malignant": 0.19001},
+            class_risks={"benign": 0.02, "malignant": 0.06},
+            auc_bound=0.93219,
+            empirical_auc=0.99,
+            notes=("Read 569 rows and 30 columns.", "The target is the last column, 'diagnosis'."),
+        ),
+        "absolute": regression("absolute", 150.0),
+        "within": regression("within", 5.0),
+        "huge": regression("squared", 1e100),
+        "tiny": regression("squared", 1e-100),
+        "groups": variant(unit="groups"),
+        "balanced": variant(loss="balanced (from 0 to 1)", quantity="balanced error rate"),
+        "miss-rate": variant(
+            loss="miss-rate (the share of 'M' that is missed, from 0 to 1)",
+            quantity="miss rate for 'M'",
+            bound=0.05,
+            empirical_risk=0.02,
+            miss_rate_bound=0.05,
+            false_alarm_bound=0.16001,
+            empirical_false_alarms=0.11,
+        ),
+        "vacuous": variant(predictor="gibbs", bound=1.0, empirical_risk=0.2, kl=9000.0),
+        "all wrong": pb.certify_holdout([True] * 5),
+        "useless": variant(baseline_bound=0.05),
+        "flawless": pb.certify_holdout(np.zeros(100_000, bool)),
+        "many classes": variant(
+            class_bounds=dict(enumerate(many)) | {7: 1.0},
+            class_risks={k: bound / 3 for k, bound in enumerate(many)} | {7: None},
+        ),
+        "hostile": variant(
+            quantity=f"error rate for {HOSTILE[2]} {HOSTILE[4]} {HOSTILE[7]}",
+            theorem=HOSTILE[0],
+            notes=HOSTILE,
+            assumptions=HOSTILE,
+            class_bounds=dict.fromkeys(HOSTILE, 0.3),
+            class_risks=dict.fromkeys(HOSTILE, 0.1),
+        ),
+    }
+
+
+KINDS = build_kinds()
+
+
+@pytest.fixture
+def kinds():
+    return KINDS
+
+
+@pytest.fixture(params=KINDS)
+def certificate(request):
+    return KINDS[request.param]
+
+
+@pytest.fixture
+def hostile_labels():
+    return HOSTILE
+
+
+@pytest.fixture
+def trace():
+    curves = {"measured": [0.3, 0.1, 0.05, 0.035], "bound": [0.42, 0.2, 0.11, 0.09]}
+    return Trace("Training", "steps", [0, 10, 20, 30], curves)
+
+
+@pytest.fixture
+def hostile_trace():
+    return Trace(HOSTILE[0], HOSTILE[4], [1, 2], {label: [0.2, 0.1] for label in HOSTILE})
