@@ -1,0 +1,52 @@
+"""The flags that settle how a file is read, shared by every command that reads one."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
+
+_SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
+_OPTIONS = (
+    click.option("--format", type=click.Choice(FORMATS), help="The kind of file. [detected]"),
+    click.option("--separator", metavar="CHAR", help="Such as ';', tab or space. [detected]"),
+    click.option("--decimal", type=click.Choice(DECIMALS), help="The decimal mark. [detected]"),
+    click.option("--encoding", metavar="NAME", help="Such as cp1251 or shift-jis. [detected]"),
+    click.option(
+        "--header/--no-header", default=None, help="Whether the first row is names. [detected]"
+    ),
+    click.option(
+        "--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the table. [detected]"
+    ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, or an npz file's array."),
+    click.option(
+        "--date-order", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024. [detected]"
+    ),
+    click.option(
+        "--labels",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="The targets, if they are in a file of their own.",
+    ),
+    click.option("--numeric", multiple=True, metavar="COL", help="Read 007 here as the number 7."),
+    click.option("--exact-text", is_flag=True, help="Keep spellings such as 'a' and 'A' apart."),
+)
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the flags, and passes them to the command as one keyword, `hints`."""
+
+    @functools.wraps(command)
+    def with_hints(*args: Any, **options: Any) -> Any:
+        flags = {field.name: options.pop(field.name) for field in dataclasses.fields(Hints)}
+        flags["separator"] = _SPELT.get(flags["separator"], flags["separator"])
+        return command(*args, hints=Hints(**flags), **options)
+
+    decorated: Callable[..., Any] = with_hints
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,132 @@
+"""Weka's ARFF files, dense or sparse. SciPy's reader knows neither strings nor sparse rows."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.readers._bytes import lines
+from pacbayes_jax.readers._limits import check_shape, check_width
+from pacbayes_jax.readers._sheet import Sheet, by_name, gather
+from pacbayes_jax.readers._words import tidy
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
+_VALUE = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,%]*+)\s*+(,|%.*|$)""")
+_ENTRY = re.compile(rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['"])[^,]*+)\s*+(?:,|$)""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: str  # numeric, nominal, string or date
+    values: Sequence[str] = ()  # a nominal's values, or a date's format
+
+
+def read_arff(text: bytes, notes: list[str]) -> Sheet:
+    stripped = ((number, line.strip()) for number, line in enumerate(lines(text), 1))
+    content = ((number, line) for number, line in stripped if line and line[0] != "%")
+    attributes = _attributes(content)
+    rows = _rows(content, attributes, len(text))
+    columns = by_name([attribute.name for attribute in attributes], gather(rows, len(attributes)))
+    sheet = Sheet(columns, True, ["ARFF", *notes])
+    for attribute in attributes:
+        if attribute.kind == "numeric":
+            sheet.numeric.add(attribute.name)
+        elif attribute.kind != "date":
+            sheet.text.add(attribute.name)
+        elif order := re.match("['\"]?([dM])", attribute.values[0]):
+            sheet.date_order = "dmy" if order[1] == "d" else "mdy"
+        if attribute.kind == "nominal":
+            _check_declared(attribute, columns[attribute.name])
+    return sheet
+
+
+def _attributes(content: Lines) -> list[Attribute]:
+    attributes: list[Attribute] = []
+    for number, line in content:
+        if line.lower().startswith("@data") and attributes:
+            return attributes
+        if line.lower().startswith("@relation"):
+            continue
+        match = _ATTRIBUTE.fullmatch(line)
+        if match is None:
+            raise _bad_line(number, line, "is not an @attribute")
+        name, kind = tidy(_unquote(match[1])), match[2]
+        word = kind.split()[0].lower()
+        if kind.startswith("{") and "}" in kind:
+            values = _values(number, kind[1 : kind.rindex("}")])
+            attributes.append(Attribute(name, "nominal", [value or "" for value in values]))
+        elif word.startswith(("numeric", "real", "integer")):
+            attributes.append(Attribute(name, "numeric"))
+        elif word in ("string", "date"):
+            attributes.append(Attribute(name, word, [kind[len(word) :].strip()]))
+        else:
+            raise _bad_line(number, line, "declares no numeric, nominal, string or date type")
+        check_width(len(attributes))
+    raise InputError("It has no @data line, so it is cut short. Save or fetch it again.")
+
+
+def _rows(content: Lines, attributes: Sequence[Attribute], size: int) -> Iterator[list[str | None]]:
+    # A sparse row leaves out zeros, and a nominal's zero is its first value.
+    zeros: list[str | None] = [
+        {"numeric": "0", "nominal": (*each.values, "")[0]}.get(each.kind) for each in attributes
+    ]
+    for count, (number, line) in enumerate(content, 1):
+        row = _sparse(number, line, zeros) if line[0] == "{" else _values(number, line)
+        if len(row) != len(attributes):
+            raise _bad_line(number, line, f"has {len(row):,} values, not {len(attributes):,}")
+        check_shape(count, len(row), size // 4)  # each cell is text here, and slow to make
+        yield row
+
+
+def _values(number: int, line: str) -> list[str | None]:
+    if not re.search("['\"%]", line):
+        return [_value(token) for token in line.split("," if "," in line else "\t")]
+    values, position = [], 0
+    while match := _VALUE.match(line, position):
+        values.append(_value(match[1]))
+        if match[2] != ",":
+            return values
+        position = match.end()
+    raise _bad_line(number, line, "has a quote that is not closed where its value ends")
+
+
+def _sparse(number: int, line: str, zeros: Sequence[str | None]) -> list[str | None]:
+    row, entries, position = list(zeros), line[1:-1].strip(), 0
+    while (match := _ENTRY.match(entries, position)) and int(match[1]) < len(row):
+        row[int(match[1])], position = _value(match[2]), match.end()
+    if position < len(entries) or line[-1] != "}" or re.search(r"\}\s*,\s*\{[^'\"]*$", line[-40:]):
+        raise _bad_line(number, line, "is not a sparse row such as {0 1.5, 3 yes}, with no weight")
+    return row
+
+
+def _value(token: str) -> str | None:
+    token = token.strip()
+    return None if token == "?" else _unquote(token)
+
+
+def _unquote(token: str) -> str:
+    if not token.startswith(("'", '"')):
+        return token
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def _check_declared(attribute: Attribute, column: pa.Array) -> None:
+    declared = {tidy(value).casefold() for value in attribute.values}
+    for value in column.drop_null().unique().to_pylist():
+        if value and tidy(value).casefold() not in declared:
+            raise InputError(
+                f"Row {pc.index(column, value).as_py() + 1:,} has {value!r:.40}, which the "
+                f"attribute {attribute.name!r} does not declare. Correct one of them."
+            )
+
+
+def _bad_line(number: int, line: str, fault: str) -> InputError:
+    return InputError(f"Line {number:,}, {line!r:.40}, {fault}. Correct it.")

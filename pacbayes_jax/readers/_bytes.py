@@ -1,0 +1,157 @@
+"""From a path to bytes, and from bytes to UTF-8."""
+
+import bz2
+import codecs
+import contextlib
+import gzip
+import io
+import lzma
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.readers._limits import MOST_BYTES, check_unpacked, most_unpacked
+
+_PACKED: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_MARKS = {  # the longer first, since UTF-32's mark starts with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_LONGEST_LINE = 1 << 23
+_ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
+_STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+
+
+@contextlib.contextmanager
+def damaged(kind: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turns a library's complaint about a file into ours."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except errors as error:
+        cause = ascii(str(error))[1:-1][:120]
+        raise InputError(
+            f"It is cut short, damaged or not {kind} ({cause}). Save or fetch it again."
+        ) from None
+
+
+def load(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzip, bzip2 or xz. "-" is standard input."""
+    try:
+        if str(path) == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise InputError("Nothing is piped in. Pipe a table in, or name a file.")
+            data = _read(sys.stdin.buffer, MOST_BYTES)
+        else:
+            with open(path, "rb") as file:
+                _check_size(Path(path).stat().st_size)
+                data = _read(file, MOST_BYTES)
+    except FileNotFoundError:
+        raise InputError("There is no file of that name. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{error.strerror}. Name a file that you can read.") from None
+    _check_size(len(data))
+    for magic, unpack in _PACKED.items():
+        if re.match(magic, data):
+            with damaged("a compressed file", *_STREAM_ERRORS), unpack(io.BytesIO(data)) as file:
+                unpacked = _read(file, most_unpacked(len(data)))
+            check_unpacked(len(unpacked), len(data))
+            return unpacked
+    return data
+
+
+def unzip(data: bytes) -> dict[str, bytes]:
+    """Every file of a zip archive, held to the sizes that it declares."""
+    with (
+        damaged("a zip archive", *_ZIP_ERRORS, *_STREAM_ERRORS),
+        zipfile.ZipFile(io.BytesIO(data)) as archive,
+    ):
+        members = [
+            member
+            for member in archive.infolist()
+            if member.filename and not member.is_dir() and "__MACOSX" not in member.filename
+        ]
+        check_unpacked(sum(member.file_size for member in members), len(data))
+        # zipfile puts no bound on one step of the other methods.
+        if {member.compress_type for member in members} - {0, zipfile.ZIP_DEFLATED}:
+            raise InputError("It is zipped by an unusual method. Unpack it first.")
+        return {m.filename: _read(archive.open(m), m.file_size) for m in members}
+
+
+def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
+    guess = encoding or _encoding(data)
+    try:
+        data = data.decode(guess).encode()
+    except LookupError:
+        raise InputError(f"--encoding {guess!r} is unknown. Try utf-8 or cp1252.") from None
+    except UnicodeError:
+        raise InputError(
+            f"It is not text in {guess}. If it is text, name its encoding with --encoding."
+        ) from None
+    head = data[:4096]
+    if len(_CONTROLS.findall(head)) > len(head) / 20:
+        raise InputError(
+            "It is binary, and not Parquet, xlsx, NumPy or IDX. Save the table as CSV, or name "
+            "its encoding with --encoding."
+        )
+    if encoding is None and guess == "cp1252":
+        notes.append("It is not UTF-8, so it was read as Windows-1252 (--encoding).")
+    # Fixed-width exports pad with NULs, and DOS ends a file with Ctrl-Z.
+    return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a").replace(b"\0", b"")
+
+
+def lines(text: bytes) -> Iterator[str]:
+    """Each line with its end, which is LF, CRLF or CR."""
+    with io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="") as file:
+        while line := file.readline(_LONGEST_LINE + 1):
+            if len(line) > _LONGEST_LINE:
+                raise InputError(
+                    f"A line is longer than the limit of {_LONGEST_LINE:,} characters. Save a "
+                    "table with one row on each line."
+                )
+            yield line
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    head = data[:4096]
+    for encoding, high in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if high.count(0) > 0.4 * len(high) and high.count(0) > 0.9 * head.count(0):
+            return encoding
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
+
+
+def _read(file: Any, most: int) -> bytes:
+    """Stops soon after `most` bytes."""
+    content = io.BytesIO()
+    while content.tell() <= most and (block := file.read(1 << 22)):
+        content.write(block)
+    return content.getvalue()
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"It is larger than the limit of {MOST_BYTES:,} bytes. Bring a random sample of its "
+            "rows."
+        )

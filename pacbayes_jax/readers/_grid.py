@@ -1,0 +1,158 @@
+"""Finds the table in a grid of text: below any title, with or without a header."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.readers._header import Evidence, Row, is_word
+from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers._numbers import every, matches
+from pacbayes_jax.readers._sheet import Sheet, by_name, positions
+from pacbayes_jax.readers._source import Source
+from pacbayes_jax.readers._words import fold, tidy
+from pacbayes_jax.tables._table import preview
+
+MOST_TITLE_ROWS = 50
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+
+
+def find_table(
+    grid: Sequence[pa.Array], hints: Hints, earlier: Source | None, notes: list[str]
+) -> Sheet:
+    grid = _without(grid, _rows_equal(grid, [""] * len(grid)))
+    if not grid or not len(grid[0]):
+        raise InputError("It is empty. Save the table again.")
+    count = max(MOST_TITLE_ROWS + 10, min(500, 100_000 // len(grid)))
+    columns = (pc.utf8_trim_whitespace(column[:count]).to_pylist() for column in grid)
+    head = list(zip(*columns, strict=True))
+    top, has_header = _find_top(head, hints, earlier)
+    if top:
+        notes.append(skipped_note([next(filter(None, row)) for row in head[:top]]))
+    if not has_header:
+        notes.append("It has no header, so its columns go by their positions (--header).")
+        return _unnamed([column[top:] for column in grid], notes)
+    start = top + 1
+    if len(head) > start + 3 and Evidence(head[start], head[start + 1 :]).is_units():
+        notes.append(f"A line of units below the header was skipped: {preview(head[start], 3)}.")
+        start += 1
+    body = [column[start:] for column in grid]
+    if (
+        len(grid) > 1
+        and any(map(is_word, head[top]))
+        and len(again := _rows_equal(body, head[top]))
+    ):
+        notes.append("The header is repeated further down, and was skipped there.")
+        body = _without(body, again)
+    return _named(head[top], body, notes)
+
+
+def skipped_note(titles: Sequence[str]) -> str:
+    return f"Skipped above the table (--skip-rows): {preview(titles, 3)}."
+
+
+def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    reach = 1 if hints.skip_rows is not None else MOST_TITLE_ROWS
+    if hints.header is not False and earlier is not None and earlier.named:
+        wanted = set(map(fold, earlier.inputs))
+        # Names that are all numbers could be matched by a row of data further down.
+        for top, row in enumerate(head[: reach if any(map(is_word, wanted)) else 1]):
+            if wanted <= set(map(fold, row)):
+                return top, True
+    filled = [sum(map(bool, row)) for row in head]
+    dense = next((i for i, count in enumerate(filled[:reach]) if 2 * count > max(filled)), 0)
+    if hints.header:
+        return dense, True
+    if hints.header is None and dense and Evidence(head[dense], head[dense + 1 :]).is_header():
+        return dense, True
+    # With no header below it, a sparse row may be data, so only a plain title is skipped.
+    top = 0
+    while top < dense and filled[top] == 1 and Evidence(head[top], head[dense:]).over_values:
+        top += 1
+    if hints.header is False:
+        return top, False
+    verdict = Evidence(head[top], head[top + 1 :]).is_header()
+    if earlier is not None and not verdict:
+        verdict = _as_earlier(head[top], earlier, verdict)
+    if verdict is None and len(head) > top + 1:
+        raise InputError(
+            f"Its first row, {preview(head[top], 4)}, could be names or data. Pass --header or "
+            "--no-header."
+        )
+    return top, verdict is not False
+
+
+def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
+    words = {fold(cell) for cell in row if is_word(cell)}
+    if earlier.named and 2 * len(words & set(map(fold, earlier.columns))) >= len(row):
+        return True
+    known = {fold(word) for spellings in earlier.text.values() for word in spellings}
+    return False if not earlier.named or words & known else verdict
+
+
+def _unnamed(body: Sequence[pa.Array], notes: list[str]) -> Sheet:
+    names = positions(len(body))
+    sheet = Sheet(by_name(names, body), False, notes)
+    while len(names) > 1 and _is_blank(sheet.columns[names[-1]]):
+        sheet.spare.add(names.pop())
+    _check_no_total(body)
+    return sheet
+
+
+def _named(header: Row, body: Sequence[pa.Array], notes: list[str]) -> Sheet:
+    written = ["" if cell == "Unnamed: 0" else tidy(cell) for cell in header]
+    names = [name or f"column {j}" for j, name in enumerate(written, 1)]
+    sheet = Sheet(by_name(names, body), True, notes)
+    unnamed = [name for name, given in zip(names, written, strict=True) if not given]
+    sheet.spare = {name for name in unnamed if _is_blank(sheet.columns[name])}
+    for name in sheet.names:
+        if name not in unnamed or not _is_index(sheet.columns[name]):
+            break
+        sheet.spare.add(name)
+        notes.append(f"The unnamed {name} was taken for an index, and left out.")
+    _check_no_total(body)
+    return sheet
+
+
+def _is_blank(column: pa.Array) -> bool:
+    return every(pc.equal(pc.utf8_trim_whitespace(column), ""))
+
+
+def _is_index(column: pa.Array) -> bool:
+    distinct = len(column.unique())
+    if every(matches(column, r"^\s*\d+\s*$")):
+        return 10 * distinct > len(column)  # tables that were joined repeat their index
+    return distinct == len(column) and not every(matches(column, r"^[-+\d.,eE\s]*$"))
+
+
+def _check_no_total(body: Sequence[pa.Array]) -> None:
+    if len(body[0]) < 3:
+        return
+    for column in body:
+        if cell := column[-1].as_py().strip():
+            if _TOTAL.fullmatch(cell) and pc.index(column, column[-1]).as_py() == len(column) - 1:
+                raise InputError(f"Its last row, {cell!r}, sums up the others. Delete that row.")
+            return
+
+
+def _rows_equal(grid: Sequence[pa.Array], row: Row) -> pa.Array:
+    """The positions of the rows that have these cells. Most fail in the first column."""
+
+    def narrow(rows: pa.Array, j: int) -> pa.Array:
+        if not len(rows):
+            return rows
+        return rows.filter(pc.equal(pc.utf8_trim_whitespace(grid[j].take(rows)), row[j]))
+
+    return functools.reduce(narrow, range(len(grid)), pa.array(np.arange(len(grid and grid[0]))))
+
+
+def _without(grid: Sequence[pa.Array], rows: pa.Array) -> list[pa.Array]:
+    if not len(rows):
+        return list(grid)
+    kept = pa.array(np.delete(np.arange(len(grid[0])), rows.to_numpy()))
+    return [column.take(kept) for column in grid]

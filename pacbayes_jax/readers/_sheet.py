@@ -1,0 +1,93 @@
+"""What every format's reader returns: named columns, with no roles yet."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.readers._words import fold
+from pacbayes_jax.tables._table import preview
+
+
+@dataclasses.dataclass(eq=False)
+class Sheet:
+    columns: dict[str, pa.Array]  # text, or the types that the format stores
+    named: bool
+    notes: list[str]
+    spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed
+    text: set[str] = dataclasses.field(default_factory=set)  # declared as categories
+    numeric: set[str] = dataclasses.field(default_factory=set)  # declared as numbers
+    target: str | None = None  # where the format itself has one
+    images: NDArray[Any] | None = None
+    separator: str | None = None  # None if the format has its own way to store a number
+    date_order: str | None = None
+    first_index: int | None = None
+
+    def __len__(self) -> int:
+        if self.images is not None:
+            return len(self.images)
+        return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.columns if name not in self.spare]
+
+    @functools.cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded = collections.defaultdict(list)
+        for name in self.columns:
+            folded[fold(name)].append(name)
+        return folded
+
+    def lookup(self, name: str) -> str | None:
+        """The column of this name, or else the only one that differs in case or spacing."""
+        if name in self.columns:
+            return name
+        alike = self._folded.get(fold(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def find(self, column: str) -> str:
+        """The column that a user means by a name or a position from 1."""
+        if (name := self.lookup(column)) is not None:
+            return name
+        names = list(self.columns)
+        if column.isdecimal() and len(column) < 10 and 1 <= int(column) <= len(names):
+            return names[int(column) - 1]
+        if not self.named:
+            raise InputError(
+                f"It has no header, so no column {column!r:.40}. Give a position from 1 to "
+                f"{len(names)}, or pass --header if the first row holds names."
+            )
+        raise InputError(
+            f"It has no column {column!r:.40}. Give one of {preview(names)}, or a position from 1 "
+            f"to {len(names)}."
+        )
+
+
+def positions(count: int) -> list[str]:
+    return [str(position) for position in range(1, count + 1)]
+
+
+def by_name(names: Sequence[str], columns: Iterable[pa.Array]) -> dict[str, pa.Array]:
+    for name, count in collections.Counter(names).items():
+        if count > 1:
+            raise InputError(f"Two columns are named {name!r:.40}. Rename one.")
+    return dict(zip(names, columns, strict=True))
+
+
+def gather(rows: Iterable[Sequence[str | None]], width: int) -> list[pa.Array]:
+    """Rows of text as columns, a batch at a time, because Python's strings are large."""
+    batches, cells = [], list[str | None]()
+    for row in rows:
+        cells += row
+        if len(cells) >= 1 << 18:
+            batches.append(pa.array(cells, pa.large_string()))
+            cells.clear()
+    flat = pa.concat_arrays([*batches, pa.array(cells, pa.large_string())])
+    batches.clear()
+    return [flat[j::width].cast(pa.string()) for j in range(width)]
