@@ -28,10 +28,15 @@ def meaning(certificate: Certificate) -> Iterator[str]:
     new = "new rows" if certificate.unit == "rows" else "rows, each from a new group"
     aside = "" if certificate.unit == "rows" else ","
     if not is_rate(certificate):
-        yield (
-            f"Averaged over many {new}, the loss is at most "
-            f"{at_most(certificate, certificate.bound)}. The loss is {certificate.loss}."
-        )
+        bound = at_most(certificate, certificate.bound)
+        if certificate.loss.startswith("absolute"):
+            claim = f"a prediction is off by at most {bound}, in the units of what is predicted"
+        elif certificate.loss.startswith("squared"):
+            claim = f"the square of a prediction's error is at most {bound}"
+        else:
+            worst = measured(certificate, certificate.max_loss)
+            claim = f"the loss is at most {bound}, where 0 is perfect and {worst} is the worst"
+        yield f"On average over {new}, {claim}."
     else:
         count, total = _so_many_in(certificate, certificate.bound)
         if certificate.loss.startswith("miss-rate"):
@@ -65,7 +70,7 @@ def limits(certificate: Certificate) -> Iterator[str]:
         yield "Every group counts the same, whatever its size. It is no average over all rows."
     yield "It does not show that the model is fair: some kinds of row may fare much worse."
     if certificate.loss.startswith(("absolute", "squared")):
-        yield "It does not limit the largest errors: those above the clip count only as the clip."
+        yield "It does not limit the largest errors: each counts only up to the cap named above."
     if not certificate.vacuous:
         yield "It is a ceiling, not an estimate. The truth is usually lower."
 
@@ -84,21 +89,23 @@ def actions(certificate: Certificate, test_risk: float | None) -> Iterator[str]:
             "certify again."
         )
         return
-    bound = at_most(certificate, certificate.bound)
+    cost = f"its {certificate.quantity} may be as high as {at_most(certificate, certificate.bound)}"
     if certificate.false_alarm_bound is not None:
-        alarms = at_most(certificate, certificate.false_alarm_bound)
-        bound = f"{bound} of misses and {alarms} of false alarms"
+        cost += f", and its false alarms {at_most(certificate, certificate.false_alarm_bound)}"
     yield (
-        f"Decide whether you can accept {bound}. If so, and the assumptions below hold, this "
+        f"Decide whether you can accept that {cost}. If so, and the assumptions below hold, this "
         f"certificate supports using the model. If not, more {certificate.unit} may help."
     )
-    if (ranked := weakest_classes(certificate)) and ranked[0][1] > 2 * certificate.bound:
-        label, worst = ranked[0]
-        if certificate.false_alarm_bound is None:
+    if certificate.notes:
+        yield (
+            "Ask someone who knows the data to go through the assumptions, and through what was "
+            "read and guessed. Settle any warning there first."
+        )
+    for label, worst in weakest_classes(certificate)[:1]:
+        if certificate.false_alarm_bound is None and worst > 2 * certificate.bound:
             yield (
-                f"If the class \N{LEFT DOUBLE QUOTATION MARK}{shorten(str(label), 60)}"
-                "\N{RIGHT DOUBLE QUOTATION MARK} matters most, go by its own bound, which is much "
-                f"higher: {at_most(certificate, worst)}."
+                f"If the class “{shorten(str(label), 60)}” matters most, go by its own bound, "
+                f"which is much higher: {at_most(certificate, worst)}."
             )
     if certificate.predictor == "gibbs":
         yield (

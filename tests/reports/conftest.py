@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pacbayes_jax as pb
+from pacbayes_jax.certificates._certificate import BOUNDED
 from pacbayes_jax.certificates._units import regression_units
 from pacbayes_jax.models._trace import Trace
 
@@ -62,6 +63,7 @@ def build_kinds():
         "within": regression("within", 5.0),
         "huge": regression("squared", 1e100),
         "tiny": regression("squared", 1e-100),
+        "own loss": variant(loss=BOUNDED, quantity="mean loss", bound=0.71151),
         "groups": variant(unit="groups"),
         "balanced": variant(loss="balanced (from 0 to 1)", quantity="balanced error rate"),
         "miss-rate": variant(
