@@ -126,7 +126,8 @@ def _comparisons(certificate: Certificate, test_risk: float | None) -> Bars | No
     if section:
         captions.append(f"The grey bars are {section.title[:1].lower()}{section.title[1:]}.")
     caption = " ".join(["Shorter is better.", *captions])
-    return Bars("comparisons", "How it compares", tuple(bars), caption)
+    subject = "it" if certificate.false_alarm_bound is None else "the miss rate"
+    return Bars("comparisons", f"How {subject} compares", tuple(bars), caption)
 
 
 def _value(figure: str) -> float:
