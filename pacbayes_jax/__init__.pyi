@@ -11,7 +11,10 @@ from .certificates import certify as certify
 from .certificates import certify_holdout as certify_holdout
 from .certificates import kl_budget as kl_budget
 from .certificates import rows_needed as rows_needed
+from .fitting import audit as audit
+from .fitting import audit_predictions as audit_predictions
 from .fitting import fit as fit
+from .fitting import verify as verify
 from .gaussians import DiagonalGaussian as DiagonalGaussian
 from .gaussians import FullGaussian as FullGaussian
 from .gaussians import Gaussian as Gaussian
@@ -20,7 +23,10 @@ from .gaussians import chi_square as chi_square
 from .gaussians import f_divergence as f_divergence
 from .gaussians import kl as kl
 from .gaussians import renyi as renyi
+from .models import Audit as Audit
 from .models import Model as Model
+from .models import Verification as Verification
+from .models import load as load
 from .rows import split as split
 from .tables import Schema as Schema
 from .training import objective as objective

@@ -18,6 +18,7 @@ INDEPENDENT_GROUPS = (
     "The groups are independent draws from one distribution, and new groups will come from it "
     "too. Rows within a group may depend on each other in any way."
 )
+UNSEEN = "The model was built and chosen without these rows, on the caller's word."
 ONE_RUN = (
     "This is the only run that counts: trying several seeds or settings and keeping the best "
     "bound voids the guarantee."

@@ -8,13 +8,13 @@ from pacbayes_jax.certificates._certificate import (
     BOUNDED,
     INDEPENDENT_ROWS,
     ONE_RUN,
+    UNSEEN,
     ZERO_ONE,
     Certificate,
 )
 from pacbayes_jax.certificates._ledger import ledger
 from pacbayes_jax.proof._theorems import holdout_upper
 
-_UNSEEN = "The model was built and chosen without these rows, on the caller's word."
 _ONLY_ZERO_ONE = "The loss can only be 0 or 1, as it was on every row here."
 
 
@@ -66,6 +66,6 @@ def certify_holdout(
         empirical_risk=risk,
         kl=0.0,
         ledger=ledger(delta, theorem, [""], candidates=1),
-        assumptions=(INDEPENDENT_ROWS, _UNSEEN, *[_ONLY_ZERO_ONE] * guessed, ONE_RUN),
+        assumptions=(INDEPENDENT_ROWS, UNSEEN, *[_ONLY_ZERO_ONE] * guessed, ONE_RUN),
         mean_predictor_bound=None,
     )

@@ -19,6 +19,16 @@ class Units:
 
 
 ERROR_RATE = Units("zero-one (the share of wrong predictions, from 0 to 1)", "error rate")
+BALANCED = Units(
+    "balanced (the mean of the classes' error rates, from 0 to 1)", "balanced error rate"
+)
+
+
+def miss_rate_units(positive: object) -> Units:
+    return Units(
+        f"miss-rate (the share of {positive!r} that is given another label, from 0 to 1)",
+        f"miss rate for {positive!r}",
+    )
 
 
 def regression_units(loss: str, limit: float) -> Units:

@@ -39,7 +39,7 @@ def is_rate(certificate: Certificate) -> bool:
 def at_most(certificate: Certificate, bound: float | None) -> str:
     if bound is None:
         return ""
-    # The user's own 0.05 is a float just above 1/20, and is no promise of 5.001%.
+    # The float 0.05 is just above 1/20. The proof of a miss rate takes the float below it.
     if bound == certificate.miss_rate_bound and len(repr(bound)) <= 6:
         return f"{Decimal(repr(bound)).scaleb(2):f}%"
     return f"{rounded_up(bound).scaleb(2):f}%" if is_rate(certificate) else f"{rounded_up(bound):f}"
@@ -154,9 +154,12 @@ def _ranking(certificate: Certificate) -> Iterator[Row]:
 
 def _comparisons(certificate: Certificate) -> Iterator[Row]:
     mean = certificate.mean_predictor_bound if certificate.mean_predictor_separate else None
+    shown = (mean, certificate.bound if certificate.predictor == "deterministic" else None)
+    holdout = None if certificate.holdout_bound in shown else certificate.holdout_bound
+    how = ", by a hold-out test" if mean == certificate.holdout_bound else ""
     for name, bound in (
-        ("this model's repeatable form, predict_mean", mean),
-        ("a plain hold-out test of a fixed model", certificate.holdout_bound),
+        (f"the repeatable predict_mean{how}", mean),
+        ("a plain hold-out test of a fixed model", holdout),
         ("always giving the same answer", certificate.baseline_bound),
     ):
         if bound is not None:

@@ -37,6 +37,9 @@ class Intake:
     spellings: Mapping[str, frozenset[str]]  # serves a warning, and never a prediction
 
     def __call__(self, X: Any) -> Table:
+        return self.finish(self.read(X))
+
+    def read(self, X: Any) -> Table:
         if (
             self.image is not None
             and len(shape := as_array(X).shape) == 3
@@ -50,9 +53,9 @@ class Intake:
             X = select(X, self.inputs)
         table = as_table_like(_apply(self.function, X), self.layout)
         self._warn_of_strangers(table)
-        return self._finish(table)
+        return table
 
-    def _finish(self, table: Table) -> Table:
+    def finish(self, table: Table) -> Table:
         if self.image is None:
             return table
         check_finite("X", table.numbers)
@@ -67,14 +70,14 @@ class Intake:
                         f"Most of the column {name!r} is new categories, such as "
                         f"{strangers[0]!r:.40}. Check their spelling: the bound holds only for "
                         "rows like those that were fitted.",
-                        stacklevel=4,
+                        stacklevel=5,
                     )
 
 
 def take_in(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
 ) -> tuple[Intake, Table]:
-    """Reads the rows for fitting, and returns the way to read later ones alike."""
+    """The way to read later rows like these, and these as it reads them, not yet finished."""
     function = None if isinstance(features, str) else features
     mapped = _apply(function, X)
     table = as_table(mapped, categorical)
@@ -94,7 +97,7 @@ def take_in(
             if len(seen) <= min(MOST_CATEGORIES, len(table) / 2)
         },
     )
-    return intake, intake._finish(table)
+    return intake, table
 
 
 def _apply(function: Callable[[Any], Any] | None, X: Any) -> Any:

@@ -1,105 +1,90 @@
-"""A Gaussian posterior trained on the bound, from a learned or a data-free prior."""
+"""Builds a Gaussian posterior, trained on the bound from a learned or a data-free prior."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
-from pacbayes_jax.certificates._ledger import divide
-from pacbayes_jax.features._encoders import Hasher
-from pacbayes_jax.features._maps import Features, Linear
-from pacbayes_jax.fitting._route import Job, Outcome, forecast_losses
-from pacbayes_jax.fitting._search import Candidate, best_posterior
+from pacbayes_jax.fitting._forecast import Forecast
+from pacbayes_jax.fitting._job import Builder, Built, Job
+from pacbayes_jax.fitting._learner import Recipe
 from pacbayes_jax.gaussians import IsotropicGaussian
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models._targets import Classes, Target
-from pacbayes_jax.proof._divergences import kl_upper
-from pacbayes_jax.proof._linear import mean_upper
-from pacbayes_jax.proof._theorems import theorem_upper
+from pacbayes_jax.models._targets import Classes
+from pacbayes_jax.models.routes._gaussian import Posterior, Prior, data_free_prior
+from pacbayes_jax.proof._margins import mean_factor_upper
 
 _PRIOR_SHARE = 0.4
 # The prior's noise on a score: as a share of the class labels' size, or of the expected error.
 # Wider priors, or a choice among several, cost more than the posterior then learned.
-_LEARNED_STD = 0.15
-# In units of the clip. A classifier needs no such list: its scores have no scale.
-_DATA_FREE_STDS = (0.01, 0.1, 1.0, 10.0)
-_CATONI_RATES = np.geomspace(0.003, 8, 80)  # lam / n
-
-# The mean's risk over the Gibbs risk, at worst: 1 / min over s of the loss of 1 + s N(0, 1).
-_MEAN_FACTORS = {"zero-one": 2.0, "within": 2.0, "absolute": 1.32, "squared": 1.48}
+_GIBBS_STD = 0.15
+_MEAN_STD = 0.03  # a margin is a few times the noise, and every row within it counts as an error
+_THETAS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
+_WIDENING = 1.1  # allowed for in choosing theta
 
 
-def learned(job: Job) -> Outcome:
-    count = max(4, round(_PRIOR_SHARE * len(job.order)))
-    target = job.task.target(job.order[:count])
-    stage, recipe = job.fit_first(count, target, whiten=True)
-    seen, n = target.encode(job.task.y[job.order[:count]]), len(job.order) - count
-    std = _LEARNED_STD
-    if not isinstance(target, Classes):
-        residuals = recipe.scores[:, 0] - seen[: len(recipe.scores)]
+def learned_prior(job: Job) -> tuple[Prior, str]:
+    stage, recipe = job.fit_first(job.unscored, whiten=True)
+    n, delta = len(job.order) - job.unscored, job.options.delta
+    std = _MEAN_STD if job.options.predictor == "deterministic" else _GIBBS_STD
+    if not isinstance(job.target, Classes):
+        residuals = recipe.scores[:, 0] - recipe.lesson.y
         std *= float(np.clip(np.median(np.abs(residuals)), 1e-3, 1e3))
-    expected = np.append(forecast_losses(target, recipe, seen, std), 1).mean()
-    # Each map, and the intercept, gives a typical row a norm of 1.
-    prior = IsotropicGaussian(stage.weights, std / math.sqrt(len(stage.features.maps) + 1))
-    candidate = Candidate(prior, "catoni", {"lam": _catoni_lam(expected, n, job.delta)})
-    note = f"The first {count:,} built the prior, on {' and '.join(recipe.names)} features."
-    return _certified(job, target, stage.features, [candidate], count, (stage, count), note)
+    theta = min(_THETAS, key=lambda theta: _expected_mean_bound(recipe, std, theta, n, delta))
+    prior = Prior(
+        features=stage.features,
+        # Each map, and the intercept, gives a typical row a norm of 1.
+        candidates=[
+            IsotropicGaussian(stage.weights, std / math.sqrt(len(stage.features.maps) + 1))
+        ],
+        unscored=job.unscored,
+        lam=Forecast.of(recipe, std).catoni(n, delta)[1],
+        theta=theta,
+        margin_lam=Forecast.of(recipe, std, theta * std).catoni(n, delta)[1],
+        seed=job.options.seed,
+        rival=stage,
+        rival_unscored=job.unscored,
+    )
+    return prior, f"The first {job.unscored:,} built the prior, on {recipe.names} features."
 
 
-def data_free(job: Job) -> Outcome:
-    target = job.task.target(job.order[:0])
-    features = Features(Hasher(), (Linear(),))
-    shape = features(job.table.take(job.order[:1])).shape[1:]
-    stds: Sequence[float] = _DATA_FREE_STDS
-    if isinstance(target, Classes):
-        stds = (1.0,)
-        shape += (len(target.labels),) if len(target.labels) > 2 else ()
-    candidates = [
-        Candidate(IsotropicGaussian(np.zeros(shape), std), DEFAULT_THEOREM, {}) for std in stds
-    ]
+def _expected_mean_bound(recipe: Recipe, std: float, theta: float, n: int, delta: float) -> float:
+    factor = mean_factor_upper(recipe.lesson.target.loss, theta, _WIDENING)
+    return factor * Forecast.of(recipe, std, theta * std).catoni(n, delta)[0]
+
+
+def standard_prior(job: Job) -> tuple[Prior, str]:
+    features, candidates = data_free_prior(job.table, job.target)
     # This prior predicts nothing, so the comparison fits a predictor of its own.
     half = len(job.order) // 2
-    rival = job.fit_first(half, target)[0]
-    note = "The prior used no data, so the columns are not scaled, and categories are hashed."
-    return _certified(job, target, features, candidates, 0, (rival, half), note)
-
-
-def _catoni_lam(risk: float, n: int, delta: float) -> float:
-    """The best lam if the scored rows show this risk, at a KL of one nat."""
-    cost = _CATONI_RATES * risk + (1 - math.log(delta)) / n
-    return n * float(_CATONI_RATES[np.argmin(np.expm1(-cost) / np.expm1(-_CATONI_RATES))])
-
-
-def _certified(
-    job: Job,
-    target: Target,
-    features: Features,
-    candidates: Sequence[Candidate],
-    unscored: int,
-    rival: tuple[Stage, int],
-    note: str,
-) -> Outcome:
-    """Trains on all but the first `unscored` rows, and proves the bound on them."""
-    rows, y = job.order[unscored:], target.encode(job.task.y)
-    delta = divide(job.delta, len(candidates))
-    chosen, posterior, family = best_posterior(job, target, features, candidates, rows, delta)
-    stage = Stage(features, posterior)
-    risk = mean_upper(stage.losses(target.loss, job.table, y, rows))
-    kl = kl_upper(posterior, chosen.prior)
-    known = {"risk": risk, "kl": kl, "n": len(rows), "delta": delta, **chosen.parameters}
-    return Outcome(
-        target=target,
-        stages=(stage,),
-        shares=np.ones(1),
-        theorem=chosen.theorem,
-        parameters=chosen.parameters,
-        candidates=len(candidates),
-        n=len(rows),
-        empirical_risk=risk,
-        kl=kl,
-        bound=theorem_upper(THEOREMS[chosen.theorem], known),
-        mean_factor=_MEAN_FACTORS[target.loss],
-        holdout_losses=rival[0].losses(target.loss, job.table, y, job.order[rival[1] :]),
-        note=f"{note} A Gaussian posterior with {family} covariance was trained on the bound.",
+    prior = Prior(
+        features=features,
+        candidates=candidates,
+        unscored=0,
+        seed=job.options.seed,
+        rival=job.fit_first(half)[0],
+        rival_unscored=half,
     )
+    return (
+        prior,
+        "The prior used no data, so the columns are not scaled, and categories are hashed.",
+    )
+
+
+def _trained(settle: Callable[[Job], tuple[Prior, str]]) -> Callable[[Job], Built]:
+    def build(job: Job) -> Built:
+        from pacbayes_jax.fitting._search import best_posterior  # no other route needs optax
+
+        prior, note = settle(job)
+        chosen, posterior, family, trace = best_posterior(job, prior)
+        route = Posterior(prior, chosen, posterior)
+        note += f" A Gaussian posterior with {family} covariance was trained on the bound."
+        if job.options.predictor == "deterministic":
+            route = route.with_best_way(job.table, job.sample)
+            note += f" The model is {'one draw from it' if route.way == 'draw' else 'its mean'}."
+        return Built(route, note, trace)
+
+    return build
+
+
+LEARNED = Builder(lambda size, _: max(4, round(_PRIOR_SHARE * size)), _trained(learned_prior))
+DATA_FREE = Builder(lambda size, _: 0, _trained(standard_prior))

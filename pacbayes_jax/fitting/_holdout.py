@@ -1,48 +1,58 @@
-"""The deterministic route: one fixed predictor, tested on the rows that it did not learn from."""
+"""Builds one fixed predictor: for a hold-out test, or with a threshold for a miss rate."""
+
+import math
 
 import numpy as np
 
-from pacbayes_jax.fitting._comparisons import ZERO_OR_ONE
-from pacbayes_jax.fitting._route import Job, Outcome, by_size, forecast_losses
-from pacbayes_jax.fitting._sequential import best_stake
-from pacbayes_jax.proof._sequential import sequential_upper
-from pacbayes_jax.proof._theorems import holdout_upper
+from pacbayes_jax._checks import InputError
+from pacbayes_jax.fitting._forecast import Forecast
+from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
+from pacbayes_jax.fitting._learner import Recipe
+from pacbayes_jax.models._stage import Stage
+from pacbayes_jax.models.routes._holdout import Holdout
+from pacbayes_jax.models.routes._threshold import Threshold, allowance
+from pacbayes_jax.proof._ranks import positives_needed, safe_rank
 
 
-def holdout(job: Job) -> Outcome:
-    size = len(job.order)
-    count = round(size * max(by_size(size, 0.5, 0.8), 0.7 if job.task.classes is None else 0))
-    target = job.task.target(job.order[:count])
-    y, n = target.encode(job.task.y), size - count
-    with job.bar("Fitting and scoring", "rows", total=size) as bar:
-        stage, recipe = job.fit_first(count, target)
-        bar.update(count)
-        losses = stage.losses(target.loss, job.table, y, job.order[count:])
-    if target.loss in ZERO_OR_ONE:
-        theorem, parameters = "clopper_pearson_upper", {}
-        # A fixed predictor's loss is 0 or 1, so a bound below 1 proves that it is 0.
-        bound, risk = holdout_upper(np.floor(losses), job.delta, zero_one=True)
-    else:
-        # Unlike Hoeffding's bound, this one gains from a small variance.
-        stakes = [best_stake(forecast_losses(target, recipe, y[job.order[:count]]), n, job.delta)]
-        theorem, parameters = "sequential", {"rows": [n], "stakes": stakes}
-        bound, risk = sequential_upper(stakes, [losses], job.delta)
-    return Outcome(
-        target=target,
-        stages=(stage,),
-        shares=np.ones(1),
-        predictor="deterministic",
-        theorem=theorem,
-        parameters=parameters,
-        candidates=1,
-        n=n,
-        empirical_risk=risk,
-        kl=0.0,
-        bound=bound,
-        mean_factor=1.0,
-        holdout_losses=losses,
-        note=(
-            f"One predictor was fitted on the first {count:,}, on {' and '.join(recipe.names)} "
-            "features, and scored on the rest."
-        ),
+def learning_count(size: int, regression: bool) -> int:
+    return round(size * max(by_size(size, 0.5, 0.8), 0.7 if regression else 0))
+
+
+def _tested(job: Job) -> Built:
+    stage, recipe, note = _fit(job)
+    stake = Forecast.of(recipe).stake(len(job.order) - job.unscored, job.options.delta)
+    return Built(Holdout(stage, job.unscored, stake), note)
+
+
+def _thresholded(job: Job) -> Built:
+    sample, loss = job.sample, job.task.loss
+    assert loss.limit is not None
+    positive = int(sample.target.encode(np.fromiter([loss.positive], object))[0])
+    positives = len(sample.by_class(job.unscored)[positive])
+    if not safe_rank(positives, *allowance(loss.limit, sample.delta)):
+        needed = positives_needed(*allowance(loss.limit, sample.delta))
+        size = len(job.order)
+        raise InputError(
+            f"A miss rate of {loss.limit:g} at delta={sample.delta:g} needs at least {needed:,} "
+            f"held-out {job.unit} labelled {loss.positive!r}, and there are {positives:,}. Bring "
+            f"about {math.ceil(1.1 * needed * size / (size - job.unscored)):,} such {job.unit} in "
+            "all, or allow a higher miss rate."
+        )
+    stage, _, note = _fit(job)
+    route = Threshold(stage, job.unscored, positive, loss.limit).calibrated(job.table, sample)
+    return Built(route, f"{note} Their {positives:,} positives set its threshold.")
+
+
+def _fit(job: Job) -> tuple[Stage, Recipe, str]:
+    with job.bar("Fitting", job.unit, total=job.unscored) as bar:
+        stage, recipe = job.fit_first(job.unscored)
+        bar.update(job.unscored)
+    note = (
+        f"One predictor was fitted on the first {job.unscored:,}, on {recipe.names} features, and "
+        "scored on the rest."
     )
+    return stage, recipe, note
+
+
+HOLDOUT = Builder(learning_count, _tested)
+THRESHOLD = Builder(learning_count, _thresholded)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from pacbayes_jax._checks import Floats
+from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._encoders import Standardiser
 from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
 from pacbayes_jax.fitting import _ridge
@@ -23,6 +23,7 @@ from pacbayes_jax.tables._table import Table
 CHOOSING_ROWS = 1200
 """Choices are made on at most so many rows; the weights are then fitted on all."""
 
+_CHOOSING_ROWS_PER_GROUP = 16
 MOST_CENTRES = 4096
 _NYSTROM_WORK = 3e11  # rows x centres^2
 _LEAST_SHARE = 0.05
@@ -52,53 +53,81 @@ class Ingredient(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Lesson:
+    """The rows that the learner may see, in random order. Groups take turns, a row at a time."""
+
+    table: Table
+    y: NDArray[Any]
+    target: Target
+    groups: Indices | None
+
+    def first(self, count: int) -> "Lesson":
+        rows = np.arange(min(count, len(self.y)))
+        groups = None if self.groups is None else self.groups[rows]
+        return Lesson(self.table.take(rows), self.y[rows], self.target, groups)
+
+    @property
+    def weights(self) -> Floats:
+        """Each group weighs 1; and under the balanced loss, each class as much as another."""
+        groups = self.groups
+        weights = np.ones(len(self.y)) if groups is None else 1 / np.bincount(groups)[groups]
+        if self.target.balanced:
+            totals = np.bincount(self.y, weights)
+            weights *= totals[totals > 0].mean() / totals[self.y]
+        return weights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Recipe:
-    """The maps that were kept, and the stack's leave-one-out scores on the first rows."""
+    """The maps that were kept, and the stack's leave-one-out scores on the rows that chose them."""
 
     ingredients: tuple[Ingredient, ...]
+    lesson: Lesson
     scores: Floats
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> str:
         kinds = (ingredient.kind for ingredient in self.ingredients)
-        return sorted({kind.base if kind.gamma is None else "rbf" for kind in kinds})
+        return " and ".join(sorted({kind.base if kind.gamma is None else "rbf" for kind in kinds}))
 
 
-def choose(table: Table, y: NDArray[Any], target: Target, kinds: Sequence[Kind]) -> Recipe:
-    first = np.arange(min(len(table), CHOOSING_ROWS))
-    table, targets = table.take(first), _regression_targets(y[first], target)
+def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
+    lesson = lesson.first(CHOOSING_ROWS)
+    if lesson.groups is not None:
+        lesson = lesson.first(_CHOOSING_ROWS_PER_GROUP * (lesson.groups.max() + 1))
+    table, targets, weights = lesson.table, _regression_targets(lesson), lesson.weights
     rows = Standardiser.of(table)(table)
     build = _builder(rows, targets, len(rows))
     penalties, scores = zip(
-        *(_ridge.leave_one_out(build(kind), rows, targets) for kind in kinds), strict=True
+        *(_ridge.leave_one_out(build(k), rows, targets, weights, lesson.groups) for k in kinds),
+        strict=True,
     )
-    stacked = np.stack([part.ravel() for part in scores], axis=1)
-    shares = nnls(stacked, targets.ravel())[0]
+    root = np.sqrt(weights)[:, None]
+    stacked, aim = np.stack([(root * s).ravel() for s in scores], axis=1), (root * targets).ravel()
+    shares = nnls(stacked, aim)[0]
     shares[shares < _LEAST_SHARE * shares.sum()] = 0
     if not shares.any():
-        shares[np.sum((stacked - targets.reshape(-1, 1)) ** 2, axis=0).argmin()] = 1
+        shares[np.sum((stacked - aim[:, None]) ** 2, axis=0).argmin()] = 1
     shares /= shares.sum()
     kept = (Ingredient(*parts) for parts in zip(kinds, penalties, shares, strict=True) if parts[2])
-    return Recipe(tuple(kept), (stacked @ shares).reshape(targets.shape))
+    return Recipe(tuple(kept), lesson, (stacked @ shares).reshape(targets.shape) / root)
 
 
-def learn(
-    table: Table, y: NDArray[Any], target: Target, recipe: Recipe, *, whiten: bool = False
-) -> Stage:
+def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> Stage:
     """Fits the recipe on these rows.
 
     With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
     Gaussian is a sensible prior.
     """
-    encoder = Standardiser.of(table)
-    rows, targets = encoder(table), _regression_targets(y, target)
+    encoder = Standardiser.of(lesson.table)
+    rows, targets = encoder(lesson.table), _regression_targets(lesson)
     centres = min(MOST_CENTRES, math.isqrt(int(_NYSTROM_WORK / len(rows)))) // (4 if whiten else 1)
     build = _builder(rows, targets, centres)
     # The proof counts a tie as an error, and balanced classes with nothing to learn would tie.
     maps, slopes, intercept = [], [], _TIE_BREAK * (1 + np.arange(targets.shape[1]))
     for kind, penalty, share in recipe.ingredients:
         f = build(kind)
-        weights = share * _ridge.solve(f, rows, targets, penalty)
+        weights = share * _ridge.solve(f, rows, targets, lesson.weights, penalty)
         slope, intercept = weights[:-1], intercept + weights[-1]
         if whiten and isinstance(f, Radial):
             root = _ridge.kernel_root(f)
@@ -111,8 +140,9 @@ def learn(
     )
 
 
-def _regression_targets(y: NDArray[Any], target: Target) -> Floats:
+def _regression_targets(lesson: Lesson) -> Floats:
     """What least squares aims at: plus or minus 1 for a class, or the tamed numbers."""
+    y, target = lesson.y, lesson.target
     if isinstance(target, Classes):
         classes = np.arange(len(target.labels))
         return np.where(y[:, None] == (classes if len(classes) > 2 else 1), 1.0, -1.0)

@@ -6,17 +6,17 @@ import numpy as np
 
 from pacbayes_jax.features._encoders import MOST_CATEGORIES
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.fitting._task import Task
+from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
+from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models._targets import Numbers, Target
-from pacbayes_jax.tables._table import Table, preview
+from pacbayes_jax.rows._order import Order
+from pacbayes_jax.tables._table import preview
 
 _LEAST_ID_ROWS = 20
 
 
-def what_was_read(
-    intake: Intake, table: Table, task: Task, target: Target, *, guessed: bool
-) -> Iterator[str]:
-    layout = intake.layout
+def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
+    layout, table, task, target = intake.layout, job.table, job.task, job.target
     if intake.image is not None:
         height, width = intake.image
         yield f"{len(table):,} images of {height} x {width} pixels, described by their edges."
@@ -29,7 +29,8 @@ def what_was_read(
             text += ", all numbers."
         missing = np.isnan(table.numbers).sum() + np.sum(table.categories == "")
         yield text + (f" Missing cells: {missing:,}." if missing else "")
-    how = "was taken to be" if guessed else "is"
+    yield from about_groups(job.order, target)
+    how = "was taken to be" if job.options.guesses_task else "is"
     if not isinstance(target, Numbers):
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
         return
@@ -38,9 +39,21 @@ def what_was_read(
         yield f"No clip was given, so {target.limit:g} was chosen from the unscored rows."
 
 
-def cautions(intake: Intake, table: Table, task: Task) -> Iterator[str]:
-    """Things that leave the bound true, but probably looser or less useful than it could be."""
-    n = len(table)
+def about_groups(order: Order, target: Target) -> Iterator[str]:
+    if (sizes := order.sizes(0)) is not None:
+        yield (
+            f"The rows form {len(sizes):,} groups of {sizes.min():,} to {sizes.max():,}. Each "
+            "group counts once, whatever its size. The bound is not on more rows of a known group."
+        ) + (
+            ""
+            if isinstance(target, Numbers)
+            else " Statements about classes or ranks use one random row of each group."
+        )
+
+
+def cautions(intake: Intake, job: Job) -> Iterator[str]:
+    """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
+    table, task, n = job.table, job.task, len(job.table)
     if task.classes is not None:
         counts = np.bincount(task.classes.encode(task.y), minlength=len(task.classes.labels))
         if lonely := task.classes.labels[counts == 1].tolist():
@@ -53,11 +66,23 @@ def cautions(intake: Intake, table: Table, task: Task) -> Iterator[str]:
     if intake.image is not None or intake.function is not None:
         return
 
+    repeated = [] if job.order.grouped else repeated_ids(table)
+    if repeated:
+        yield (
+            f"These columns look like ids that repeat: {preview(repeated)}. If rows with one id "
+            "depend on each other, the bound does not hold: pass that column as groups= or "
+            "--groups."
+        )
+    if timed := [name for name in time_orders(table) if name not in repeated]:
+        yield (
+            f"These columns look like a time order: {preview(timed)}. The bound holds for "
+            "independent rows drawn as these were, and says nothing of a future that drifts."
+        )
     constant, ids, crowded = [], [], []
     for name, numbers in zip(table.layout.numeric, table.numbers.T, strict=True):
         if np.isnan(numbers).all() or (numbers == numbers[0]).all():
             constant.append(name)
-        elif n >= _LEAST_ID_ROWS and _counts_rows(numbers):
+        elif n >= _LEAST_ID_ROWS and name not in timed and _counts_rows(numbers):
             ids.append(name)
     for name, cells in zip(table.layout.categorical, table.categories.T, strict=True):
         distinct = len(set(cells))

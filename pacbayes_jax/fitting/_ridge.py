@@ -7,7 +7,7 @@ from one eigendecomposition.
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky
 
-from pacbayes_jax._checks import Floats
+from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._maps import Map, Radial
 from pacbayes_jax.rows._blocks import host_blocks
 
@@ -15,42 +15,61 @@ _PENALTIES = np.logspace(-5, 2, 15)
 _JITTER = 1e-8
 
 
-def leave_one_out(f: Map, rows: Floats, targets: Floats) -> tuple[float, Floats]:
-    """The best penalty, and each row's prediction from the others. A radial map centres on all."""
-    design = f(rows)
+def leave_one_out(
+    f: Map, rows: Floats, targets: Floats, weights: Floats, groups: Indices | None
+) -> tuple[float, Floats]:
+    """The best penalty, and each row's prediction from the other rows, or the other groups.
+
+    A radial map centres on all the rows.
+    """
+    design, root = f(rows), np.sqrt(weights)[:, None]
     if isinstance(f, Radial):
-        spectrum, basis = np.linalg.eigh(design + 1)
+        spectrum, basis = np.linalg.eigh(root * (design + 1) * root.T)
     elif design.shape[1] >= len(rows):
-        spectrum, basis = np.linalg.eigh(design @ design.T + 1)
+        spectrum, basis = np.linalg.eigh(root * (design @ design.T + 1) * root.T)
     else:
-        basis, singular, _ = np.linalg.svd(_with_intercept(design), full_matrices=False)
+        basis, singular, _ = np.linalg.svd(root * _with_intercept(design), full_matrices=False)
         spectrum = singular**2
     spectrum = np.maximum(spectrum, 0)
-    projected, squares = basis.T @ targets, basis**2
+    projected, squares = basis.T @ (root * targets), basis**2
+    batches = [] if groups is None else _batches(groups)
 
     def residuals(penalty: float) -> Floats:
         kept = spectrum / (spectrum + penalty)
-        return (targets - basis @ (kept[:, None] * projected)) / (1 - squares @ kept)[:, None]
+        fitted = root * targets - basis @ (kept[:, None] * projected)
+        left_out = fitted / (1 - squares @ kept)[:, None]
+        for batch in batches:
+            leverage = (basis[batch] * kept) @ basis[batch].mT
+            left_out[batch] = np.linalg.solve(np.eye(batch.shape[1]) - leverage, fitted[batch])
+        return left_out
 
     penalty = min(_PENALTIES, key=lambda penalty: float(np.sum(residuals(penalty) ** 2)))
-    return penalty, targets - residuals(penalty)
+    return penalty, targets - residuals(penalty) / root
 
 
-def solve(f: Map, rows: Floats, targets: Floats, penalty: float) -> Floats:
+def _batches(groups: Indices) -> list[Indices]:
+    """For each size above 1, a matrix whose rows are the groups of that size."""
+    rows = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[rows]]
+    return [rows[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]
+
+
+def solve(f: Map, rows: Floats, targets: Floats, weights: Floats, penalty: float) -> Floats:
     """A weight for each feature and target; the last row is the intercept."""
     width = f(rows[:1]).shape[1]
     if isinstance(f, Radial) and width == len(rows):
-        dual = _solve(f(rows) + 1, penalty, targets)
+        dual = _solve(f(rows) + 1, penalty / weights, targets)
         return np.vstack([dual, dual.sum(axis=0)])
     if width >= len(rows):
         design = _with_intercept(f(rows))
-        return design.T @ _solve(design @ design.T, penalty, targets)
+        return design.T @ _solve(design @ design.T, penalty / weights, targets)
 
     gram, moment = np.zeros((width + 1, width + 1)), np.zeros((width + 1, targets.shape[1]))
     for block in host_blocks(np.arange(len(rows)), width + 1):
-        design = _with_intercept(f(rows[block]))
+        design, root = _with_intercept(f(rows[block])), np.sqrt(weights[block])[:, None]
+        design *= root
         gram += design.T @ design
-        moment += design.T @ targets[block]
+        moment += design.T @ (root * targets[block])
     if not isinstance(f, Radial):
         return _solve(gram, penalty, moment)
     # With fewer centres than rows, the kernel's norm is w'Kw rather than w'w.
@@ -67,6 +86,6 @@ def _with_intercept(design: Floats) -> Floats:
     return np.column_stack([design, np.ones(len(design))])
 
 
-def _solve(matrix: Floats, penalty: float, right: Floats) -> Floats:
+def _solve(matrix: Floats, penalty: Floats | float, right: Floats) -> Floats:
     matrix[np.diag_indices_from(matrix)] += penalty
     return cho_solve(cho_factor(matrix, overwrite_a=True, check_finite=False), right)

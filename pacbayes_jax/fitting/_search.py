@@ -3,9 +3,9 @@
 Nothing here is trusted, so it may use the scored rows in any way.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,16 +13,19 @@ from scipy.linalg import solve_triangular
 from tqdm import tqdm
 
 from pacbayes_jax import training
-from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax.certificates._ledger import divide
 from pacbayes_jax.features._maps import Features
-from pacbayes_jax.fitting._route import Job
+from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian, IsotropicGaussian
-from pacbayes_jax.models._targets import Classes, Target
-from pacbayes_jax.risks._linear import LinearZeroOne
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models.routes._gaussian import Prior
+from pacbayes_jax.models.routes._route import Sample
+from pacbayes_jax.risks._linear import LinearMargin, LinearZeroOne
 from pacbayes_jax.risks._regression import LinearRegression
+from pacbayes_jax.risks._risk import Risk
 from pacbayes_jax.rows._blocks import host_blocks
 
-FAMILIES = ("auto", "isotropic", "diagonal", "full")
 MOST_FULL_FEATURES = 4096
 MOST_ENTRIES = 10**9
 _AUTO_FULL_FEATURES = 1024
@@ -31,46 +34,56 @@ _MOST_STEPS = 500
 _LARGEST = 10**15  # its square fits in float32
 
 
-class Candidate(NamedTuple):
-    prior: IsotropicGaussian
-    theorem: str
-    parameters: Mapping[str, float]
-
-
-def best_posterior(
-    job: Job,
-    target: Target,
-    features: Features,
-    candidates: Sequence[Candidate],
-    rows: Indices,
-    delta: float,
-) -> tuple[Candidate, Gaussian, str]:
-    """The candidate whose bound trained lowest, with its posterior and that one's family."""
-    d = len(candidates[0].prior.mean)
-    family = _family(job.family, len(rows), d)
-    is_classes = isinstance(target, Classes)
-    X = _matrix(job, features, rows, d, unit_rows=is_classes)
-    y = jnp.asarray(np.clip(target.encode(job.task.y[rows]), -_LARGEST, _LARGEST))
-    risk = LinearZeroOne() if is_classes else LinearRegression(target.loss)
+def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
+    """The candidate whose bound trained lowest, its posterior, that one's family, and its path."""
+    sample, d = job.sample, len(prior.candidates[0].mean)
+    rows, n = _training_rows(sample, prior.unscored)
+    family = _family(job.options.posterior, len(rows), d)
+    is_classes = bool(sample.class_count)
+    X = _matrix(job, prior.features, rows, d, unit_rows=is_classes)
+    y = jnp.asarray(np.clip(sample.y[rows], -_LARGEST, _LARGEST))
+    risk: Risk = LinearZeroOne() if is_classes else LinearRegression(sample.target.loss)
+    lam = prior.lam
+    if is_classes and prior.theta and job.options.predictor == "deterministic":
+        risk, lam = LinearMargin(prior.theta * float(prior.candidates[0].std)), prior.margin_lam
+    # A balanced bound is a mean of kl bounds, with no lam.
+    theorem = {} if lam is None or sample.target.balanced else {"theorem": "catoni", "lam": lam}
+    delta = divide(sample.delta, len(prior.candidates))
 
     results = []
     with job.bar("Training the posterior", "steps") as bar:
-        for candidate in candidates:
-            prior, theorem, parameters = candidate
-            objective = training.objective(
-                risk, prior, n=len(rows), theorem=theorem, delta=delta, **parameters
-            )
-            start: Gaussian = _as_family(prior, family)
-            if not np.any(prior.mean) and not is_classes:
-                start = _bayes_start(prior, X, y, family)
-            elif not np.any(prior.mean) and family == "full" and prior.mean.ndim == 1:
+        for candidate in jax.tree.map(jnp.asarray, list(prior.candidates)):
+            objective = training.objective(risk, candidate, n=n, delta=delta, **theorem)  # type: ignore[arg-type]
+            start: Gaussian = _as_family(candidate, family)
+            if not prior.unscored and not is_classes:
+                start = _bayes_start(candidate, X, y, family)
+            elif not prior.unscored and family == "full" and candidate.mean.ndim == 1:
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
-                rough = _descend(objective, _as_family(prior, "diagonal"), X, y, bar)[1]
+                rough = _descend(objective, _as_family(candidate, "diagonal"), X, y, bar)[1]
                 assert isinstance(rough, DiagonalGaussian)
                 start = FullGaussian.from_diagonal(rough)
-            results.append((*_descend(objective, start, X, y, bar), candidate))
-    _, posterior, chosen = min(results, key=lambda result: np.nan_to_num(result[0], nan=np.inf))
-    return chosen, posterior, family
+            results.append(_descend(objective, start, X, y, bar))
+    chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
+    path, posterior = results[chosen]
+    bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
+    curves = {"the bound, estimated": bounds, "the measured loss": risks}
+    trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
+    return chosen, posterior, family, trace
+
+
+def _training_rows(sample: Sample, start: int) -> tuple[Indices, int]:
+    """Rows whose plain mean loss is about the certified one, and the n that they are worth."""
+    order = sample.order
+    rows, sizes, n = order.span(start), order.sizes(start), len(order) - start
+    if sample.target.balanced:
+        classes = [rows for rows in sample.by_class(start) if len(rows)]
+        each = math.ceil(2 * n / len(classes))
+        worth = np.mean([len(rows) ** -0.5 for rows in classes]) ** -2
+        return np.concatenate([np.resize(rows, each) for rows in classes]), round(worth)
+    if sizes is not None:
+        turns = np.arange(math.ceil(sizes.mean()))
+        rows = rows[((sizes.cumsum() - sizes)[:, None] + turns % sizes[:, None]).ravel()]
+    return rows, n
 
 
 def _family(family: str, n: int, d: int) -> str:
@@ -126,11 +139,13 @@ def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: str) -> G
 
 def _descend(
     objective: training.Objective, start: Gaussian, X: Array, y: Array, bar: tqdm
-) -> tuple[float, Gaussian]:
-    state = training.init(objective, start, X, y)
+) -> tuple[Floats, Gaussian]:
+    """Each step's objective and risk, and the last posterior."""
+    state, path = training.init(objective, start, X, y), []
     for _ in range(_MOST_STEPS):
         state, measured = training.step(objective, state, X, y)
+        path.append((float(measured.objective), float(measured.risk)))
         bar.update()
         if state.converged:
             break
-    return float(measured.objective), state.posterior
+    return np.array(path), state.posterior

@@ -1,4 +1,4 @@
-"""The default route: a chain of predictors, each scored on the block of rows after its own.
+"""Builds the default route: a chain of predictors, each for the block of rows after its own.
 
 After a warm-up, each row is scored once and then learned from; a hold-out test must pick one use.
 """
@@ -8,15 +8,17 @@ import math
 
 import numpy as np
 
-from pacbayes_jax._checks import Floats
+from pacbayes_jax.fitting._forecast import Forecast
+from pacbayes_jax.fitting._holdout import learning_count
+from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
 from pacbayes_jax.fitting._learner import CHOOSING_ROWS
-from pacbayes_jax.fitting._route import Job, Outcome, by_size, forecast_losses
-from pacbayes_jax.proof._sequential import sequential_upper
+from pacbayes_jax.models._stage import Stage
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models.routes._route import Sample, unit_means
+from pacbayes_jax.models.routes._sequential import Sequential
 
-_STAKES = -np.expm1(-np.geomspace(0.003, 6, 60))
 
-
-def boundaries(n: int, *, regression: bool) -> list[int]:
+def boundaries(n: int, regression: bool) -> list[int]:
     """Where each block starts, and n. Blocks grow with the rows before them, as learning slows."""
     # Where the bound hugs the measurement, as it does with many rows or a loss of small variance,
     # the weak early predictors cost more than scoring their rows gains.
@@ -25,52 +27,53 @@ def boundaries(n: int, *, regression: bool) -> list[int]:
     return sorted({round(edge) for edge in np.geomspace(max(4, round(warm_up * n)), n, count + 1)})
 
 
-def sequential(job: Job) -> Outcome:
-    edges = boundaries(len(job.order), regression=job.task.classes is None)
-    n = edges[-1] - edges[0]
-    target = job.task.target(job.order[: edges[0]])
-    y = target.encode(job.task.y)
-    stages, stakes, losses = [], [], []
+def _build(job: Job) -> Built:
+    size, sample, regression = len(job.order), job.sample, job.task.classes is None
+    edges = boundaries(size, regression)
+    tested = int(np.abs(np.array(edges[:-1]) - learning_count(size, regression)).argmin())
+    stages, forecasts = [], []
+    seen: list[Forecast] = []
     settled = None
-    with job.bar("Fitting and scoring", "rows", total=n) as bar:
+    with job.bar("Fitting and scoring", job.unit, total=size - edges[0]) as bar:
         for start, stop in itertools.pairwise(edges):
-            stage, recipe = job.fit_first(start, target, settled)
+            stage, recipe = job.fit_first(start, settled)
             # Once the recipe has seen all the rows that it will, the last block forecasts better.
-            expected = (
-                losses[-1] if settled else forecast_losses(target, recipe, y[job.order[:start]])
-            )
-            stakes.append(best_stake(expected, n, job.delta))
+            forecasts.append(seen[-1] if settled else Forecast.of(recipe))
             stages.append(stage)
-            losses.append(stage.losses(target.loss, job.table, y, job.order[start:stop]))
+            seen.append(_block_losses(job, sample, stage, start, stop))
             settled = recipe if start >= CHOOSING_ROWS else None
             bar.update(stop - start)
 
-    bound, risk = sequential_upper(stakes, losses, job.delta)
-    weights = np.diff(edges) * stakes
-    half = int(np.abs(np.array(edges[:-1]) - edges[-1] / 2).argmin())
-    return Outcome(
-        target=target,
-        stages=tuple(stages),
-        shares=weights / weights.sum(),
-        theorem="sequential",
-        parameters={"rows": np.diff(edges).tolist(), "stakes": stakes},
-        candidates=1,
-        n=n,
-        empirical_risk=risk,
-        kl=0.0,
-        bound=bound,
-        # Where the vote or the median is wrong, so is half of the weight.
-        mean_factor=2.0,
-        holdout_losses=stages[half].losses(target.loss, job.table, y, job.order[edges[half] :]),
-        note=(
-            f"The first {edges[0]:,} were only learned from. Each of "
-            f"{len(stages)} predictors was fitted on the rows before a block and scored on that "
-            f"block. The last uses {' and '.join(recipe.names)} features."
-        ),
+    stakes = [forecast.stake(size - edges[0], sample.delta) for forecast in forecasts]
+    tested_stake = forecasts[tested].stake(size - edges[tested], sample.delta)
+    note = (
+        f"The first {edges[0]:,} were only learned from. Each of {len(stages)} predictors was "
+        f"fitted on the {job.unit} before a block and scored on that block. The last uses "
+        f"{recipe.names} features."
+    )
+    return Built(
+        Sequential(stages, edges, stakes, tested, tested_stake), note, _trace(job, edges, seen)
     )
 
 
-def best_stake(expected: Floats, n: int, delta: float) -> float:
-    """The stake with the best bound if all n losses are like these, and one more error."""
-    log_wealth = np.log1p(-_STAKES[:, None] * np.append(expected[:100_000], 1)).mean(axis=1)
-    return float(_STAKES[np.argmin(-np.expm1(log_wealth + math.log(delta) / n) / _STAKES)])
+def _block_losses(job: Job, sample: Sample, stage: Stage, start: int, stop: int) -> Forecast:
+    rows, ones = job.order.span(start, stop), job.order.ones(start, stop)
+    losses = np.empty(len(job.table))
+    losses[rows] = stage.losses(sample.target.loss, job.table, sample.y, rows)
+    units = unit_means(losses[rows], job.order.sizes(start, stop))
+    return Forecast(sample.target, units, losses[ones], sample.y[ones])
+
+
+def _trace(job: Job, edges: list[int], blocks: list[Forecast]) -> Trace:
+    totals = job.target.units.largest * np.array([block.units.sum() for block in blocks])
+    sizes = np.diff(edges)
+    curves = {"on the next block": totals / sizes, "so far": totals.cumsum() / sizes.cumsum()}
+    return Trace(
+        f"The loss on {job.unit} not yet learned from",
+        f"{job.unit} learned from",
+        edges[:-1],
+        {name: values.tolist() for name, values in curves.items()},
+    )
+
+
+SEQUENTIAL = Builder(lambda size, regression: boundaries(size, regression)[0], _build)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Indices, InputError, check_choice, check_number
-from pacbayes_jax.losses import Loss
+from pacbayes_jax._checks import Indices, InputError, check_number
+from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.models._targets import Classes, Numbers, Target
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import as_floats, is_numeric
 from pacbayes_jax.tables._table import preview
 
-LOSSES = ("auto", "zero-one", "absolute", "squared")
 MOST_CLASSES = 1000
 _MOST_INTEGER_CLASSES = 30
 
@@ -42,15 +41,19 @@ class Task:
         return Numbers(self.loss.name, limit, float(np.median(seen)) if len(seen) else 0.0)
 
 
-def read_task(y: NDArray[Any], loss: str | Loss, schema: Schema) -> Task:
-    if not isinstance(loss, Loss):
-        check_choice("loss", loss, LOSSES)
-        loss = Loss(_guess(y, schema) if loss == "auto" else loss)
-    clash = "target_range" if loss.name == "zero-one" else "classes"
+def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema) -> Task:
+    loss = loss or Loss(_guess(y, schema))
+    clash = "target_range" if loss.name in _OF_CLASSES else "classes"
     if getattr(schema, clash) is not None:
         raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")
-    if loss.name == "zero-one":
-        return Task(y, loss, _classes(y, schema))
+    if loss.name in _OF_CLASSES:
+        classes = _classes(y, schema, balanced=loss.name == "balanced")
+        if loss.name == "miss-rate" and loss.positive not in classes.labels.tolist():
+            raise InputError(
+                f"The positive label {loss.positive!r} is not among the target's classes, "
+                f"{preview(classes.labels.tolist())}. Name one of them."
+            )
+        return Task(y, loss, classes)
     numbers = as_floats("The target", y)
     if not np.abs(numbers).max() <= 1e100:
         raise InputError("The target must be finite and at most 1e100 in size. Rescale it.")
@@ -70,7 +73,7 @@ def _guess(y: NDArray[Any], schema: Schema) -> str:
     return "zero-one" if len(values) <= 2 or few_integers else "absolute"
 
 
-def _classes(y: NDArray[Any], schema: Schema) -> Classes:
+def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool) -> Classes:
     source = y.tolist() if schema.classes is None else schema.classes
     # Sorted, so that the order of the rows plays no part.
     try:
@@ -87,8 +90,7 @@ def _classes(y: NDArray[Any], schema: Schema) -> Classes:
             f"The target has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check "
             "that it is the right column; for numbers, choose a regression loss."
         )
-    uniform = len({type(label) for label in labels}) == 1 and np.ndim(labels[0]) == 0
-    classes = Classes(np.array(labels) if uniform else np.fromiter(labels, object))
+    classes = Classes.of(labels, balanced)
     for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
         raise InputError(
             f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "

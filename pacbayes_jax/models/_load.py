@@ -8,10 +8,12 @@ from typing import Any
 from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.models import _file
+from pacbayes_jax.models._audit import Audit
+from pacbayes_jax.models._model import Model
 from pacbayes_jax.models._records import certificate_from
 from pacbayes_jax.models._saved import Saved
 
-_KINDS: tuple[type[Saved], ...] = ()
+_KINDS: tuple[type[Saved], ...] = (Model, Audit)
 
 
 def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:

@@ -1,33 +1,49 @@
 """A fitted model."""
 
-import dataclasses
-from typing import Any
+from __future__ import annotations
 
-import chex
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.certificates import Certificate
-from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models._targets import Target, as_target
+from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.models._saved import Columns, Saved
+from pacbayes_jax.models._targets import Classes, as_groups, as_target
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models._verify import Findings
+from pacbayes_jax.models.routes._threshold import Threshold
+from pacbayes_jax.tables._table import Table, column_names, take_column
+
+if TYPE_CHECKING:
+    import chex
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """A predictor with its guarantee, from `fit`.
+class Model(Saved):
+    """A predictor with its guarantee, from `fit` or `load`.
 
     Attributes:
         certificate: Its `bound` covers `predict`, and its `mean_predictor_bound` `predict_mean`.
     """
 
-    certificate: Certificate
-    _intake: Intake
-    _target: Target
-    _stages: tuple[Stage, ...]
-    _shares: Floats  # the chance that each stage answers
+    _KIND = "table"
+
+    _fitted: Fitted
+    _trace: Trace | None
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The labels, sorted; None for a numeric target."""
+        target = self._fitted.target
+        return target.labels.copy() if isinstance(target, Classes) else None
 
     def predict(self, X: Any, *, key: chex.PRNGKey | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels or units.
@@ -35,46 +51,101 @@ class Model:
         A Gibbs predictor draws afresh for each row, from `key` or else from the operating system's
         entropy. Use a new key for each call.
         """
-        table, generator = self._intake(X), _generator(key)
-        answering = generator.choice(len(self._stages), len(table), p=self._shares)
+        return self._predict(X, _generator(key))
+
+    def _predict(self, X: Any, generator: np.random.Generator) -> NDArray[Any]:
+        route, target, table = self._fitted.route, self._fitted.target, self._fitted.intake(X)
+        stages, shares = route.mixture
+        answering = generator.choice(len(stages), len(table), p=shares)
         pieces = []
-        for i, stage in enumerate(self._stages):
+        for i, stage in enumerate(stages):
             for rows, scores in stage.scores(table, np.flatnonzero(answering == i)):
                 # A draw of the weights acts only through the scores, which are independent.
                 drawn = scores.mean + scores.std * generator.standard_normal(scores.mean.shape)
-                pieces.append((rows, self._target.decide(drawn)))
+                pieces.append((rows, route.decide(target, drawn)))
         rows, decisions = map(np.concatenate, zip(*pieces, strict=True))
-        return self._target.decode(decisions[np.argsort(rows)])
+        return target.decode(decisions[np.argsort(rows)])
 
     def predict_mean(self, X: Any) -> NDArray[Any]:
         """A repeatable prediction, covered by `certificate.mean_predictor_bound`.
 
-        It is the posterior's mean; for a sequence of predictors, their weighted vote or median.
+        It is the posterior's mean. Of a sequence of predictors, it is one from the middle.
         """
-        table = self._intake(X)
-        rows = np.arange(len(table))
-        decisions = [
-            np.concatenate([self._target.decide(s.mean) for _, s in stage.scores(table, rows)])
-            for stage in self._stages
-        ]
-        return self._target.decode(self._target.combine(np.stack(decisions), self._shares))
+        route, target = self._fitted.route, self._fitted.target
+        return target.decode(route.decide(target, self._steady_scores(self._fitted.intake(X))))
 
-    def risk(self, X: Any, y: Any) -> float:
+    def decision_function(self, X: Any) -> Floats:
+        """The scores behind `predict_mean`, to rank rows by. They are not probabilities.
+
+        With two classes a row has one score, above 0 for the second of `classes`; with more, one
+        for each class. Under `losses.miss_rate` it has one, at least 0 for the positive class.
+        `certificate.auc_bound` covers the ranking by a single score.
+        """
+        if self.classes is None:
+            raise InputError("A model of numbers has no classes to score. Use predict_mean.")
+        return self._fitted.route.rank(self._steady_scores(self._fitted.intake(X)))
+
+    def risk(self, X: Any, y: Any, *, groups: Any = None) -> float:
         """The quantity that `certificate.bound` bounds, measured on these rows.
 
-        It is the mean loss of `predict`, averaged exactly over its draws.
+        It is the mean loss of `predict`, averaged exactly over its draws. With `groups`, as in
+        `fit`, each group counts equally. A balanced risk averages the classes that are present.
         """
-        table = self._intake(X)
+        route, target, table = self._fitted.route, self._fitted.target, self._fitted.intake(X)
         y = as_target(y, len(table))
-        rows, encoded = np.flatnonzero(self._target.known(y)), self._target.encode(y)
-        totals = [
-            stage.losses(self._target.loss, table, encoded, rows).sum() for stage in self._stages
-        ]
-        total = self._shares @ totals + len(table) - len(rows)
-        return float(total / len(table) * self._target.units.largest)
+        codes = as_groups(self._groups(X, groups), len(table))
+        if codes is None and self.certificate.unit == "groups":
+            warnings.warn(
+                "The bound counts each group equally, and without groups= this counts each row.",
+                stacklevel=2,
+            )
+        weights = np.ones(len(y)) if codes is None else 1 / np.bincount(codes)[codes]
+        rows, y = np.flatnonzero(target.known(y)), target.encode(y)
+        if isinstance(route, Threshold):
+            if not np.any(y == route.positive):
+                raise InputError("No row has the positive label, so none can be missed. Add some.")
+            missed = route.decide(target, self._steady_scores(table)) != y
+            return float(np.average(missed, weights=weights * (y == route.positive)))
+        if target.balanced:
+            weights /= np.bincount(y + 1, weights)[y + 1]
+        losses = np.ones(len(y))
+        losses[rows] = sum(
+            share * stage.losses(target.loss, table, y, rows)
+            for stage, share in zip(*route.mixture, strict=True)
+        )
+        return float(min(1.0, np.average(losses, weights=weights)) * target.units.largest)
 
-    def __repr__(self) -> str:
-        return f"<Model: bound={self.certificate.bound!r} at delta={self.certificate.delta!r}>"
+    def _steady_scores(self, table: Table) -> Floats:
+        return self._fitted.route.steady.settled_scores(table, np.arange(len(table)))[0]
+
+    def _groups(self, X: Any, groups: Any) -> Any:
+        """The ids themselves. A frame may still hold the column that the model was grouped by."""
+        if groups is None and self._fitted.options.groups_name in (column_names(X) or ()):
+            groups = self._fitted.options.groups_name
+        return take_column(X, groups)[1] if isinstance(groups, str) else groups
+
+    def _check(self, X: Any, y: Any, groups: Any) -> Findings:
+        return self._fitted.check(self.certificate, X, y, self._groups(X, groups))
+
+    def _columns(self) -> Columns:
+        intake, options = self._fitted.intake, self._fitted.options
+        return Columns(
+            **vars(intake.layout),
+            image=intake.image,
+            labels=None if self.classes is None else self.classes.tolist(),
+            target=options.target_name,
+            groups=options.groups_name,
+        )
+
+    def _record(self) -> Record:
+        return self._fitted.record() | {"trace": self._trace and dataclasses.asdict(self._trace)}
+
+    @classmethod
+    def _from_record(
+        cls, certificate: Certificate, record: Record, features: Callable[[Any], Any] | None
+    ) -> Self:
+        trace = record["trace"] and Trace(**record["trace"])
+        return cls(certificate, Fitted.from_record(record, features), trace)
 
 
 def _generator(key: chex.PRNGKey | None) -> np.random.Generator:

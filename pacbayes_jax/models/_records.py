@@ -1,4 +1,4 @@
-"""Certificates, labels and Gaussians as a model file holds them."""
+"""Certificates, targets and Gaussians as a model file holds them."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._ledger import Share
 from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian, IsotropicGaussian
 from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._targets import Classes, Numbers, Target
 
 _BY_LABEL = ("class_bounds", "class_risks")
 _FAMILIES: dict[str, type[Gaussian]] = {
@@ -43,12 +44,22 @@ def certificate_record(certificate: Certificate) -> Record:
 
 
 def certificate_from(record: Record) -> Certificate:
-    return Certificate(
-        **record
-        | {name: tuple(record[name]) for name in ("assumptions", "notes")}
-        | {name: dict(record[name]) for name in _BY_LABEL if record[name] is not None}
-        | {"ledger": tuple(Share(**share) for share in record["ledger"])}
-    )
+    fields: Record = record | {name: tuple(record[name]) for name in ("assumptions", "notes")}
+    fields |= {name: dict(record[name]) for name in _BY_LABEL if record[name] is not None}
+    fields["ledger"] = tuple(Share(**share) for share in record["ledger"])
+    return Certificate(**fields)
+
+
+def target_record(target: Target) -> Record:
+    if isinstance(target, Classes):
+        return {"labels": labels_record(target.labels), "balanced": target.balanced}
+    return dataclasses.asdict(target)
+
+
+def target_from(record: Record) -> Target:
+    if "labels" in record:
+        return Classes.of(**record)
+    return Numbers(**record)
 
 
 def gaussian_record(gaussian: Gaussian) -> Record:

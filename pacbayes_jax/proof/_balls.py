@@ -101,7 +101,7 @@ def _binomial_mass(k: int, n: int, p: arb) -> arb:
     return (log_choose + k * p.log() + (n - k) * (-p).log1p()).exp()
 
 
-def _binomial_cdf(k: int, n: int, p: arb) -> arb:
+def binomial_cdf(k: int, n: int, p: arb) -> arb:
     """P(Binomial(n, p) <= k), summed downwards from k."""
     term = total = _binomial_mass(k, n, p)
     odds = (1 - p) / p
@@ -199,13 +199,13 @@ class BallArithmetic:
         guess = arb(float(betainccinv(errors + 1, rows - errors, float(delta))))
         if 0 < guess < 1:
             slope = _binomial_mass(errors, rows, guess) * (rows - errors) / (1 - guess)
-            guess += (_binomial_cdf(errors, rows, guess) - delta) / slope
+            guess += (binomial_cdf(errors, rows, guess) - delta) / slope
         for width in (1e-15, 1e-12, 1e-9, 1e-6, 1e-3):
             low, high = (guess - guess * width).mid(), (guess + guess * width).mid()
             if (
                 0 < low < 1
-                and _binomial_cdf(errors, rows, low) > delta
-                and (high >= 1 or _binomial_cdf(errors, rows, high) < delta)
+                and binomial_cdf(errors, rows, low) > delta
+                and (high >= 1 or binomial_cdf(errors, rows, high) < delta)
             ):
                 return low.union(_unit(high))
         return arb(0).union(self.kl_inv_upper(arb(errors) / rows, -delta.log() / rows))

@@ -26,7 +26,7 @@ def kl_upper(posterior: Gaussian, prior: Gaussian) -> float:
     with np.errstate(all="ignore"), precise():
         correlated = theirs.lower is not None and theirs.lower.any()
         squares = (_squares_full if correlated else _squares_diagonal)(ours, theirs)
-        return round_up((squares - ours.mean.size) / 2 + _log_det_ratio(ours, theirs))
+        return round_up((squares - ours.mean.size) / 2 + log_det_ratio(ours, theirs))
 
 
 def renyi_upper(posterior: Gaussian, prior: Gaussian, alpha: float) -> float:
@@ -42,11 +42,11 @@ def renyi_upper(posterior: Gaussian, prior: Gaussian, alpha: float) -> float:
         if parts is None:
             return math.inf
         distance, log_det = parts
-        shrinkage = (2 * _sum(theirs.log_scale) - log_det) / (2 * (arb(alpha) - 1))
-        return round_up(alpha * distance / 2 + shrinkage + _log_det_ratio(ours, theirs))
+        shrinkage = (2 * exact_sum(theirs.log_scale) - log_det) / (2 * (arb(alpha) - 1))
+        return round_up(alpha * distance / 2 + shrinkage + log_det_ratio(ours, theirs))
 
 
-def _sum(values: Floats) -> arb:
+def exact_sum(values: Floats) -> arb:
     """Encloses the exact sum: `fsum` rounds once."""
     try:
         total = math.fsum(values.ravel())
@@ -57,8 +57,8 @@ def _sum(values: Floats) -> arb:
     return arb(total, 2 * math.ulp(total))
 
 
-def _log_det_ratio(ours: Blocks, theirs: Blocks) -> arb:
-    return _sum(np.concatenate([theirs.log_scale, -ours.log_scale]))
+def log_det_ratio(ours: Blocks, theirs: Blocks) -> arb:
+    return exact_sum(np.concatenate([theirs.log_scale, -ours.log_scale]))
 
 
 def _squares_diagonal(ours: Blocks, theirs: Blocks) -> arb:
@@ -67,7 +67,7 @@ def _squares_diagonal(ours: Blocks, theirs: Blocks) -> arb:
     if ours.lower is not None:
         ratios.append(ours.lower / scale[:, :, None])
     # A square carries at most two exps and one more rounding twice over, and its own rounding.
-    total = sum((_sum(ratio**2) for ratio in ratios), arb(0))
+    total = sum((exact_sum(ratio**2) for ratio in ratios), arb(0))
     return total * (1 + arb(4 * EXP_ERROR + 8 * U)) + UNDERFLOW
 
 
@@ -78,9 +78,9 @@ def _squares_full(ours: Blocks, theirs: Blocks) -> arb:
     for k, (prior_factor, factor, shift) in enumerate(blocks):
         eye = np.eye(len(shift))
         inverse = solve_triangular(prior_factor, eye, lower=True)
-        defect = _norm_upper(inverse, prior_factor, eye)
+        defect = norm_upper(inverse, prior_factor, eye)
         if defect < _SMALL_DEFECT:
-            norm = _norm_upper(inverse, np.column_stack([factor, shift]), 0)
+            norm = norm_upper(inverse, np.column_stack([factor, shift]), 0)
             total += (norm / (1 - defect)) ** 2
         else:
             total += _squares_on_balls(ours, theirs, k)
@@ -99,11 +99,11 @@ def _squares_on_balls(ours: Blocks, theirs: Blocks, k: int) -> arb:
     return total
 
 
-def _norm_upper(left: Floats, right: Floats, offset: Any) -> arb:
+def norm_upper(left: Floats, right: Floats, offset: Any) -> arb:
     """Bounds |left @ right - offset|, where `right` is only within EXP_ERROR of its true value."""
     slack = 2 * ((len(right) + 8) * U + EXP_ERROR)
     entries = np.abs(left @ right - offset) * (1 + 4 * U) + slack * (np.abs(left) @ np.abs(right))
-    return (_sum(entries**2).upper() * (1 + arb(8 * U))).sqrt() + UNDERFLOW
+    return (exact_sum(entries**2).upper() * (1 + arb(8 * U))).sqrt() + UNDERFLOW
 
 
 # Each bounds e' M^-1 e from above and ln det M from below, or fails to prove M positive definite.

@@ -18,6 +18,7 @@ from pacbayes_jax.proof._scores import PHI_ERROR, Scorer, Scores, miss_upper
 from pacbayes_jax.risks._regression import expected_loss
 from pacbayes_jax.rows._blocks import host_blocks
 
+ZERO_OR_ONE = ("zero-one", "within")
 TARGET_ROUNDING = 2.0**-20
 """Allowed for the rounding of a regression target's offset, in units of the clip."""
 
@@ -34,11 +35,13 @@ def losses_upper(
     Labels must be in range, and regression targets in units of the clip or the tolerance.
     """
     scorer = Scorer(weights)
-    pieces = []
+    pieces = [np.empty(0)]
     for block in host_blocks(rows, scorer.width):
         scores = scorer(features(block).astype(np.float64, copy=False))
         pieces.append(score_losses_upper(loss, scores, y[block]))
-    return np.concatenate(pieces)
+    losses = np.concatenate(pieces)
+    # Fixed weights are right or wrong, so a bound below 1 proves a loss of 0.
+    return np.floor(losses) if loss in ZERO_OR_ONE and not isinstance(weights, Gaussian) else losses
 
 
 def score_losses_upper(loss: str, scores: Scores, y: NDArray[Any]) -> Floats:

@@ -1,5 +1,6 @@
 """The Gibbs risk of a linear classifier."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -41,17 +42,33 @@ class LinearZeroOne(Risk):
     ) -> Pair:
         weights = weights_of(posterior)
         if weights.mean.ndim == 2:
-            return row_means(_class_errors, weights, (X, y))
+            return row_means(functools.partial(_class_errors, self._margin), weights, (X, y))
         sign = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan))
         tail = None if relax is None else jnp.asarray(relax, weights.mean.dtype)
-        return row_means(_sign_errors, (weights, tail), (X, jax.lax.stop_gradient(sign)))
+        errors = functools.partial(_sign_errors, self._margin)
+        return row_means(errors, (weights, tail), (X, jax.lax.stop_gradient(sign)))
+
+    @property
+    def _margin(self) -> float:
+        return 0.0
 
 
-def _sign_errors(params: tuple[Weights, Array | None], X: Array, sign: Array) -> Pair:
+@dataclass(frozen=True)
+class LinearMargin(LinearZeroOne):
+    """Also counts a score that is right by less than `margin` times its row's length."""
+
+    margin: float
+
+    @property
+    def _margin(self) -> float:
+        return self.margin
+
+
+def _sign_errors(least: float, params: tuple[Weights, Array | None], X: Array, sign: Array) -> Pair:
     """Each row's guide and chance of an error."""
     weights, relax = params
     mean, std, certain = scores(weights, X)
-    margin = sign * mean
+    margin = sign * mean - (least and least * jnp.linalg.norm(X, axis=1))
     z = margin / std
     # A row with no variance is decided by its margin, and a tie is an error.
     errors = jnp.where(certain, margin <= 0, normal_tail(z))
@@ -62,11 +79,12 @@ def _sign_errors(params: tuple[Weights, Array | None], X: Array, sign: Array) ->
     return jnp.where((relax > 0) & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
 
 
-def _class_errors(weights: Weights, X: Array, y: Array) -> Pair:
+def _class_errors(least: float, weights: Weights, X: Array, y: Array) -> Pair:
     """Each row's chance of an error, by quadrature over the right class's score."""
     mean, std, certain = scores(weights, X)
     right = y[:, None] == jnp.arange(mean.shape[1])[None]
     own_mean, own_std = (jnp.sum(right * x, axis=1, keepdims=True) for x in (mean, std))
+    own_mean -= least and least * math.sqrt(2) * jnp.linalg.norm(X, axis=1, keepdims=True)
     nodes = jnp.asarray(_NODES, mean.dtype)[:, None, None]
     z = ((own_mean - mean) / std)[None] + nodes * (own_std / std)[None]
     beaten = jnp.where(right[None], 0, normal_tail(z))

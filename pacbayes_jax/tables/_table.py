@@ -85,6 +85,22 @@ def select(X: Any, names: Sequence[str]) -> Any:
     return _frame(X)[:, [present.index(name) for name in names]].to_native()
 
 
+def take_column(X: Any, name: str) -> tuple[Any, NDArray[Any]]:
+    """A frame without this column, and the column."""
+    present = column_names(X) or ()
+    if name not in present:
+        listing = _listing(present) if present else "X is not a frame: pass one id for each row."
+        raise InputError(f"There is no column {name!r} to group by. {listing}")
+    rest = select(X, [other for other in present if other != name])
+    return rest, column_of(_frame(X)[:, present.index(name)])
+
+
+def take_rows(X: Any, rows: Indices) -> Any:
+    """These rows of an array or a frame, in its own type."""
+    frame = _frame(X)
+    return as_array(X)[rows] if frame is None else frame[rows].to_native()
+
+
 def as_array(X: Any) -> NDArray[Any]:
     if np.ma.is_masked(X):
         raise InputError("X has masked entries. Fill them with NaN, which reads as missing.")

@@ -1,0 +1,7 @@
+"""The names that `fit` and the command accept. This module imports nothing, so --help is quick."""
+
+PRIORS = ("auto", "data-free", "learned")
+POSTERIORS = ("auto", "isotropic", "diagonal", "full")
+FEATURES = ("auto", "linear", "stumps", "rbf", "image")
+PREDICTORS = ("auto", "gibbs", "deterministic")
+LOSSES = ("auto", "zero-one", "balanced", "absolute", "squared")

@@ -1,0 +1,123 @@
+"""Certifying a model that was fitted elsewhere, by a hold-out test."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._checks import InputError, check_count, check_delta
+from pacbayes_jax.fitting._plan import checked_loss, checked_schema
+from pacbayes_jax.fitting._remarks import about_groups
+from pacbayes_jax.fitting._task import read_task
+from pacbayes_jax.losses import _OF_CLASSES, Loss
+from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs
+from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.rows._order import shuffle
+from pacbayes_jax.tables import Schema
+from pacbayes_jax.tables._table import preview
+
+
+def audit(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    delta: float = 0.05,
+    loss: str | Loss = "auto",
+    schema: Schema | None = None,
+    groups: Any = None,
+    seed: int = 0,
+) -> Audit:
+    """Certifies any fitted model on rows that played no part in building or choosing it.
+
+    Args:
+        model: Anything with `predict`, such as a scikit-learn estimator. For two classes, its
+            `decision_function` or `predict_proba` also gets a bound on its AUC.
+        X: The held-out rows, as `model.predict` takes them.
+        y: Their targets.
+        delta, loss, schema, groups, seed: As in `audit_predictions`.
+
+    >>> from sklearn.dummy import DummyClassifier
+    >>> always = DummyClassifier().fit([[0]] * 3, ["no", "no", "yes"])
+    >>> result = audit(always, [[0]] * 100, ["no"] * 97 + ["yes"] * 3)
+    >>> print(f"{result.certificate.bound:.4f}", result.certificate.class_bounds["yes"])
+    0.0757 1.0
+    """
+    if not hasattr(model, "predict"):
+        raise InputError(
+            f"model must have a predict method, and {type(model).__name__} has none. For "
+            "predictions that are already made, use audit_predictions."
+        )
+    try:
+        given = outputs(model, X)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"The model cannot predict for X: {error}") from error
+    declared, classes = checked_schema(schema), np.asarray(getattr(model, "classes_", [])).tolist()
+    if classes and loss == "auto":
+        loss = "zero-one"
+    if classes and not set(np.ravel(y).tolist()) <= set(classes):
+        given["scores"] = None  # they say nothing of a class that the model never saw
+    elif classes and declared.classes is None and getattr(loss, "name", loss) in _OF_CLASSES:
+        declared = dataclasses.replace(declared, classes=classes)
+    return audit_predictions(
+        y=y, delta=delta, loss=loss, schema=declared, groups=groups, seed=seed, **given
+    )
+
+
+def audit_predictions(
+    predictions: Any,
+    y: Any,
+    *,
+    scores: Any = None,
+    delta: float = 0.05,
+    loss: str | Loss = "auto",
+    schema: Schema | None = None,
+    groups: Any = None,
+    seed: int = 0,
+) -> Audit:
+    """Certifies a model from its predictions on rows that it never saw.
+
+    Args:
+        predictions: A label or a number for each row.
+        y: The true ones.
+        scores: For two classes, a number for each row that is higher for the later label in sorted
+            order. Their AUC then gets a bound.
+        delta: The probability that the certificate is false.
+        loss: As in `fit`. A numeric target needs a clip or a tolerance, fixed in advance.
+        schema: The classes, or the target's range, if they are known in advance.
+        groups: An id for each row, where rows come in dependent groups.
+        seed: Picks the row of each group that statements about classes use.
+    """
+    declared, answers = checked_schema(schema), Answers.of(predictions, scores, y, groups)
+    target = _target(answers, checked_loss(loss), declared)
+    seed = check_count("seed", seed, at_least=0)
+    terms = Terms(target, check_delta(delta), seed, declared.classes is not None)
+    order = shuffle(len(answers.y), seed, answers.groups)
+    if order.grouped and len(order) == 1:
+        raise InputError("1 group is too few to say anything about new ones. Bring more.")
+    notes = (f"{len(answers.y):,} predictions, all of them scored.", *about_groups(order, target))
+    certificate = dataclasses.replace(terms.certify(answers), notes=notes)
+    return Audit(certificate, terms, terms.digests(answers))
+
+
+def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
+    if loss is not None and loss.name == "miss-rate":
+        raise InputError(
+            "An audit cannot move a model's threshold. Use the default loss: the positive class's "
+            "entry in class_bounds is a bound on the miss rate."
+        )
+    task = read_task(answers.y, loss, schema)
+    if task.classes is None and task.loss.limit is None:
+        raise InputError(
+            "A numeric target needs a limit that is fixed in advance. Give one, as in "
+            "loss=pb.losses.absolute(clip=10), --clip 10 or --tolerance 5."
+        )
+    target = task.target(np.arange(0))
+    if isinstance(target, Classes) and np.all(target.encode(answers.predictions) < 0):
+        raise InputError(
+            f"No prediction is one of the classes {preview(target.labels.tolist())}; the first is "
+            f"{answers.predictions.tolist()[0]!r:.40}. Spell them alike, or give a numeric loss."
+        )
+    if answers.scores is not None and not (isinstance(target, Classes) and len(target.labels) == 2):
+        raise InputError("Scores serve an AUC, which needs exactly two classes. Drop them.")
+    return target

@@ -1,0 +1,60 @@
+"""Signs that a table's rows are not independent. They prompt a warning, and nothing else."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax.tables._table import Table
+
+_ID = {
+    *("id", "ids", "uid", "uuid", "guid", "mrn", "patient", "subject", "participant", "person"),
+    *("user", "customer", "client", "account", "household", "speaker", "device", "session"),
+}
+_TIME = {"time", "timestamp", "date", "datetime", "day", "week", "month", "year", "t", "epoch"}
+_LEAST_VALUES = 10
+_LEAST_TIMES = 20
+_MOST_ROWS = 100_000
+
+
+def repeated_ids(table: Table) -> list[str]:
+    """Many values, each on a few rows: named like an id, spelt like a code, or in runs."""
+    found = []
+    for name, cells in _columns(table):
+        is_text = cells.dtype == object
+        if not is_text and not (cells[:100] % 1 == 0).all():
+            continue
+        values = set(cells.tolist())
+        if not _LEAST_VALUES <= len(values) <= 0.9 * len(cells) or _words(name) & _TIME:
+            continue
+        in_runs = np.count_nonzero(cells[1:] != cells[:-1]) < len(values)
+        coded = is_text and all(re.fullmatch(r"[^\W\d]+[-_ ]?\d{2,}|", value) for value in values)
+        if _words(name) & _ID or coded or (in_runs and len(values) >= _LEAST_TIMES):
+            found.append(name)
+    return found
+
+
+def time_orders(table: Table) -> list[str]:
+    """Numbers that only rise or only fall, other than a plain count; or that are named as dates."""
+    found = []
+    for name, cells in _columns(table):
+        if cells.dtype == object:
+            continue
+        steps = np.diff(cells.astype(np.float64))
+        ordered = ((steps >= 0).all() or (steps <= 0).all()) and np.sum(steps != 0) >= _LEAST_TIMES
+        dated = _words(name) & {"date", "datetime", "timestamp"} and "birth" not in name.lower()
+        is_id = _words(name) & _ID or (np.abs(steps) == 1).all()
+        if dated or (ordered and (_words(name) & _TIME or not is_id)):
+            found.append(name)
+    return found
+
+
+def _columns(table: Table) -> list[tuple[str, NDArray[Any]]]:
+    layout = table.layout
+    cells = [*table.numbers[:_MOST_ROWS].T, *table.categories[:_MOST_ROWS].T]
+    return list(zip(layout.numeric + layout.categorical, cells, strict=True))
+
+
+def _words(name: str) -> set[str]:
+    return set(re.split(r"[^a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -1,0 +1,66 @@
+"""Sets a theorem's constants from the losses that earlier rows lead us to expect."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.fitting._learner import Recipe
+from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.models.routes._fixed import MOST_STAKE
+from pacbayes_jax.proof._margins import margin_losses_upper
+from pacbayes_jax.proof._scores import Scores
+
+_STAKES = -np.expm1(-np.geomspace(0.003, 6, 60))
+_CATONI_RATES = np.geomspace(0.003, 8, 80)  # lam / n
+_MOST_LOSSES = 100_000
+
+
+class Forecast(NamedTuple):
+    """Losses like those to come: one for each unit, and one for a row of each with its target."""
+
+    target: Target
+    units: Floats
+    ones: Floats
+    y: NDArray[Any]
+
+    @classmethod
+    def of(cls, recipe: Recipe, std: float = 0.0, margin: float = 0.0) -> "Forecast":
+        """By leaving out, on the recipe's own rows, with noise of this std on each score."""
+        target, y, groups = recipe.lesson.target, recipe.lesson.y, recipe.lesson.groups
+        zeros = np.zeros_like(recipe.scores)
+        scores = Scores(recipe.scores, zeros, zeros + std, zeros + 1e-100)
+        losses = margin_losses_upper(target.loss, scores, y, zeros[:, 0] + margin)
+        units = losses if groups is None else np.bincount(groups, losses) / np.bincount(groups)
+        # With nothing to learn, leaving a row out tips the balance against it every time.
+        worst = 1 - 1 / len(target.labels) if isinstance(target, Classes) else 0.9
+        guessed = units if units.mean() <= worst else (np.arange(100) < 100 * worst).astype(float)
+        return cls(target, guessed, losses[: len(units)], y[: len(units)])
+
+    def stake(self, n: int, delta: float) -> float:
+        """The stake with the best bound if all n losses are like these, and one more error."""
+        if isinstance(self.target, Classes) and self.target.balanced:
+            return self._balanced_stake(len(self.target.labels), n, delta)
+        losses = np.append(self.units[:_MOST_LOSSES], 1)
+        log_wealth = np.log1p(-_STAKES[:, None] * losses).mean(axis=1)
+        return float(_STAKES[np.argmin(-np.expm1(log_wealth + math.log(delta) / n) / _STAKES)])
+
+    def _balanced_stake(self, classes: int, n: int, delta: float) -> float:
+        """Each class stakes the same in all, so a rare one's rows reach the most stake first."""
+        counts = np.bincount(self.y, minlength=classes) + 1 / classes
+        risks = (np.bincount(self.y, self.ones, classes) + 0.9 / classes) / counts
+        counts *= n / counts.sum()
+        options = np.concatenate([_STAKES[:30] / 30, _STAKES])
+        totals = options[:, None] * n / classes
+        stakes = np.minimum(MOST_STAKE, totals / counts)
+        nats = -np.sum(counts * risks * np.log1p(-stakes), axis=1) - math.log(delta)
+        unstaked = 1 - np.mean(counts * stakes / totals, axis=1)
+        return float(options[np.argmin(nats / (options * n) + unstaked)])
+
+    def catoni(self, n: int, delta: float) -> tuple[float, float]:
+        """The best bound and lam if n units show this risk, at a KL of one nat."""
+        cost = _CATONI_RATES * np.append(self.units, 1).mean() + (1 - math.log(delta)) / n
+        bounds = np.expm1(-cost) / np.expm1(-_CATONI_RATES)
+        return float(bounds.min()), n * float(_CATONI_RATES[bounds.argmin()])

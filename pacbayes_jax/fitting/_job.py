@@ -1,0 +1,92 @@
+"""What a route is built from, and what building it gives."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from pacbayes_jax.fitting._learner import KINDS, Kind, Lesson, Recipe, choose, learn
+from pacbayes_jax.fitting._task import Task
+from pacbayes_jax.models._options import Options
+from pacbayes_jax.models._stage import Stage
+from pacbayes_jax.models._targets import Target
+from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models.routes._route import Route, Sample
+from pacbayes_jax.rows._order import Order
+from pacbayes_jax.tables._table import Table
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """The rows, in a seeded random order, and the user's choices. Counts are of its units."""
+
+    table: Table
+    task: Task
+    order: Order
+    unscored: int
+    options: Options
+    progress: bool | None
+
+    @property
+    def target(self) -> Target:
+        return self.task.target(self.order.span(0, self.unscored))
+
+    @property
+    def sample(self) -> Sample:
+        target = self.target
+        return Sample(target, target.encode(self.task.y), self.order, self.options.delta)
+
+    @property
+    def unit(self) -> str:
+        return "groups" if self.order.grouped else "rows"
+
+    def fit_first(
+        self, count: int, recipe: Recipe | None = None, *, whiten: bool = False
+    ) -> tuple[Stage, Recipe]:
+        """The one door to the learner: it is given the first `count` units, and no others."""
+        rows, sizes, groups = self.order.span(0, count), self.order.sizes(0, count), None
+        if sizes is not None:
+            groups = np.repeat(np.arange(count), sizes)
+            turns = np.argsort(np.arange(len(rows)) - (sizes.cumsum() - sizes)[groups], stable=True)
+            rows, groups = rows[turns], groups[turns]
+        target = self.target
+        lesson = Lesson(self.table.take(rows), target.encode(self.task.y[rows]), target, groups)
+        recipe = recipe or choose(lesson, self._kinds)
+        return learn(lesson, recipe, whiten=whiten), recipe
+
+    @property
+    def _kinds(self) -> Sequence[Kind]:
+        named = "linear" if self.options.prior == "data-free" else self.options.features
+        return KINDS.get(named, KINDS["linear"])
+
+    def bar(self, description: str, unit: str, total: int | None = None) -> tqdm:
+        """A bar on standard error. By default it appears only on long work at a terminal."""
+        automatic = self.progress is None
+        return tqdm(
+            desc=description,
+            unit=f" {unit}",
+            total=total,
+            leave=False,
+            delay=1 if automatic else 0,
+            disable=None if automatic else not self.progress,
+        )
+
+
+class Built(NamedTuple):
+    route: Route
+    note: str
+    trace: Trace | None = None
+
+
+class Builder(NamedTuple):
+    """A way to fit. How many units it leaves unscored follows from their number and the task."""
+
+    unscored: Callable[[int, bool], int]  # from the size, and whether the target is a number
+    build: Callable[[Job], Built]
+
+
+def by_size(n: int, small: float, large: float) -> float:
+    """A setting that moves from `small` at 500 rows to `large` at 20,000."""
+    return float(np.interp(np.log(n), np.log([500, 20_000]), [small, large]))

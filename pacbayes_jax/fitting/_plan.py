@@ -1,0 +1,95 @@
+"""Checks the options, and picks the route from them alone, so that the choice costs nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._checks import InputError, check_choice, check_count, check_delta
+from pacbayes_jax._choices import FEATURES, LOSSES, POSTERIORS, PREDICTORS, PRIORS
+from pacbayes_jax.fitting._gaussian import DATA_FREE, LEARNED
+from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
+from pacbayes_jax.fitting._job import Builder
+from pacbayes_jax.fitting._sequential import SEQUENTIAL
+from pacbayes_jax.losses import Loss
+from pacbayes_jax.models._options import FUNCTION, Options
+from pacbayes_jax.tables import Schema
+
+
+def checked_options(
+    y: Any,
+    groups: Any,
+    delta: Any,
+    seed: Any,
+    prior: str,
+    posterior: str,
+    features: Any,
+    predictor: str,
+    loss: Any,
+    schema: Any,
+) -> Options:
+    check_choice("prior", prior, PRIORS)
+    check_choice("posterior", posterior, POSTERIORS)
+    if not callable(features):
+        check_choice("features", features, FEATURES)
+    check_choice("predictor", predictor, PREDICTORS)
+    return Options(
+        delta=check_delta(delta),
+        seed=check_count("seed", seed, at_least=0),
+        prior=prior,
+        posterior=posterior,
+        features=FUNCTION if callable(features) else features,
+        predictor=predictor,
+        loss=checked_loss(loss),
+        schema=checked_schema(schema),
+        target_name=_name(y),
+        groups_name=groups if isinstance(groups, str) else _name(groups),
+    )
+
+
+def builder_for(options: Options) -> Builder:
+    gaussian = not options.prior == options.posterior == "auto"
+    if options.loss is not None and options.loss.name == "miss-rate":
+        if gaussian or options.predictor == "gibbs":
+            raise InputError(
+                "A miss rate is guaranteed by a threshold on one fixed predictor. Leave prior, "
+                'posterior and predictor at "auto".'
+            )
+        return THRESHOLD
+    if not gaussian:
+        return HOLDOUT if options.predictor == "deterministic" else SEQUENTIAL
+    if options.prior != "data-free":
+        return LEARNED
+    if options.features in ("stumps", "rbf"):
+        raise InputError(
+            f"{options.features} features are placed by looking at rows, which a data-free prior "
+            'may not do. Use prior="learned", or linear features.'
+        )
+    return DATA_FREE
+
+
+def checked_loss(loss: Any) -> Loss | None:
+    if isinstance(loss, Loss):
+        return loss
+    check_choice("loss", loss, LOSSES)
+    return None if loss == "auto" else Loss(loss)
+
+
+def checked_schema(schema: Any) -> Schema:
+    if schema is None:
+        return Schema()
+    if not isinstance(schema, Schema):
+        raise InputError(f"schema must be a pb.Schema, got {type(schema).__name__}.")
+    lists = {}
+    for name in ("classes", "categorical"):
+        value = getattr(schema, name)
+        if value is not None and (isinstance(value, str) or not np.iterable(value)):
+            raise InputError(f"The schema's {name} must be a list, got {value!r}.")
+        lists[name] = (
+            value if value is None else [getattr(x, "item", lambda x=x: x)() for x in value]
+        )
+    return Schema(**lists, target_range=schema.target_range)
+
+
+def _name(series: Any) -> str | None:
+    name = getattr(series, "name", None)
+    return name if isinstance(name, str) and name else None

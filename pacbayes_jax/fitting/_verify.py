@@ -1,0 +1,123 @@
+"""`verify`: checks a certificate, and on request rebuilds what the check has to trust."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.fitting._fit import make_job, threads_for
+from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
+from pacbayes_jax.fitting._plan import builder_for
+from pacbayes_jax.models import Model, Verification
+from pacbayes_jax.models._file import MALFORMED
+from pacbayes_jax.models._load import open_model
+from pacbayes_jax.models._records import target_record
+from pacbayes_jax.models._saved import Saved
+from pacbayes_jax.models._targets import as_groups, as_target
+from pacbayes_jax.models._verify import Findings, failure
+from pacbayes_jax.models.routes._gaussian import Posterior
+
+_REBUILT = (
+    "Each predictor or prior, with its encoders and the constants of its theorem, was built again "
+    "without the rows that score it, and came out the same."
+)
+_OFFER = "To check that too, pass rebuild=True or --rebuild, which takes as long as fitting."
+_TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
+
+
+def verify(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    rebuild: bool = False,
+    features: Callable[[Any], Any] | None = None,
+) -> Verification:
+    """Recomputes a certificate from its model and its rows, with no training.
+
+    Args:
+        model: A model, or the path of its file.
+        X: The rows that it was fitted on, in the same order.
+        y: Their targets.
+        groups: Their groups, if it was fitted with any.
+        rebuild: Also build the prior again from the prior's rows alone. Without this, a file whose
+            author let the prior see the scored rows would pass.
+        features: With a path, as in `load`.
+
+    Raises:
+        VerificationError: The certificate does not follow. The message says what differs.
+
+    >>> import pacbayes_jax as pb
+    >>> x = np.random.default_rng(0).normal(size=(100, 2))
+    >>> print(str(verify(pb.fit(x, x[:, 0] > 0), x, x[:, 0] > 0))[:9])
+    Verified.
+    """
+    if isinstance(model, str | os.PathLike):
+        return verify_opened(*open_model(model, features), X, y, groups, rebuild)
+    if not isinstance(model, Saved):
+        raise InputError(
+            f"model must come from fit or load, or be a file's path; got {type(model).__name__}."
+        )
+    return verify_opened(model, [], X, y, groups, rebuild)
+
+
+def verify_opened(
+    model: Saved, changed: list[str], X: Any, y: Any, groups: Any, rebuild: bool
+) -> Verification:
+    if rebuild and not isinstance(model, Model):
+        raise InputError("Only a model from fit can be rebuilt. Verify this one without that.")
+    differences = tuple(f"The file's {part} has changed since it was saved." for part in changed)
+    try:
+        findings = model._check(X, y, groups)
+        if rebuild and isinstance(model, Model) and not findings.differences:
+            findings = dataclasses.replace(
+                findings,
+                differences=tuple(_rebuilt_differences(model, X, y, groups)),
+                checked=(*findings.checked, _REBUILT),
+                unless_rebuilt=(),
+            )
+    except MALFORMED as error:
+        findings = Findings((f"The proof cannot be repeated: {str(error).rstrip('.')}.",))
+    if differences or findings.differences:
+        raise failure(differences + findings.differences)
+    offer = f" {_OFFER}" if isinstance(model, Model) else ""
+    trusted = (*(sentence + offer for sentence in findings.unless_rebuilt), *findings.trusted)
+    return Verification(model.certificate, findings.checked, trusted)
+
+
+def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[str]:
+    fitted, table = model._fitted, model._fitted.intake(X)
+    codes = as_groups(model._groups(X, groups), len(table))
+    job = make_job(fitted.options, table, as_target(y, len(table)), codes, None)
+    with threads_for(table):
+        if isinstance(fitted.route, Posterior):
+            # The posterior may have seen anything, so it is not trained again.
+            settle = learned_prior if job.unscored else standard_prior
+            route: Any = dataclasses.replace(fitted.route, prior=settle(job)[0])
+        else:
+            route = builder_for(fitted.options).build(job).route
+    stored = fitted.route.record() | {"target": target_record(fitted.target)}
+    rebuilt = route.record() | {"target": target_record(job.target)}
+    for part in stored:
+        if part != "posterior" and not _same(stored[part], rebuilt.get(part)):
+            yield (
+                f"Built again from its own rows alone, the {part} comes out differently. If "
+                "another release fitted this model, rebuild with that one."
+            )
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        return ours.keys() == theirs.keys() and all(_same(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
+        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
+    if isinstance(theirs, np.ndarray | float) and np.shape(ours) == np.shape(theirs):
+        tolerance = _TOLERANCE if np.asarray(theirs).dtype.kind == "f" else 0
+        sizes = np.abs(theirs)[np.isfinite(theirs)]
+        typical = np.median(sizes) if sizes.size else 0
+        return np.allclose(ours, theirs, tolerance, tolerance * max(typical, 1e-6))
+    return type(ours) is type(theirs) and ours == theirs

@@ -1,0 +1,120 @@
+"""All that a table's certificate follows from: it is proved here, stored, and checked."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Indices
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._units import miss_rate_units
+from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._records import intake_from, intake_record
+from pacbayes_jax.models._digests import Digests, column_digests, digest, order_differences
+from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._issue import issue
+from pacbayes_jax.models._options import Options
+from pacbayes_jax.models._records import target_from, target_record
+from pacbayes_jax.models._targets import Classes, Numbers, Target, as_groups, as_target
+from pacbayes_jax.models._verify import Findings, certificate_differences
+from pacbayes_jax.models.routes._gaussian import Posterior
+from pacbayes_jax.models.routes._holdout import Holdout
+from pacbayes_jax.models.routes._route import Route, Sample, require
+from pacbayes_jax.models.routes._sequential import Sequential
+from pacbayes_jax.models.routes._threshold import Threshold
+from pacbayes_jax.rows._order import Order, shuffle
+from pacbayes_jax.tables._table import Table, as_array, select
+
+_ROUTES = {route.NAME: route for route in (Sequential, Holdout, Posterior, Threshold)}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fitted:
+    options: Options
+    intake: Intake
+    target: Target
+    order: Order
+    route: Route
+    digests: Digests
+
+    def __post_init__(self) -> None:
+        classes = len(self.target.labels) if isinstance(self.target, Classes) else 0
+        outputs = {stage.outputs for stage in self.route.mixture[0]}
+        require(outputs == {classes if classes > 2 else 1}, "the number of scores")
+
+    def certify(self, table: Table, y: NDArray[Any]) -> Certificate:
+        route, target = self.route, self.target
+        sample = Sample(target, target.encode(y), self.order, self.options.delta)
+        require(isinstance(target, Numbers) or sample.y.min() >= 0, "a label")
+        units = target.units
+        if isinstance(route, Threshold):
+            units = miss_rate_units(target.decode(np.array([route.positive])).tolist()[0])
+        grouped = self.order.grouped
+        assumptions = self.options.assumptions(self.intake.layout, target, grouped=grouped)
+        return issue(route.prove(table, sample), sample, units, assumptions)
+
+    def check(self, certificate: Certificate, X: Any, y: Any, groups: Any) -> Findings:
+        raw = self.intake.read(X)
+        y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
+        found = fingerprint(self.intake, X, raw, self.target, y, codes)
+        differences = tuple(self.digests.differences(found)) or tuple(
+            order_differences(self.order, shuffle(len(y), self.options.seed, codes))
+        )
+        if differences:
+            return Findings(differences)
+        table = self.intake.finish(raw)
+        checked = [
+            f"The data is the {len(y):,} rows that were fitted, by a digest of each column.",
+            f"The split is the shuffle that the seed {self.options.seed} gives.",
+            "The risk, the KL, every bound, the ledger and the assumptions were recomputed from "
+            "the stored model and the data, and agree.",
+        ]
+        trusted = (
+            "These are all the rows that were collected, in the order that they had, and the "
+            "options and the seed were chosen before any result was seen."
+        )
+        built = (
+            "Each stored predictor or prior, with its encoders and the constants of its theorem, "
+            "was built without the rows that score it."
+        )
+        if isinstance(self.route, Posterior) and self.route.is_data_free(table, self.target):
+            checked.append("The prior is the standard one, which uses no data.")
+            built = (
+                "The predictor of the hold-out comparison was built without the rows that score it."
+            )
+        differences = tuple(certificate_differences(certificate, self.certify(table, y)))
+        return Findings(differences, tuple(checked), (trusted,), (built,))
+
+    def record(self) -> Record:
+        return self.route.record() | {
+            "route": self.route.NAME,
+            "target": target_record(self.target),
+            "options": self.options.record(),
+            "columns": intake_record(self.intake),
+            "split": vars(self.order),
+            "data": self.digests.record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, features: Callable[[Any], Any] | None) -> Self:
+        return cls(
+            Options.from_record(record["options"]),
+            intake_from(record["columns"], features),
+            target_from(record["target"]),
+            Order(**record["split"]),
+            _ROUTES[record["route"]].from_record(record),
+            Digests.from_record(record["data"]),
+        )
+
+
+def fingerprint(
+    intake: Intake, X: Any, raw: Table, target: Target, y: NDArray[Any], groups: Indices | None
+) -> Digests:
+    if intake.function is None:
+        columns = column_digests(raw)
+    else:
+        # What a function returns may differ in its last bits from one machine to the next.
+        columns = {"X": digest(as_array(X if intake.inputs is None else select(X, intake.inputs)))}
+    return Digests.of(columns, target.plain(y), groups)

@@ -1,0 +1,97 @@
+"""From a Gaussian posterior to one fixed predictor: its mean, or a single draw.
+
+The margin loss counts a score as wrong if it is within theta prior standard deviations of being
+so. Its Gibbs risk is at least Phi(theta / kappa) times the mean's risk, where kappa is the most
+that the posterior widens the prior in any direction.
+"""
+
+import math
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
+from pacbayes_jax.proof._balls import precise, round_up
+from pacbayes_jax.proof._divergences import exact_sum, log_det_ratio, norm_upper
+from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
+from pacbayes_jax.proof._linear import ZERO_OR_ONE, score_losses_upper
+from pacbayes_jax.proof._scores import Scores
+
+MEAN_FACTORS = {"zero-one": 2.0, "within": 2.0, "absolute": 1.32, "squared": 1.48}
+"""With no margin, the mean's risk over the Gibbs risk: 1 / the least loss of 1 + s N(0, 1)."""
+
+
+def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:
+    """At least theta times the prior's std of each row's score."""
+    std = np.exp(exact_blocks("prior", prior).log_scale.max())
+    slack = 1 + 2 * ((x.shape[1] + 8) * U + EXP_ERROR)
+    return theta * std * (np.linalg.norm(x, axis=1) + UNDERFLOW) * slack
+
+
+def margin_losses_upper(
+    loss: str, scores: Scores, y: NDArray[np.generic], margins: Floats
+) -> Floats:
+    def widened(times: float) -> Scores:
+        return scores._replace(mean_error=scores.mean_error + times * margins[:, None])
+
+    if scores.mean.shape[1] > 1:
+        # A lead is the difference of two scores, and has sqrt(2) times the std of each.
+        return score_losses_upper(loss, widened(math.sqrt(0.5) * (1 + 4 * U)), y)
+    if loss in ZERO_OR_ONE:
+        return score_losses_upper(loss, widened(1), y)
+    # A clipped loss is convex except at the clip, so it is raised to 1 only within two margins
+    # of that. Its slope limits the rise.
+    rise = np.minimum(1, (2 if loss == "absolute" else 4) * margins)
+    near = score_losses_upper("within", widened(2), y)
+    return np.minimum(1, (score_losses_upper(loss, scores, y) + rise * near) * (1 + 4 * U))
+
+
+def mean_factor_upper(loss: str, theta: float, kappa: float) -> float:
+    """The mean's risk is at most this times the Gibbs risk of the margin loss."""
+    if theta == 0:
+        return MEAN_FACTORS[loss]
+    with precise():
+        return round_up(2 / (1 + (arb(theta) / kappa / arb(2).sqrt()).erf()))
+
+
+def widening_upper(posterior: Gaussian, prior: IsotropicGaussian) -> float:
+    """At least kappa: the spectral norm of the posterior's factor, over the prior's std."""
+    ours = exact_blocks("posterior", posterior)
+    with precise():
+        if ours.lower is None:
+            widest = arb(ours.log_scale.max()).exp()
+        else:
+            shared = len(ours.lower) == 1 and not np.ptp(ours.log_scale, axis=0).any()
+            factors = (ours._replace(log_scale=ours.log_scale[:1]) if shared else ours).factor(np)
+            widest = arb(max(round_up(_spectral_norm(factor)) for factor in factors))
+        return round_up(widest / arb(exact_blocks("prior", prior).log_scale.min()).exp())
+
+
+def _spectral_norm(factor: Floats) -> arb:
+    """If L L' + R R' = c I + E for some R, then L L' is at most c + |E|."""
+    eye, covariance = np.eye(len(factor)), factor @ factor.T
+    ceiling = np.linalg.eigvalsh(covariance)[-1] * (1 + 1e-6)
+    both = np.column_stack([factor, np.linalg.cholesky(ceiling * eye - covariance)])
+    return (ceiling + norm_upper(both, both.T, ceiling * eye)).sqrt()
+
+
+def draw(posterior: Gaussian, prior: IsotropicGaussian, seed: int) -> tuple[Floats, float]:
+    """The seed's draw from the posterior, and at least ln(posterior / prior) there."""
+    ours, theirs = exact_blocks("posterior", posterior), exact_blocks("prior", prior)
+    # A stream of its own, apart from the shuffle's.
+    noise = np.random.default_rng([seed, 1]).standard_normal(ours.mean.shape)
+    step = np.exp(ours.log_scale) * noise
+    size = np.abs(step)
+    if ours.lower is not None:
+        step = step + (ours.lower @ noise[:, :, None])[:, :, 0]
+        size += (np.abs(ours.lower) @ np.abs(noise)[:, :, None])[:, :, 0]
+    shift = ours.mean - theirs.mean
+    error = 2 * ((noise.shape[1] + 8) * U + EXP_ERROR) * (size + np.abs(shift)) + UNDERFLOW
+    far = (np.abs(shift + step) + error) / np.exp(theirs.log_scale)
+    with precise():
+        squares = exact_sum(far**2) * (1 + arb(2 * EXP_ERROR + 8 * U))
+        squares -= exact_sum(noise**2) * (1 - arb(2 * U))
+        log_ratio = round_up(squares / 2 + log_det_ratio(ours, theirs))
+    return (ours.mean + step).T.reshape(np.shape(posterior.mean)), log_ratio

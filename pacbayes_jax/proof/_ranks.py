@@ -1,0 +1,42 @@
+"""Guarantees that rest on the order of a fixed predictor's scores."""
+
+import math
+
+import numpy as np
+from flint import arb
+from scipy.special import bdtr
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.proof._balls import BALLS, binomial_cdf, precise, round_up
+
+
+def safe_rank(n: int, miss_rate: float, delta: float) -> int:
+    """The largest k, or else 0, with P(Binomial(n, miss_rate) < k) <= delta.
+
+    Of n positive rows' scores, the k-th smallest is then a threshold that new positives fall
+    below at no more than that rate, but for a chance of delta.
+    """
+    rank = int(np.sum(bdtr(np.arange(n), n, miss_rate) <= delta))
+    with precise():
+        while rank and not binomial_cdf(rank - 1, n, arb(miss_rate)) <= delta:
+            rank -= 1
+    return rank
+
+
+def positives_needed(miss_rate: float, delta: float) -> int:
+    """The least n with a safe rank."""
+    return math.ceil(math.log(delta) / math.log1p(-miss_rate))
+
+
+def misranking_upper(positives: Floats, negatives: Floats, delta: float) -> tuple[float, float]:
+    """Bounds on the true and measured share of pairs whose positive does not score higher.
+
+    That share is an average over matchings, and a matching holds only as many independent pairs
+    as the smaller class has rows.
+    """
+    pairs, independent = len(positives) * len(negatives), min(len(positives), len(negatives))
+    beaten = int(np.searchsorted(np.sort(negatives), positives, side="left").sum())
+    with precise():
+        risk = arb(pairs - beaten) / pairs
+        bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / independent)
+        return min(1.0, round_up(bound)), min(1.0, round_up(risk))
