@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,13 +19,14 @@ from pacbayes_jax.tables._table import preview
 _NEARLY_ALL = 0.9
 _FEW = 10  # distinct cells: so few lose little by being categories
 _BOOLEANS = pa.array(["false", "true"])
-_WITH_UNIT = r"^[-+]?[\d.,]*\d ?(?P<unit>[\pL°][\pL°/²³]{0,7})$"
 
 
 class Columns:
     """Reads a sheet's columns, and keeps a list of what was guessed."""
 
-    def __init__(self, sheet: Sheet, hints: Hints, earlier: Source) -> None:
+    def __init__(self, sheet: Sheet, hints: Hints, earlier: Source, used: Iterable[str]) -> None:
+        """Only a `used` column may settle a doubt in another: a code such as 1.10 must not."""
+        self._used = list(used)
         self.sheet, self.hints, self.earlier = sheet, hints, earlier
         self.exact = hints.exact_text or earlier.exact_text
         self.decimals: set[str] = set()
@@ -197,8 +198,8 @@ class Columns:
         return signs.pop() if len(signs) == 1 else None
 
     def _all_text(self) -> Iterator[Cells]:
-        for name, column in self.sheet.columns.items():
-            if column.type == pa.string():
+        for name in self._used:
+            if self.sheet.columns[name].type == pa.string():
                 yield self.cells(name)
 
     def _best_fit(self, cells: Cells) -> pa.Array:
@@ -206,7 +207,7 @@ class Columns:
 
     def _check_is_text(self, cells: Cells, is_target: bool) -> None:
         """One typing slip must not turn a column of numbers or dates into categories."""
-        if not some(matches(cells.present, r"\pN")):
+        if not some(matches(cells.present, "[0-9\uff10-\uff19]")):
             return
         is_varied = len(cells.present) > _FEW
         remedy = f"or pass --categorical {cells.name!r}."
@@ -225,13 +226,12 @@ class Columns:
                 f"The column {cells.name!r} looks like dates, but "
                 f"{cells.first(_not_dates(cells))}. Correct that cell, {remedy}"
             )
-        with_unit = matches(cells.present, _WITH_UNIT)
-        if is_varied and every(with_unit):
-            units = pc.extract_regex(cells.present.drop_null(), _WITH_UNIT).field("unit")
-            if len(units.unique()) == 1:
+        if is_varied and every(matches(cells.present, r"^[-+]?[\d.,]*\d\D+$")):
+            units = pc.replace_substring_regex(cells.present, r"^[-+]?[\d.,]* ?", "")
+            if len(units.drop_null().unique()) == 1:
                 raise InputError(
                     f"The column {cells.name!r} has a unit in each cell: "
-                    f"{cells.first(with_unit)}. Keep the numbers alone, {remedy}"
+                    f"{cells.first(cells.present.is_valid())}. Keep the numbers alone, {remedy}"
                 )
 
 

@@ -19,6 +19,7 @@ from pacbayes_jax.readers._limits import MOST_CHARACTERS, check_shape, check_wid
 from pacbayes_jax.readers._numbers import every, looks_like_number, matches
 from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
+from pacbayes_jax.tables._table import preview
 
 # In order of preference, where two fit equally well.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", ",": "commas"}
@@ -92,7 +93,7 @@ def read_delimited(text: bytes, hints: Hints, earlier: Source | None, notes: lis
     if taken := len(titles) + (header is not None):
         skipped = head[taken - 1][0]
     body = text[sum(len(line.encode()) for line in itertools.islice(lines(text), skipped)) :]
-    grid = _split_quickly(body, dialect, width) or _split(body, dialect, width, skipped)
+    grid = _split_quickly(body, dialect, width) or _split(body, dialect, width, skipped, notes)
     if header is not None:
         tops = (pa.array([name]) for name in header)
         grid = [pa.concat_arrays(parts) for parts in zip(tops, grid, strict=True)]
@@ -120,7 +121,7 @@ def _dialect(sample: Sequence[str], separator: str | None) -> Dialect:
     """The separator under which the most rows have one width, and the cells look cleanest."""
     if separator is not None:
         return Dialect(separator, _quote(sample, separator))
-    best, best_score = Dialect(",", _quote(sample, ",")), (0.0, 0)
+    best, best_score = Dialect(",", _quote(sample, ",")), (-1.0, 0)
     for candidate in _SEPARATORS:
         if not any(candidate in line for line in sample):
             continue
@@ -134,8 +135,9 @@ def _dialect(sample: Sequence[str], separator: str | None) -> Dialect:
             bool(re.search("[,;|\t]", cell)) and not looks_like_number(cell) for cell in cells
         )
         # Spaces are in all sorts of text, so they separate only where nothing else could.
-        if (share, -unsplit) > best_score and not (candidate == " " and unsplit):
-            best, best_score = dialect, (share, -unsplit)
+        score = (0.0 if candidate == " " and unsplit else share, -unsplit)
+        if score > best_score:
+            best, best_score = dialect, score
     return best
 
 
@@ -211,15 +213,24 @@ def _split_quickly(body: bytes, dialect: Dialect, width: int) -> list[pa.Array] 
     return [column.combine_chunks() for column in table.columns]
 
 
-def _split(body: bytes, dialect: Dialect, width: int, after: int) -> list[pa.Array]:
+def _split(
+    body: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
+) -> list[pa.Array]:
+    remarks = []
+
     def rows() -> Iterator[list[str]]:
         for line, cells in dialect.records(lines(body), strict=True, after=after):
             if len(cells) >= width and not any(map(str.strip, cells[width:])):
                 yield cells[:width]
-            elif not _is_remark(cells):
+            elif _is_remark(cells):
+                remarks.append(line)
+            else:
                 raise _ragged(line, cells, width)
 
-    return gather(rows(), width)
+    grid = gather(rows(), width)
+    if remarks:
+        notes.append(f"These lines were skipped as comments: {preview(remarks, 5)}.")
+    return grid
 
 
 def _ragged(line: int, cells: Sequence[str], width: int) -> InputError:

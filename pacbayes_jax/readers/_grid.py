@@ -77,9 +77,10 @@ def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tupl
     if hints.header is False:
         return top, False
     verdict = Evidence(head[top], head[top + 1 :]).is_header()
-    if earlier is not None and not verdict:
+    if earlier is not None:
         verdict = _as_earlier(head[top], earlier, verdict)
-    if verdict is None and len(head) > top + 1:
+    is_unsplit = earlier is None and len(head[0]) == 1  # the caller has a better message
+    if verdict is None and len(head) > top + 1 and not is_unsplit:
         raise InputError(
             f"Its first row, {preview(head[top], 4)}, could be names or data. Pass --header or "
             "--no-header."
@@ -88,11 +89,17 @@ def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tupl
 
 
 def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
+    """A few rows say little by themselves, but the model knows its names and categories."""
     words = {fold(cell) for cell in row if is_word(cell)}
     if earlier.named and 2 * len(words & set(map(fold, earlier.columns))) >= len(row):
         return True
     known = {fold(word) for spellings in earlier.text.values() for word in spellings}
-    return False if not earlier.named or words & known else verdict
+    known |= {fold(label) for label in earlier.labels or () if isinstance(label, str)}
+    if 2 * len(words & known) > len(words):
+        return False
+    if verdict is None and not earlier.named and not (known and len(words) == len(row)):
+        return False
+    return verdict
 
 
 def _unnamed(body: Sequence[pa.Array], notes: list[str]) -> Sheet:

@@ -24,7 +24,10 @@ class Evidence:
 
     def __init__(self, row: Row, below: Sequence[Row]) -> None:
         self.row = row
-        self.below = [other for other in below if other != row] or below
+        # Files that were joined repeat their header, though seldom.
+        others = [other for other in below if other != row]
+        self.repeats = len(below) - len(others)
+        self.below = others if self.repeats <= max(1, len(others) / 10) else below
         self.over_values = 0  # words above numbers or dates: strong signs of a header
         self.strangers = 0  # words never seen in a column that repeats itself: weak signs
         self.regulars = 0  # words that the column repeats: signs of data
@@ -45,27 +48,28 @@ class Evidence:
             self.regulars += 1
         elif total and sum(n for other, n in counts.items() if is_value(other)) >= 0.75 * total:
             self.over_values += 1
-        elif total and sum(n == 1 for n in counts.values()) <= 0.1 * total:
+        elif total >= 8 and sum(n == 1 for n in counts.values()) <= 0.1 * total:
             self.strangers += 1
 
     def is_header(self) -> bool | None:
         """None if it could be either."""
         names, data = self.over_values + self.strangers, self.regulars + len(self.values)
         if not data:
-            return True if names else None
+            return True if self.over_values or (names and not self.repeats) else None
         if not self.regulars and self._is_scale():
             counted = [self.row[j] for j in self.values] == list(map(str, range(len(self.values))))
-            if self.over_values or (names and (counted or len(self.values) >= 6)):
+            if self.over_values >= 2 or (names and (counted or len(self.values) >= 6)):
                 return True
-            if counted and len(self.values) >= 3:
-                return True if len(self.values) >= 4 else None
-            if len(self.values) >= (3 if names else 8):
+            if counted and len(self.values) >= 4:
+                return True
+            if len(self.values) >= (3 if names or counted else 8):
                 return None
         if self.over_values:
             return True if names > data else None
         if names > data:
             return None if self.values else True
-        return False
+        # Numbers, then a word found nowhere else: a rare class, or the one name that is text?
+        return None if names and not self.regulars else False
 
     def is_units(self) -> bool:
         """Whether this row, just below a header, is a second line of it."""
@@ -73,7 +77,7 @@ class Evidence:
 
     def _is_scale(self) -> bool:
         """Numbers as names rise, like positions, years or wavelengths, where the data do not."""
-        return self._rises(self.row) and not any(map(self._rises, self.below[:3]))
+        return self._rises(self.row) and not all(map(self._rises, self.below[:5]))
 
     def _rises(self, row: Row) -> bool:
         try:

@@ -60,7 +60,8 @@ def read_first(
         _check_inputs(sheet, len(inputs))
         as_numbers |= sheet.numeric - as_text
 
-        columns = Columns(sheet, hints, Source())
+        used = [name for name in (*inputs, target) if name not in as_text]
+        columns = Columns(sheet, hints, Source(), used)
         y, labels = _labels.first_target(
             columns, target, as_text=target in as_text, as_numbers=target in as_numbers
         )
@@ -108,7 +109,9 @@ def read_like(
     with _blame(path):
         sheet = open_sheet(path, hints, source)
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
-        columns = Columns(sheet, hints, source)
+        pairs = zip(source.inputs, found.inputs, strict=False)  # a stack of images has no columns
+        used = [own for name, own in pairs if name not in source.text]
+        columns = Columns(sheet, hints, source, used)
         X = _later_rows(columns, found.inputs, source)
         y = grouping = None
         told = []
@@ -137,7 +140,8 @@ def read_predictions(
         if target == prediction:
             raise InputError(f"{target!r} is both the target and the prediction. Name two columns.")
         groups = None if groups is None else sheet.find(groups)
-        columns = Columns(sheet, hints, Source())
+        score = None if score is None else sheet.find(score)
+        columns = Columns(sheet, hints, Source(), filter(None, (target, prediction, score)))
         as_numbers = target in {*map(sheet.find, hints.numeric), *sheet.numeric}
         y, labels = _labels.first_target(columns, target, as_text=False, as_numbers=as_numbers)
         predictions = _labels.later_target(columns, prediction, labels)
@@ -149,7 +153,7 @@ def read_predictions(
                 f"No prediction is one of the labels {preview(labels)}: the first is "
                 f"{predictions[0]!r:.40}. Spell the two columns alike."
             )
-        scores = None if score is None else _labels.numbers(columns, sheet.find(score))
+        scores = None if score is None else _labels.numbers(columns, score)
         X = {"predictions": predictions, "scores": None if scores is None else scores.astype(float)}
         told = [
             f"The target is {_called(sheet, target)}, and the predictions are in "
