@@ -93,7 +93,7 @@ def read_delimited(text: bytes, hints: Hints, earlier: Source | None, notes: lis
     if taken := len(titles) + (header is not None):
         skipped = head[taken - 1][0]
     body = text[sum(len(line.encode()) for line in itertools.islice(lines(text), skipped)) :]
-    grid = _split_quickly(body, dialect, width) or _split(body, dialect, width, skipped, notes)
+    grid = _split(body, dialect, width, skipped, notes)
     if header is not None:
         tops = (pa.array([name]) for name in header)
         grid = [pa.concat_arrays(parts) for parts in zip(tops, grid, strict=True)]
@@ -175,7 +175,7 @@ def _above(
         filled = list(itertools.dropwhile(lambda cell: not cell.strip(), last[::-1]))[::-1]
         if not any(any(row[len(filled) :]) for row in rows) and len(filled) <= width:
             header = filled + [""] * (width - len(filled))  # only one ends in a separator
-        elif len(last) == width - 1 > 1 and len({row[0] for row in rows}) == len(rows):
+        elif len(last) == width - 1 > 1 and _are_row_names([row[0] for row in rows]):
             header = ["", *last]  # R gives its row names no heading
         is_second = header is not None and Evidence(rows[0], rows[1:]).is_header()
         if header is not None and (is_second or Evidence(header, rows).is_header() is False):
@@ -186,6 +186,10 @@ def _above(
             if not _is_remark(cells):
                 raise _ragged(line, cells, width)
     return titles, header
+
+
+def _are_row_names(cells: Sequence[str]) -> bool:
+    return len(set(cells)) == len(cells) and all(c.isdecimal() or is_word(c) for c in cells)
 
 
 def _split_quickly(body: bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:

@@ -24,13 +24,16 @@ _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 def find_table(
     grid: Sequence[pa.Array], hints: Hints, earlier: Source | None, notes: list[str]
 ) -> Sheet:
-    grid = _without(grid, _rows_equal(grid, [""] * len(grid)))
+    blank = _rows_equal(grid, [""] * len(grid))
+    grid = _without(grid, blank)
     if not grid or not len(grid[0]):
         raise InputError("It is empty. Save the table again.")
     count = max(MOST_TITLE_ROWS + 10, min(500, 100_000 // len(grid)))
     columns = (pc.utf8_trim_whitespace(column[:count]).to_pylist() for column in grid)
     head = list(zip(*columns, strict=True))
     top, has_header = _find_top(head, hints, earlier)
+    if len(blank):
+        notes.append(f"Rows with nothing in any cell were skipped: {len(blank):,}.")
     if top:
         notes.append(skipped_note([next(filter(None, row)) for row in head[:top]]))
     if not has_header:
