@@ -17,14 +17,18 @@ from pacbayes_jax._checks import (
     is_traced,
 )
 from pacbayes_jax.bounds._theorems import ASSUMABLE, DEFAULT_THEOREM, Theorem, find_theorem
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, ZERO_ONE, Certificate
+from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
 from pacbayes_jax.certificates._ledger import divide, ledger
+from pacbayes_jax.certificates._monte_carlo import Draws, Estimate, sampled_theorem, share_out
+from pacbayes_jax.certificates._units import ERROR_RATE
 from pacbayes_jax.gaussians._families import Gaussian, check_pair
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
 from pacbayes_jax.proof._theorems import theorem_upper
 from pacbayes_jax.risks._linear import LinearZeroOne
+from pacbayes_jax.risks._network import NetworkZeroOne
 from pacbayes_jax.risks._risk import Risk, check_risk
+from pacbayes_jax.risks._sampled import Drawn, Sampled
 from pacbayes_jax.rows._split import other_rows
 
 _PRIOR_DATA = {
@@ -48,12 +52,15 @@ def certify(
     theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
     candidates: int = 1,
     key: chex.PRNGKey | None = None,
+    passes: int | None = None,
+    delta_mc: float | None = None,
     **parameters: Any,
 ) -> Certificate:
     """Proves a bound on the posterior's true Gibbs risk.
 
     The risk and the KL are recomputed on the host, in float64 and rounded up, so the result does
     not depend on how or where the posterior was trained. The posterior may have seen every row.
+    A sampled risk runs in JAX, with fresh weights for each row, and the host sums its losses.
 
     Args:
         risk: A risk from `pb.risks`.
@@ -67,7 +74,11 @@ def certify(
         theorem: A theorem of `pb.bounds` that holds for every posterior, or its name.
         candidates: If the prior, or a parameter of the theorem, was picked from G fixed options
             by looking at the scored rows, pass G: each gets delta / G.
-        key: Unused by an exact risk.
+        key: Draws the weights of a sampled risk. It may be the key that training had. An exact
+            risk ignores it, and the next two.
+        passes: How many times each row gets fresh weights. The Monte-Carlo margin shrinks with the
+            root of passes x rows. The default takes a few seconds, or one pass if that is longer.
+        delta_mc: The part of `delta` that the draws spend. By default, a tenth.
         **parameters: The theorem's parameters, such as `lam`.
 
     >>> import pacbayes_jax as pb
@@ -81,37 +92,44 @@ def certify(
     if is_traced(posterior, prior, parameters, delta):
         raise InputError("certify runs on the host. Call it outside jit, vmap and grad.")
     check_risk(risk)
-    if type(risk) is not LinearZeroOne:
+    if type(risk) not in (LinearZeroOne, Sampled, NetworkZeroOne):
         raise InputError(f"No proof is known for {risk!r}. Use a risk from pb.risks.")
     check_pair(posterior, prior)
     delta, candidates = check_delta(delta), check_count("candidates", candidates)
-    found = find_theorem(theorem)
+    found = sampled_theorem(theorem) if isinstance(risk, Drawn) else find_theorem(theorem)
     parameters = found.bind(parameters)
     features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
     rows, separation = _scored_rows(prior_data, len(features))
+    risk._check_key(key)
 
-    empirical_risk = mean_upper(
-        losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
-    )
     kl = kl_upper(posterior, prior)
-    known = {"risk": empirical_risk, "kl": kl, "n": len(rows), "delta": divide(delta, candidates)}
+    if isinstance(risk, Drawn):
+        left, delta_mc = share_out(delta, delta_mc)
+        draws = Draws(risk, posterior, features, labels, rows)
+        measured = draws.estimate(key, passes, delta_mc, candidates)
+    else:
+        losses = losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
+        left, measured = delta, Estimate(mean_upper(losses), ERROR_RATE)
+    known = {"risk": measured.upper, "kl": kl, "n": len(rows), "delta": divide(left, candidates)}
     if found.order is not None:
         known["renyi"] = renyi_upper(posterior, prior, parameters[found.order])
     bound = theorem_upper(found, known | parameters)
+    trusted = (*_trusted(found, parameters), *measured.assumptions)
     return Certificate(
         bound=bound,
         delta=delta,
         predictor="gibbs",
         theorem=found.name,
-        parameters=parameters,
-        loss=ZERO_ONE,
+        parameters=parameters | dict(measured.parameters),
+        loss=measured.units.loss,
+        quantity=measured.units.quantity,
         n=len(rows),
-        empirical_risk=empirical_risk,
+        empirical_risk=measured.upper,
         kl=kl,
-        ledger=ledger(delta, found.name, found.parts(parameters), candidates),
-        assumptions=(INDEPENDENT_ROWS, separation, *_trusted(found, parameters), ONE_RUN),
-        # Where the mean errs, at least half of the draws do.
-        mean_predictor_bound=min(1.0, 2 * bound),
+        ledger=ledger(left, found.name, found.parts(parameters), candidates) + measured.ledger,
+        assumptions=(INDEPENDENT_ROWS, separation, *trusted, ONE_RUN),
+        # Where a linear model's mean errs, at least half of the draws do.
+        mean_predictor_bound=None if isinstance(risk, Drawn) else min(1.0, 2 * bound),
     )
 
 

@@ -10,10 +10,11 @@ from pacbayes_jax._files import StrPath
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._audit import Audit
 from pacbayes_jax.models._model import Model
+from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._records import certificate_from
 from pacbayes_jax.models._saved import Saved
 
-_KINDS: tuple[type[Saved], ...] = (Model, Audit)
+_KINDS: tuple[type[Saved], ...] = (Model, Audit, Network)
 
 
 def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:

@@ -2,5 +2,6 @@
 
 from pacbayes_jax.risks._linear import linear_zero_one
 from pacbayes_jax.risks._risk import Risk
+from pacbayes_jax.risks._sampled import sampled
 
-__all__ = ["Risk", "linear_zero_one"]
+__all__ = ["Risk", "linear_zero_one", "sampled"]

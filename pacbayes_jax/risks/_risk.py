@@ -28,12 +28,27 @@ class Risk(abc.ABC):
         An exact risk ignores `key`. Bad values in X or y raise where they can be read, and give
         NaN under a transformation.
         """
+        guide, risk = self._measure(posterior, X, y, key)
+        return jax.lax.stop_gradient(risk) + (guide - jax.lax.stop_gradient(guide))
+
+    def _measure(
+        self, posterior: Gaussian, X: Any, y: Any, key: chex.PRNGKey | None
+    ) -> tuple[Array, Array]:
+        """What training minimises, and the risk. They differ only if there is a surrogate."""
+        self._check_key(key)
         X, y = self._checked(posterior, X, y, scan_features=False)
-        value = _compiled_mean(self, posterior, X, y, key)
+        guide, risk = _compiled_means(self, posterior, X, y, key)
         # A pass over X would cost a third of the risk itself, so only a NaN prompts one.
-        if not is_traced(value) and np.isnan(value):
+        if not is_traced(guide) and np.isnan(guide):
             self._checked(posterior, X, y)
-        return value
+            self._explain_nan()
+        return guide, risk
+
+    def _check_key(self, key: Any) -> None:  # noqa: B027
+        """An exact risk needs none."""
+
+    def _explain_nan(self) -> None:  # noqa: B027
+        """Raises, if a NaN on finite rows has a likely cause."""
 
     def _checked(
         self, posterior: Gaussian, X: Any, y: Any, *, scan_features: bool = True
@@ -69,8 +84,8 @@ class Risk(abc.ABC):
     ) -> tuple[Array, Array]:
         """A differentiable guide for the search, and the risk, from one pass.
 
-        The guide is the risk itself unless `relax` is true. Then it is an upper bound on the risk
-        with fewer local minima.
+        The guide is the risk itself, or its surrogate, unless `relax` is true. Then it has fewer
+        local minima.
         """
 
 
@@ -80,10 +95,11 @@ def at_most_one(risk: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _compiled_mean(
+def _compiled_means(
     risk: Risk, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None
-) -> Array:
-    return at_most_one(risk._means(posterior, X, y, key, None)[0])
+) -> tuple[Array, Array]:
+    guide, value = risk._means(posterior, X, y, key, None)
+    return at_most_one(guide), at_most_one(value)
 
 
 def check_risk(risk: Any) -> None:

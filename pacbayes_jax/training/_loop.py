@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
+from pacbayes_jax.risks._sampled import Drawn
 from pacbayes_jax.training._descent import NaturalGradient, QuasiNewton
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem
 from pacbayes_jax.training._stochastic import NaturalAdam, NaturalMomentum, Optax
 
 DEFAULT_STEPS = 1000
+_DRAWN_PACE = 0.25  # a sampled gradient is noisier, and each stray step costs KL
 
 
 @jax.tree_util.register_dataclass
@@ -53,6 +55,12 @@ def init(
     an optax optimizer.
     """
     X, y = _checked(objective, start, X, y)
+    objective.risk._check_key(key)
+    if optimizer is None and isinstance(objective.risk, Drawn):
+        raise InputError(
+            "optimizer is None, but a sampled risk's default must know the number of steps. Pass "
+            "optimizer=optax.adam(1e-3), or call pb.train."
+        )
     return _init(_method(start, optimizer), Problem(objective, X, y, key), start)
 
 
@@ -76,6 +84,7 @@ def step(
             "step returns a pair: the state, and what it measured."
         )
     X, y = _checked(objective, state.posterior, X, y, scan_features=False)
+    objective.risk._check_key(key)
     return _step(state, Problem(objective, X, y, key))
 
 
@@ -99,10 +108,10 @@ def train(
         y: Their labels.
         optimizer: Any optax transformation. The default needs no tuning: a damped natural
             gradient for a full covariance, and otherwise L-BFGS in the Fisher metric (on
-            minibatches, Adam in that metric).
+            minibatches or a sampled risk, Adam in that metric).
         steps: How many steps to take. The full-batch defaults stop once they have converged.
         batch_size: How many rows to draw, with replacement, for each step. By default, all rows.
-        key: Draws the minibatches, and is required with them.
+        key: Draws the minibatches and a sampled risk's weights, and is required for either.
 
     Returns:
         The posterior, and a history with `steps` entries. After an early stop the last repeats.
@@ -118,6 +127,7 @@ def train(
     X, y = _checked(objective, start, X, y)
     steps = check_count("steps", steps)
     method = _method(start, optimizer)
+    objective.risk._check_key(key)
     if key is not None and not isinstance(key, Array):
         raise InputError(f"key must come from jax.random.key, got {key!r}. Try jax.random.key(0).")
     if batch_size is not None:
@@ -126,8 +136,10 @@ def train(
             raise InputError("batch_size draws rows at random. Pass key=jax.random.key(0) too.")
         if batch_size >= len(X):
             batch_size = None
-        elif optimizer is None:
-            method = (NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam)(steps)
+    drawn = isinstance(objective.risk, Drawn)
+    if optimizer is None and (drawn or batch_size is not None):
+        noisy = NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam
+        method = noisy(steps, _DRAWN_PACE if drawn else 1.0)
     return _train(method, steps, batch_size, Problem(objective, X, y, key), start)
 
 

@@ -33,8 +33,12 @@ class Objective:
     def __call__(
         self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: chex.PRNGKey | None = None
     ) -> Array:
-        """The objective's value on these rows, which may be a minibatch."""
-        return self._combine(self.risk(posterior, X, y, key=key), self._divergence(posterior))
+        """The objective's value on these rows, which may be a minibatch.
+
+        A risk with a surrogate enters as that surrogate.
+        """
+        guide, _ = self.risk._measure(posterior, X, y, key)
+        return self._combine(guide, self._divergence(posterior))
 
     def _divergence(self, posterior: Gaussian) -> Array:
         order = THEOREMS[self._theorem].order if isinstance(self._theorem, str) else None

@@ -33,8 +33,8 @@ class Optax:
         objective, X, y, key = problem
 
         def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
-            risk = objective.risk(posterior, X, y, key=key)
-            return objective._combine(risk, objective._divergence(posterior)), risk
+            guide, risk = objective.risk._measure(posterior, X, y, key)
+            return objective._combine(guide, objective._divergence(posterior)), risk
 
         (value, risk), gradient = jax.value_and_grad(value_and_risk, has_aux=True)(posterior)
         updates, memory = optax.with_extra_args_support(self.optimizer).update(
@@ -54,6 +54,7 @@ class _Minibatch(abc.ABC):
     """Follows the guide and then the risk, at a rate that decays to 0 over `steps`."""
 
     steps: int
+    pace: float = 1.0
 
     def init(self, problem: Problem, start: Gaussian) -> tuple[Array, Any]:
         return jnp.int32(0), self._blank(start)
@@ -62,7 +63,7 @@ class _Minibatch(abc.ABC):
         count, averages = memory
         point, measured = problem.measure(posterior, count < self.steps * _GUIDED_SHARE)
         decay = jnp.asarray(optax.cosine_decay_schedule(1.0, self.steps)(count), point.lam.dtype)
-        moved, averages = self._move(point, averages, decay)
+        moved, averages = self._move(point, averages, self.pace * decay)
         moved = optax.tree.cast_like(moved, posterior)
         return Progress(moved, (count + 1, averages), measured, jnp.bool_(False))
 

@@ -1,0 +1,193 @@
+"""A proved upper bound on an empirical risk, from a fresh draw for every row of every pass.
+
+The draws run in JAX. The host checks each of them, and sums.
+"""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Floats, Indices, InputError, check_count, check_fraction
+from pacbayes_jax.architectures._architecture import Draw
+from pacbayes_jax.bounds._theorems import Theorem, find_theorem, theorem_name
+from pacbayes_jax.certificates._certificate import BOUNDED
+from pacbayes_jax.certificates._ledger import Share, divide
+from pacbayes_jax.certificates._units import ERROR_RATE, Units
+from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
+from pacbayes_jax.risks._sampled import Drawn
+
+DRAWN_IN_JAX = (
+    "The model runs in JAX, whose rounding is ignored, and whose pseudo-random normals are taken "
+    "as exact and independent, although in float32 they stop at 5.4 standard deviations."
+)
+OWN_FUNCTIONS = (
+    "The caller's functions treat each row by itself, and nothing that they close over depends on "
+    "the scored rows."
+)
+
+_BLOCK_NUMBERS, _BLOCK_ROWS = 2**22, 1024
+_PASSES_AT_ONCE = 32
+_DEFAULT_NUMBERS, _DEFAULT_DRAWS, _DEFAULT_PASSES = 2e8, 2e6, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """An upper bound on an empirical risk, with what it cost and what it assumed."""
+
+    upper: float
+    units: Units
+    parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    ledger: tuple[Share, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draws:
+    """A posterior, and the rows of X and y that it is to be scored on."""
+
+    risk: Drawn
+    posterior: Gaussian
+    X: NDArray[Any]
+    y: NDArray[Any]
+    rows: Indices
+
+    def estimate(self, key: Any, passes: int | None, delta: float, candidates: int = 1) -> Estimate:
+        """It fails with probability delta, even if it is the best of so many candidates'."""
+        passes = self.default_passes() if passes is None else check_count("passes", passes)
+        sums, zero_one = [], True
+        for rows, drawn in self.blocks(fresh_key(key, self.posterior), passes):
+            sums.append(sum_upper(self.losses(rows, drawn)))
+            zero_one &= isinstance(drawn, Draw) or drawn[0].dtype == bool
+        draws = passes * len(self.rows)
+        upper, mean = monte_carlo_upper(sums, draws, divide(delta, candidates))
+        shared = f", shared by {candidates} candidates" * (candidates > 1)
+        return Estimate(
+            upper,
+            ERROR_RATE if zero_one else Units(BOUNDED, "mean loss"),
+            {"mc_risk": mean, "passes": passes, "delta_mc": delta},
+            (Share(f"Monte Carlo: {draws:,} draws, {passes:,} for each row{shared}", delta),),
+            (DRAWN_IN_JAX, *[OWN_FUNCTIONS] * self.risk._runs_callers_code),
+        )
+
+    def default_passes(self, effort: float = 1.0) -> int:
+        """A power of two that depends on sizes alone."""
+        affordable = min(effort * _DEFAULT_NUMBERS / self._numbers, effort * _DEFAULT_DRAWS)
+        return 2 ** int(math.log2(np.clip(affordable / len(self.rows), 1, _DEFAULT_PASSES)))
+
+    def blocks(self, key: chex.PRNGKey, passes: int) -> Iterator[tuple[Indices, Any]]:
+        """Rows and their draws, on the host. Each row comes `passes` times in all."""
+        self._check_precision()
+        posterior, n = jax.device_put(self.posterior), len(self.rows)
+        size = math.ceil(
+            n / math.ceil(n / np.clip(_BLOCK_NUMBERS // self._numbers, 1, _BLOCK_ROWS))
+        )
+        at_once = max(d for d in range(1, _PASSES_AT_ONCE + 1) if passes % d == 0)
+        for block, start in enumerate(range(0, n, size)):
+            rows = self.rows[start : start + size]
+            # Padding keeps to one compiled shape. Its draws are dropped.
+            X, y = (jnp.asarray(part[np.resize(rows, size)]) for part in (self.X, self.y))
+            for turn in range(passes // at_once):
+                drawn = _draw(self.risk, at_once, posterior, X, y, key, block, turn)
+                yield np.tile(rows, at_once), _on_host(drawn, len(rows))
+
+    def losses(self, rows: Indices, drawn: Any) -> Floats:
+        """Independent numbers in [0, 1], whose expectations are at least the rows' Gibbs losses."""
+        if isinstance(drawn, Draw):
+            return last_layer_upper(*checked_draw(rows, drawn), self.y[rows].astype(np.intp))
+        losses, finite = drawn[0].astype(np.float64), drawn[1]
+        _check_outputs(rows, finite)
+        outside = np.flatnonzero(~((losses >= 0) & (losses <= 1)))
+        if outside.size:
+            raise InputError(
+                f"loss_fn gave {losses[outside[0]]:g} on row {rows[outside[0]]}, outside [0, 1]. "
+                "Clip the loss at a level fixed in advance, and divide by that level."
+            )
+        return losses
+
+    @property
+    def _numbers(self) -> int:
+        return self.risk._numbers_per_row(self.posterior, self.X.shape[1:])
+
+    def _check_precision(self) -> None:
+        for leaf in jax.tree.leaves(self.posterior):
+            if leaf.dtype.itemsize < 4:
+                raise InputError(
+                    f"The posterior has {leaf.dtype} leaves, whose normals take too few values. "
+                    "Cast it: jax.tree.map(lambda leaf: leaf.astype('float32'), posterior)."
+                )
+
+
+@jax.jit(static_argnums=(0, 1))
+def _draw(
+    risk: Drawn, passes: int, posterior: Gaussian, X: Array, y: Array, key: Array, *place: int
+) -> Any:
+    for index in place:
+        key = jax.random.fold_in(key, index)
+    return jax.lax.map(risk._sampler(posterior, X, y), jax.random.split(key, passes))
+
+
+def _on_host(drawn: Any, rows: int) -> Any:
+    return jax.tree.map(lambda part: np.asarray(part)[:, :rows].reshape(-1, *part.shape[2:]), drawn)
+
+
+def checked_draw(rows: Indices, drawn: Draw) -> tuple[Floats, Floats, Floats]:
+    mean, std, scores = (checked_scores(rows, part) for part in drawn)
+    return mean, std, scores
+
+
+def checked_scores(rows: Indices, scores: Any) -> Floats:
+    wide = np.asarray(scores).astype(np.float64)
+    if not np.isfinite(wide).all():
+        _check_outputs(rows, np.isfinite(wide).all(axis=1))
+    return wide
+
+
+def _check_outputs(rows: Indices, finite: NDArray[np.bool_]) -> None:
+    if not finite.all():
+        raise InputError(
+            f"The model's output on row {rows[np.argmin(finite)]} is NaN or infinite. It must be "
+            "finite for every draw of the weights: rescale X, or guard the step that fails."
+        )
+
+
+def fresh_key(key: chex.PRNGKey, posterior: Gaussian | None) -> Array:
+    """A key that depends on every bit of the posterior, so no search can have seen its draws."""
+    hasher = hashlib.sha256(b"certificate")
+    for leaf in jax.tree.leaves((jax.random.key_data(key), posterior)):
+        array = np.asarray(leaf)
+        hasher.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    # Threefry, whatever the caller's kind: the others do not promise independence under vmap.
+    words = np.frombuffer(hasher.digest()[:8], "<u4").astype(np.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def share_out(delta: float, delta_mc: float | None) -> tuple[float, float]:
+    """The theorem's share and the draws', which never add up to more than delta."""
+    delta_mc = delta / 10 if delta_mc is None else check_fraction("delta_mc", delta_mc, 0.005)
+    if delta_mc >= delta:
+        raise InputError(
+            f"delta_mc={delta_mc} is a part of delta={delta}, and must be smaller. Leave it out."
+        )
+    return float(Fraction(delta) - Fraction(delta_mc)) * (1 - 2.0**-40), delta_mc
+
+
+def sampled_theorem(theorem: str | Callable[..., Any]) -> Theorem:
+    """A theorem that needs no more than an upper bound on the mean of a loss in [0, 1]."""
+    name = theorem_name(theorem)
+    if name == "split_kl":
+        raise InputError(
+            "The theorem 'split_kl' needs the loss above and below mu, and the draws bound only "
+            "its mean. Leave theorem out."
+        )
+    return find_theorem("seeger" if name == "monte_carlo_seeger" else theorem)

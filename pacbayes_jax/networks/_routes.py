@@ -1,0 +1,149 @@
+"""The three priors: learned on some of the rows, free of data, and recursive."""
+
+import dataclasses
+import itertools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from pacbayes_jax._checks import Indices
+from pacbayes_jax.architectures import _factored
+from pacbayes_jax.architectures._architecture import Architecture
+from pacbayes_jax.architectures._layers import Layers, separate
+from pacbayes_jax.bounds import kl_inv_upper
+from pacbayes_jax.models._network_parts import Parts, grid_index, grid_log_std, groups_of
+from pacbayes_jax.networks._jitter import Augment
+from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
+from pacbayes_jax.networks._prior import PriorSearch
+from pacbayes_jax.networks._runner import Runner
+from pacbayes_jax.proof._draws import is_wrong
+
+PRIOR_BATCH, BATCH = 128, 250
+_LEAST_STEPS = 300  # by default, however few the rows
+_EPOCHS = {"prior": 30, "learned": 10, "data-free": 40, "recursive": 40}
+_LEARNED_WIDTH, _FIRST_WIDTH = 0.05, 0.5  # of the size of a layer's weights
+_HELD_SHARE, _MOST_HELD = 0.1, 1500
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """The rows, their shuffled order, and the settings of one `fit`."""
+
+    architecture: Architecture
+    params: Any
+    X: NDArray[Any]
+    y: Indices
+    order: Indices
+    delta: float
+    prior_std: float | None
+    augment: Augment | None
+    epochs: int | None
+    prior_epochs: int | None
+    runner: Runner
+
+    def rows(self, start: int, stop: int | None = None) -> tuple[NDArray[Any], Indices]:
+        chosen = self.order[start:stop]
+        return self.X[chosen], self.y[chosen]
+
+
+def holdout(job: Job, cut: int) -> Parts:
+    """One network, trained on the first rows and tested on the others."""
+    weights = _train_network(job, *job.rows(0, cut))
+    return Parts(job.architecture, starts=(cut,), weights=weights)
+
+
+def learned(job: Job, cut: int) -> Parts:
+    """The prior and Catoni's lam come from the first rows, and the posterior from the others."""
+    held = min(int(_HELD_SHARE * cut), _MOST_HELD)
+    mean, n = _train_network(job, *job.rows(held, cut)), len(job.y) - cut
+    parts = Parts(job.architecture, starts=(cut,))
+    if isinstance(job.architecture, Layers):
+        # Fixed convolutions pay no KL, and need to be run only once on each row.
+        fixed, mean = separate(mean)
+        parts = dataclasses.replace(parts, fixed=fixed)
+    lam = _catoni_lam(parts, mean, *job.rows(0, held), n, job.delta)
+    prior = _around(parts, mean, _log_stds(parts, mean, job.prior_std, _LEARNED_WIDTH))
+    search = PosteriorSearch(parts.head, None, prior, float(n), lam)
+    X, y = job.rows(cut)
+    steps = _steps(job.epochs, "learned", n, BATCH)
+    state = job.runner.run("posterior", search, parts.inputs(X), y, steps, BATCH)
+    posterior = jax.device_get(search.posterior(state.white))
+    return dataclasses.replace(parts, gaussians=(prior.gaussian(), posterior.gaussian()), lam=lam)
+
+
+def recursive(job: Job, starts: tuple[int, ...]) -> Parts:
+    """Each posterior is the next stage's prior. With one stage, this is the data-free route."""
+    parts, n = Parts(job.architecture, starts=starts), len(job.y)
+    log_stds = _log_stds(parts, job.params, job.prior_std, _FIRST_WIDTH)
+    chain = [_around(parts, job.params, log_stds)]
+    for stage, (start, stop) in enumerate(itertools.pairwise((*starts, n)), 1):
+        on_grid = stage == 1 and job.prior_std is None
+        groups = groups_of(parts.head, job.params) if on_grid else None
+        search = PosteriorSearch(parts.head, groups, chain[-1], float(n - start), None)
+        # The last stage is scored on its own rows alone. The others also serve as priors.
+        X, y = job.rows(start if stop == n else 0, stop)
+        route = "recursive" if len(starts) > 1 else "data-free"
+        name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
+        steps = _steps(job.epochs, route, stop - start, BATCH)
+        white = job.runner.run(name, search, X, y, steps, BATCH).white
+        if on_grid:
+            grid = tuple(map(grid_index, log_stds + white.widening))
+            parts = dataclasses.replace(parts, grid=grid)
+            chain[0] = _around(parts, job.params, np.array([grid_log_std(j) for j in grid]))
+            search = dataclasses.replace(search, groups=None, prior=chain[0])
+        chain.append(jax.device_get(search.posterior(white)))
+    return dataclasses.replace(parts, gaussians=tuple(link.gaussian() for link in chain))
+
+
+def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
+    built_in = isinstance(job.architecture, Layers)
+    scale = (_size([X]) or 1.0) if built_in else 1.0
+    search = PriorSearch(job.architecture, job.augment, job.params, scale)
+    steps = _steps(job.prior_epochs, "prior", len(y), PRIOR_BATCH)
+    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH).params
+    if built_in:
+        params[0]["w"] = params[0]["w"] / np.float32(scale)
+    return params
+
+
+def _catoni_lam(
+    parts: Parts, mean: Any, X: NDArray[Any], y: Indices, n: int, delta: float
+) -> float:
+    """The best lam for the error on rows that the mean never saw, and a KL of 1."""
+    errors = is_wrong(parts.scores(mean, X), y).sum() if len(y) else 0
+    risk = min((errors + 1) / (len(y) + 2), 0.5)
+    bound = min(float(kl_inv_upper(risk, (1 - math.log(delta)) / n)), 0.99)
+    return float(f"{n * (logit(bound) - logit(risk)):.3g}")
+
+
+def _log_stds(parts: Parts, mean: Any, given: float | None, width: float) -> NDArray[Any]:
+    """One for each group of leaves: the given one, or a share of the size of its weights."""
+    groups, leaves = groups_of(parts.head, mean), jax.tree.leaves(mean)
+    sizes = [
+        _size([leaf for leaf, its in zip(leaves, groups, strict=True) if its == group]) or 1.0
+        for group in range(max(groups) + 1)
+    ]
+    return np.log([width * size if given is None else given for size in sizes])
+
+
+def _around(parts: Parts, mean: Any, log_stds: NDArray[Any]) -> Factorised:
+    leaves, tree = jax.tree.flatten(mean)
+    each = log_stds[list(groups_of(parts.head, mean))]
+    return Factorised(mean, tree.unflatten(map(_factored.constant, leaves, each)))
+
+
+def _size(arrays: list[Any]) -> float:
+    """The root mean square."""
+    flat = [np.ravel(array) for array in arrays]
+    squares = sum(np.einsum("i,i->", part, part, dtype=np.float64) for part in flat)
+    return math.sqrt(squares / max(1, sum(map(len, flat))))
+
+
+def _steps(epochs: int | None, search: str, rows: int, batch: int) -> int:
+    if epochs is None:
+        return max(_LEAST_STEPS, math.ceil(_EPOCHS[search] * rows / batch))
+    return math.ceil(epochs * rows / batch)

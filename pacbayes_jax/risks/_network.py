@@ -1,0 +1,94 @@
+"""The error rate of a network whose architecture knows how to draw its scores."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pacbayes_jax._checks import InputError
+from pacbayes_jax.architectures._architecture import Architecture, Draw, check_architecture
+from pacbayes_jax.architectures._layers import Layers, log_stds
+from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._sampled import Drawn
+
+
+@dataclass(frozen=True)
+class NetworkZeroOne(Drawn):
+    """The largest score wins, and a tie is an error."""
+
+    architecture: Architecture
+
+    @property
+    def _runs_callers_code(self) -> bool:
+        return not isinstance(self.architecture, Layers)
+
+    def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
+        if len(y) != 1:
+            raise InputError(f"y must hold one label for each row, got the shape {y}.")
+        self.architecture._check(posterior.mean, X[1:])
+
+    def _checked(
+        self, posterior: Gaussian, X: Any, y: Any, *, scan_features: bool = True
+    ) -> tuple[Any, Any]:
+        X, y = super()._checked(posterior, X, y, scan_features=scan_features)
+        if not isinstance(y, jax.core.Tracer):
+            labels, classes = np.asarray(y), self.architecture._classes(posterior.mean, X.shape[1:])
+            wrong = np.flatnonzero(~np.isin(labels, np.arange(classes)))
+            if wrong.size:
+                raise InputError(
+                    f"y[{wrong[0]}] is {labels[wrong[0]]}, but the network has {classes} outputs. "
+                    f"Number the classes from 0 to {classes - 1}."
+                )
+        return X, y
+
+    def _check_targets(self, posterior: Gaussian, y: Any) -> None:
+        """`_checked` does, since the number of classes can depend on the shape of X."""
+
+    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[chex.PRNGKey], Draw]:
+        return self.architecture._sampler(posterior, X)
+
+    def _numbers_per_row(self, posterior: Gaussian, shape: tuple[int, ...]) -> int:
+        return self.architecture._numbers_per_row(posterior.mean, shape) + math.prod(shape) // 8
+
+    def _means(
+        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+    ) -> tuple[Array, Array]:
+        assert key is not None
+        labels = y.astype(jnp.int32)
+        classes = self.architecture._classes(posterior.mean, X.shape[1:])
+        log_right = self.architecture._log_right(
+            posterior.mean, log_stds(posterior), X, labels, key
+        )
+        log_right *= jnp.where((labels == y) & (labels >= 0) & (labels < classes), 1, jnp.nan)
+        risk = -jnp.expm1(log_right).mean()
+        if relax is None:
+            return risk, risk
+        # The error flattens on badly wrong rows. This has its value, and a slope that does not.
+        convex = -4 * jnp.expm1(log_right / 4).mean()
+        return jnp.where(relax, convex + jax.lax.stop_gradient(risk - convex), risk), risk
+
+    def _explain_nan(self) -> None:
+        raise InputError("A score is NaN or infinite. Rescale X, and check the posterior's leaves.")
+
+
+def zero_one(architecture: Architecture) -> Risk:
+    """A network's error rate, for `pb.objective` and `pb.certify`. Every use needs `key=`.
+
+    The labels run from 0, and the weights are shaped like those of `architecture.init`. A call
+    of the risk, and training, use a smooth approximation from 0 to 1; `certify` draws exactly.
+
+    >>> import pacbayes_jax as pb
+    >>> network, key = pb.networks.mlp([]), jax.random.key(0)
+    >>> noise = pb.DiagonalGaussian(network.init(key, shape=(3,), classes=2), std=1000.0)
+    >>> print(f"{zero_one(network)(noise, jnp.eye(3), jnp.array([0, 1, 1]), key=key):.2f}")
+    0.50
+    """
+    check_architecture(architecture)
+    return NetworkZeroOne(architecture)
