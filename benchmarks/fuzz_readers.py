@@ -8,6 +8,7 @@ again through the stored `Source` gives the same rows. libFuzzer saves an input 
 pass that file to run it again.
 """
 
+import contextlib
 import datetime
 import gzip
 import io
@@ -38,7 +39,19 @@ HINTS = [
     Hints(header=False, date_order="dmy"),
     Hints(skip_rows=1, exact_text=True, separator=";"),
 ]
+MODELS = [
+    Source(target="y", columns=tuple("abcy"), named=True, text={"b": ("z",)}, dates=("c",)),
+    Source(columns=tuple("012"), dates=None, labels=(False, True), exact_text=True),
+    Source(target="3", columns=tuple("1234"), groups="2", labels=("a", "b"), decimal=","),
+    Source(image=(3, 3), labels=(1, 2)),
+]
+# Random bytes seldom make a table, so an input that starts with a tilde picks whole cells.
+CELLS = (
+    "|?|NA|EU|a|A|a.|b|y|true|0|1|2|1.0|007|1.1|1.10|1.234|1,234|2,5|(3)|5%|$1|inf|1e999|-|# c|"
+    "1/2/2024|13/2/2024|2024-01-31|0001-01-01T00:00+05:00|Total|Unnamed: 0|column 1|'q'|\uff11"
+).split("|")
 TEXTS = [
+    "~0000111122223333abcdabcd",
     'a,b,c,y\n1.5,"x, y",2024-01-31,yes\n?,z,2024-02-01T10:00+01:00,no\n3,Z,,Yes\n',
     "Title;;\n;a;b;y\n0;1.234,5;31/01/2024;1\n1;(2,5);1/2/24;2\n2;5%;3 Jan 2024;1\n",
     "1 007 true a\n2 010 false b\n3 007 true a\n",
@@ -77,6 +90,12 @@ def as_workbook(sheet: bytes) -> bytes:
     return file.getvalue()
 
 
+def as_table(picks: bytes, width: int, separator: str) -> bytes:
+    cells = [CELLS[pick % len(CELLS)] for pick in picks]
+    rows = (separator.join(cells[i : i + width]) for i in range(0, len(cells) - width + 1, width))
+    return "\n".join(rows).encode()
+
+
 def seeds() -> list[bytes]:
     table = pa.table({"a": [1.5, None], "b": ["x", "y"], "y": [True, False]})
     return [
@@ -93,7 +112,13 @@ def seeds() -> list[bytes]:
 
 def check(path: Path, data: bytes) -> None:
     content, hints = data[:-1], HINTS[sum(data[-1:]) % len(HINTS)]
-    path.write_bytes(as_workbook(content) if content.startswith(b"<worksheet") else content)
+    if content.startswith(b"<worksheet"):
+        content = as_workbook(content)
+    elif content.startswith(b"~") and len(content) > 2:
+        content = as_table(content[2:], width=content[1] % 3 + 2, separator=";\t"[content[1] % 2])
+    path.write_bytes(content)
+    with contextlib.suppress(InputError):
+        read_like(path, hints, MODELS[len(data) % len(MODELS)], labelled=len(data) % 3 == 0)
     try:
         first = read_first(path, hints, target=None)
     except InputError:

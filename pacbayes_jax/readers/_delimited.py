@@ -192,16 +192,35 @@ def _are_row_names(cells: Sequence[str]) -> bool:
     return len(set(cells)) == len(cells) and all(c.isdecimal() or is_word(c) for c in cells)
 
 
-def _split_quickly(body: bytes, dialect: Dialect, width: int) -> list[pa.Array] | None:
-    """pyarrow, for regular text only: it would let a stray quote swallow rows in silence."""
+def _split(
+    body: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
+) -> list[pa.Array]:
+    """pyarrow takes regular text only: it would let a stray quote swallow rows in silence."""
     separator, quote = dialect.separator, dialect.quote
-    if separator == " ":
-        return None
-    if quote.encode() in body:
-        edge = rf"\x{ord(separator):02x}\r\n"
-        cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{edge}]*)"
-        if not every(matches(pa.array([body], pa.large_binary()), rf"^{cell}(?:[{edge}]{cell})*$")):
-            return None
+    if _is_regular(body, dialect) and (grid := _split_quickly(body, separator, quote, width)):
+        return grid
+    try:
+        return _split_by_line(body, dialect, width, after, notes)
+    except InputError:
+        # Many writers of tabs quote nothing, so that a cell may start with a quotation.
+        is_bare = separator == "\t" and quote not in next(lines(body), quote)
+        if not is_bare or not (grid := _split_quickly(body, separator, False, width)):
+            raise
+    notes.append("Its quotes were read as part of the text.")
+    return grid
+
+
+def _is_regular(body: bytes, dialect: Dialect) -> bool:
+    quote, edge = dialect.quote, rf"\x{ord(dialect.separator):02x}\r\n"
+    if dialect.separator == " " or quote.encode() not in body:
+        return dialect.separator != " "
+    cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{edge}]*)"
+    return every(matches(pa.array([body], pa.large_binary()), rf"^{cell}(?:[{edge}]{cell})*$"))
+
+
+def _split_quickly(
+    body: bytes, separator: str, quote: str | bool, width: int
+) -> list[pa.Array] | None:
     names = positions(width)
     try:
         table = pyarrow.csv.read_csv(
@@ -217,7 +236,7 @@ def _split_quickly(body: bytes, dialect: Dialect, width: int) -> list[pa.Array] 
     return [column.combine_chunks() for column in table.columns]
 
 
-def _split(
+def _split_by_line(
     body: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
 ) -> list[pa.Array]:
     remarks = []

@@ -114,6 +114,12 @@ def test_idx_labels_are_found_beside_the_images(tmp_path):
     assert read_first(path, Hints(), target=None).y.tolist() == [7, 1, 7]
 
 
+def test_tabs_with_no_quoting(read):
+    cells = ['"Fine," she said', '"open', 'a 5" nail']
+    data = read("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells))
+    assert data.X["x"].to_pylist() == cells
+
+
 def test_sheets(read):
     assert len(read(workbook(Cover=[["About"]], Data=TABLE)).y) == 8
     both = workbook(Old=TABLE, New=TABLE[:-1])
@@ -141,6 +147,7 @@ REFUSED = {
     "Line 3 has 3 cells": lambda: "x,y\n1,a\n2,5,b\n3,b\n",
     "Line 3 has a quote that is not closed": lambda: 'x,y\n1,a\n2,"b\n3,a\n4,b\n',
     "Line 2 has a quote": lambda: 'x,y\n1,"a\n2,"b\n3,a\n4,b\n',
+    "Line 1 has 2 cells": lambda: "x,y\n1.5,2,a\n2.5,1,b\n",
     "Two columns are named 'x'": lambda: "x,x,y\n1,2,a\n",
     "sums up the others": lambda: "who,x,y\na,1,1\nb,2,0\nTotal,3,1\n",
     "infinite in row 2": lambda: "x,y\n1,a\n1e999,b\n",
