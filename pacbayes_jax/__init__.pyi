@@ -3,6 +3,7 @@ from . import gibbs as gibbs
 from . import losses as losses
 from . import networks as networks
 from . import risks as risks
+from . import sklearn as sklearn
 from . import training as training
 from ._errors import InputError as InputError
 from ._errors import VerificationError as VerificationError
@@ -27,6 +28,7 @@ from .models import Audit as Audit
 from .models import Model as Model
 from .models import Verification as Verification
 from .models import load as load
+from .reports import report as report
 from .rows import split as split
 from .tables import Schema as Schema
 from .training import objective as objective

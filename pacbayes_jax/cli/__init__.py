@@ -1,15 +1,24 @@
-"""The `pacbayes` command."""
+"""The `pacbayes` command. Each command imports what it needs when it runs, so --help is quick."""
 
+import io
+import os
+import sys
 import warnings
 from typing import Any
 
 import click
 
-from pacbayes_jax._checks import InputError
+from pacbayes_jax._errors import InputError, VerificationError
+from pacbayes_jax.cli._audit import audit
 from pacbayes_jax.cli._bound import bound
 from pacbayes_jax.cli._fit import demo, fit
+from pacbayes_jax.cli._interrupts import INTERRUPTED, leaving_at_once
+from pacbayes_jax.cli._predict import predict
+from pacbayes_jax.cli._verify import verify
 
 __all__ = ["main"]
+
+_CLOSED_PIPE = 141  # as shells report SIGPIPE
 
 
 class _BadInput(click.ClickException):
@@ -17,18 +26,56 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
-    """Turns bad input into one message and exit status 2, and each warning into one line."""
+    """Turns each failure into one message and its exit status, and each warning into one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings(), leaving_at_once():
             warnings.showwarning = lambda text, *_, **__: click.echo(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)
+            except VerificationError as error:
+                is_verdict = ctx.invoked_subcommand == "verify"
+                raise (click.ClickException if is_verdict else _BadInput)(str(error)) from None
             except InputError as error:
                 raise _BadInput(str(error)) from None
+            except MemoryError:
+                raise _BadInput("There is not enough memory. Use fewer rows or columns.") from None
+            except KeyboardInterrupt:
+                ctx.exit(INTERRUPTED)
+            except BrokenPipeError:
+                _drop_output()
+                ctx.exit(_CLOSED_PIPE)
+            except OSError as error:
+                _drop_output()
+                raise _BadInput(f"The system refused: {error}.") from None
 
 
-@click.group(cls=_Commands, commands=[demo, fit, bound])
+def _drop_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, fit, predict, verify, audit, bound],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="pacbayes-jax")
 def main() -> None:
-    """Fit a model, and prove how often it will be wrong on new rows."""
+    """Fit a model, and prove how often it will be wrong on new rows.
+
+    \b
+    Examples:
+      pacbayes demo
+      pacbayes fit patients.csv --target diagnosis --out patients.model --report report.html
+      pacbayes predict patients.model new.csv
+      pacbayes verify patients.model patients.csv
+
+    The exit status is 1 if verify or --require-bound fails, and 2 for bad input.
+    """

@@ -2,17 +2,14 @@
 
 import inspect
 import json
+from collections.abc import Collection
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from pacbayes_jax._checks import InputError, check_number
-from pacbayes_jax.bounds._formula import FORMULAS, LISTS
-from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
-from pacbayes_jax.certificates._wording import rounded_up
-from pacbayes_jax.cli._fit import delta_option, json_option
-from pacbayes_jax.proof._balls import evaluate
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.cli import _flags
 
 
 @click.command()
@@ -22,7 +19,7 @@ from pacbayes_jax.proof._balls import evaluate
 @click.option(
     "--n", type=click.IntRange(1, 10**15), help="The number of rows that the prior never saw."
 )
-@delta_option
+@_flags.delta
 @click.option(
     "--set",
     "settings",
@@ -30,7 +27,7 @@ from pacbayes_jax.proof._balls import evaluate
     metavar="NAME=VALUE",
     help="Any other argument; lists take commas.",
 )
-@json_option
+@_flags.as_json
 def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float | None) -> None:
     """Evaluate a theorem in exact arithmetic, rounded up.
 
@@ -39,6 +36,12 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
       pacbayes bound seeger --risk 0.1 --kl 20 --n 1000
       pacbayes bound catoni_grid --risk 0.1 --kl 20 --n 1000 --set lams=200,800
     """
+    from pacbayes_jax._checks import check_number
+    from pacbayes_jax.bounds._formula import FORMULAS, LISTS
+    from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
+    from pacbayes_jax.certificates._wording import rounded_up
+    from pacbayes_jax.proof._balls import evaluate
+
     if theorem not in THEOREMS and theorem not in REFUSED:
         names = ", ".join(sorted([*THEOREMS, *REFUSED]))
         raise InputError(f"There is no theorem {theorem!r}. Choose from: {names}.")
@@ -52,7 +55,7 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
         if name in arguments and value is not None:
             arguments[name] = value
     for setting in settings:
-        name, value = _parse(setting)
+        name, value = _parse(setting, LISTS)
         if name not in arguments:
             raise InputError(
                 f"{theorem} has no argument {name!r}; it takes {', '.join(arguments)}."
@@ -80,12 +83,12 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
     click.echo(json.dumps(record, indent=2) if as_json else f"{rounded_up(result, 6):g}")
 
 
-def _parse(setting: str) -> tuple[str, Any]:
+def _parse(setting: str, lists: Collection[str]) -> tuple[str, Any]:
     name, _, text = (part.strip() for part in setting.partition("="))
     try:
         values = [float(entry) for entry in text.strip("[]").split(",")]
     except ValueError:
         values = []
-    if not values or (len(values) > 1 and name not in LISTS):
+    if not values or (len(values) > 1 and name not in lists):
         raise InputError(f"--set takes NAME=NUMBER, such as lam=500; got {setting!r}.")
-    return name, values if name in LISTS else values[0]
+    return name, values if name in lists else values[0]

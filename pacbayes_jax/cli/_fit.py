@@ -1,156 +1,126 @@
 """`pacbayes fit` and `pacbayes demo`."""
 
 import dataclasses
-import json
-from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from pacbayes_jax import fitting, losses
-from pacbayes_jax._checks import InputError, check_delta
-from pacbayes_jax.certificates._text import report
-from pacbayes_jax.fitting._fit import FEATURES, PREDICTORS, PRIORS
-from pacbayes_jax.fitting._search import FAMILIES
-from pacbayes_jax.fitting._task import LOSSES
-from pacbayes_jax.models import Model
-from pacbayes_jax.tables._table import preview
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-delta_option = click.option(
-    "--delta", default=0.05, show_default=True, help="The chance that the bound is false."
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
-
-
-def _choice(name: str, choices: Sequence[str], text: str) -> Callable[[F], F]:
-    return click.option(
-        name, type=click.Choice(choices), default=choices[0], show_default=True, help=text
-    )
+from pacbayes_jax._choices import FEATURES, POSTERIORS, PREDICTORS, PRIORS
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.cli import _flags
+from pacbayes_jax.cli._outputs import Outputs, output_options
+from pacbayes_jax.cli._reading import reading_options
+from pacbayes_jax.readers._hints import Hints
 
 
 @click.command()
-@json_option
-def demo(as_json: bool) -> None:
-    """Certify a model of breast tumours, on real data that scikit-learn ships."""
-    from sklearn.datasets import load_breast_cancer  # slow to import, and needed only here
+@output_options()
+def demo(outputs: Outputs) -> None:
+    """Certify a model of real breast tumours, from data that scikit-learn ships."""
+    from sklearn.datasets import load_breast_cancer
 
+    from pacbayes_jax import fitting
+
+    outputs.check()
     data = load_breast_cancer()
     model = fitting.fit(data.data, data.target_names[data.target])
     note = "The Wisconsin diagnostic breast cancer data (Wolberg, Street and Mangasarian; UCI)."
-    _show(model, note, len(data.data), None, as_json)
+    outputs.deliver(model, [note], None, len(data.data))
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--target", help="The column to predict: a name, or a position from 1. [the last]")
-@click.option("--test", type=click.Path(path_type=Path), help="A file to measure the model on.")
-@json_option
-@delta_option
-@click.option("--seed", default=0, show_default=True, help="Seeds the order of the rows.")
-@_choice("--prior", PRIORS, "Naming one trains a Gaussian posterior on the bound.")
-@_choice("--posterior", FAMILIES, "That posterior's covariance.")
-@_choice("--features", FEATURES, "What the linear model sees.")
-@_choice("--predictor", PREDICTORS, "Whether the model draws afresh for each row.")
-@_choice("--loss", LOSSES, "zero-one is for classes; the others are for numbers.")
-@click.option("--clip", type=float, help="Count no regression error as more than this.")
-@click.option("--tolerance", type=float, help="Bound the share of errors larger than this.")
+@click.argument("file", type=_flags.PATH)
+@click.option("--target", metavar="COL", help="The column to predict. [the last]")
 @click.option("--ignore", multiple=True, metavar="COL", help="Leave this column out.")
 @click.option("--categorical", multiple=True, metavar="COL", help="Read this column as categories.")
+@_flags.groups
+@click.option("--test", type=_flags.PATH, metavar="FILE", help="Also measure on these rows.")
+@click.option("--test-labels", type=_flags.PATH, metavar="FILE", help="--labels, for --test.")
+@output_options()
+@_flags.delta
+@click.option("--seed", default=0, show_default=True, help="Seeds the order of the rows.")
+@_flags.choice("--predictor", PREDICTORS, "gibbs, the usual one, draws afresh for each row.")
+@_flags.loss
+@click.option("--max-miss-rate", type=float, metavar="A", help="Miss at most this share of...")
+@click.option("--positive", metavar="LABEL", help="...the rows with this label.")
+@_flags.choice("--features", FEATURES, "What the linear model sees.")
+@_flags.choice("--prior", PRIORS, "Naming one trains a Gaussian posterior on the bound.")
+@_flags.choice("--posterior", POSTERIORS, "That posterior's covariance.")
+@reading_options
 def fit(
     file: Path,
     target: str | None,
+    ignore: tuple[str, ...],
+    categorical: tuple[str, ...],
+    groups: str | None,
     test: Path | None,
-    as_json: bool,
+    test_labels: Path | None,
+    outputs: Outputs,
+    hints: Hints,
     loss: str,
     clip: float | None,
     tolerance: float | None,
-    ignore: tuple[str, ...],
-    categorical: tuple[str, ...],
+    max_miss_rate: float | None,
+    positive: str | None,
     **options: Any,
 ) -> None:
-    """Fit a model to a CSV file with a header, and print its certificate.
+    """Fit a model to a table, and print its certificate.
+
+    FILE is CSV, TSV, Parquet, xlsx, ARFF, LIBSVM, NumPy or IDX, perhaps gzipped; or - for standard
+    input. COL is a column's name, or its position from 1.
 
     \b
     Examples:
-      pacbayes fit patients.csv --target diagnosis --ignore id
-      pacbayes fit houses.csv --target price --clip 50000 --json
+      pacbayes fit patients.csv --target diagnosis --ignore id --out patients.model
+      pacbayes fit visits.xlsx --groups patient --predictor deterministic --report report.html
+      pacbayes fit scans.csv --positive malignant --max-miss-rate 0.05
+      pacbayes fit houses.parquet --target price --clip 50000 --require-bound 20000
     """
-    from pacbayes_jax.tables._csv import read_text  # pyarrow is slow to import
+    from pacbayes_jax import fitting, losses, readers
+    from pacbayes_jax._checks import check_delta, check_fraction
 
     check_delta(options["delta"])
-    chosen_loss = _loss(loss, clip, tolerance)
-    text = read_text(file)
-    test_text = None if test is None else read_text(test)
-    names = text.column_names
-    name = names[-1] if target is None else _find(target, names, file)
-    left_out = [_find(column, names, file) for column in ignore]
-    as_text = [_find(column, names, file) for column in categorical]
-    inputs = [column for column in names if column not in (name, *left_out)]
-    if name in left_out:
-        raise InputError(f"--ignore names the target, {name!r}. Choose another with --target.")
-    if not inputs:
-        raise InputError("No column is left to predict from. Ignore fewer.")
-    if test is not None:
-        _require(test_text, [*inputs, name], test)
+    outputs.check(file, test, hints.labels, test_labels)
+    chosen = _flags.chosen_loss(loss, clip, tolerance)
+    if (max_miss_rate is None) != (positive is None):
+        raise InputError("--max-miss-rate and --positive go together. Give both, or neither.")
+    if max_miss_rate is not None:
+        check_fraction("--max-miss-rate", max_miss_rate, example=0.05)
+        if chosen != "auto":
+            raise InputError(
+                "--max-miss-rate is a loss of its own. Drop --loss, --clip and --tolerance."
+            )
+    if test_labels is not None and test is None:
+        raise InputError("--test-labels has no rows to label. Add --test.")
 
-    X, y = _split(text, inputs, name, as_text)
-    model = fitting.fit(X, y, loss=chosen_loss, **options)
-    test_risk = None
-    if test_text is not None:
-        as_text += [*model._intake.layout.categorical, *[name] * (y.dtype == object)]
-        test_risk = model.risk(*_split(test_text, inputs, name, as_text))
-    note = f"The file {file.name!r}. The target is {name!r}"
-    note += ", the last column." if target is None else "."
-    note += f" Left out: {preview(left_out)}." if left_out else ""
-    _show(model, note, len(y), test_risk, as_json)
-
-
-def _loss(name: str, clip: float | None, tolerance: float | None) -> str | losses.Loss:
-    if tolerance is not None:
-        if clip is not None or name != "auto":
-            raise InputError("--tolerance is a loss of its own. Drop --clip and --loss.")
-        return losses.within(tolerance)
-    if clip is None:
-        return name
-    if name == "zero-one":
-        raise InputError("--clip is for numbers, and --loss zero-one for classes. Drop one.")
-    return losses.squared(clip) if name == "squared" else losses.absolute(clip)
-
-
-def _find(column: str, names: Sequence[str], file: Path) -> str:
-    if column in names:
-        return column
-    if column.isdecimal() and 1 <= int(column) <= len(names):
-        return names[int(column) - 1]
-    raise InputError(
-        f"The file {str(file)!r} has no column {column!r}. Give one of {preview(names)}, or a "
-        f"position from 1 to {len(names)}."
+    data = readers.read_first(
+        file, hints, target=target, ignore=ignore, categorical=categorical, groups=groups
     )
+    assert data.y is not None
+    held = None
+    if test is not None:
+        test_hints = dataclasses.replace(hints, labels=test_labels)
+        held = readers.read_like(test, test_hints, data.source, labelled=True)
+    if max_miss_rate is not None:
+        chosen = losses.miss_rate(positive=_label(positive, data.y.tolist()), at_most=max_miss_rate)
+
+    model = fitting.fit(data.X, data.y, loss=chosen, groups=data.groups, **options)
+    notes, test_risk = data.notes, None
+    if held is not None:
+        test_risk = model.risk(held.X, held.y, groups=held.groups)
+        notes += tuple(f"Test rows: {note}" for note in held.notes)
+    outputs.deliver(model, notes, data.source.to_dict(), len(data.y), test_risk)
 
 
-def _require(text: Any, names: Sequence[str], file: Path) -> None:
-    if missing := [name for name in names if name not in text.column_names]:
-        raise InputError(
-            f"The file {str(file)!r} has no column {preview(missing)}. Give it the same header as "
-            "the file that is fitted."
-        )
-
-
-def _split(
-    text: Any, inputs: Sequence[str], target: str, as_text: Collection[str]
-) -> tuple[Any, Any]:
-    from pacbayes_jax.tables._csv import typed_columns, typed_target
-
-    return typed_columns(text.select(inputs), as_text), typed_target(text, target, as_text)
-
-
-def _show(model: Model, note: str, rows: int, test_risk: float | None, as_json: bool) -> None:
-    certificate = dataclasses.replace(model.certificate, notes=(note, *model.certificate.notes))
-    if as_json:
-        extra = {"rows": rows} | ({} if test_risk is None else {"test_risk": test_risk})
-        click.echo(json.dumps(certificate.to_dict() | extra, indent=2, allow_nan=False))
-    else:
-        click.echo(report(certificate, test_risk))
+def _label(text: Any, labels: list[Any]) -> Any:
+    """The label that a flag's text stands for; or the text, for `fit` to refuse."""
+    distinct = set(labels)
+    if text in distinct:
+        return text
+    alike = [label for label in distinct if str(label).casefold() == text.strip().casefold()]
+    try:
+        alike = alike or [label for label in distinct if label == float(text)]
+    except ValueError:
+        return text
+    return alike[0] if len(alike) == 1 else text

@@ -66,7 +66,7 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
     path, posterior = results[chosen]
     bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
-    curves = {"the bound, estimated": bounds, "the measured loss": risks}
+    curves = {"the measured loss": risks, "the bound, estimated": bounds}
     trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
     return chosen, posterior, family, trace
 

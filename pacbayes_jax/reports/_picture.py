@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pacbayes_jax._checks import check_choice
+from pacbayes_jax._choices import PICTURES
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._wording import guarantee
 from pacbayes_jax.models._trace import Trace
@@ -12,7 +13,7 @@ from pacbayes_jax.reports._drawing import draw_bars, draw_lines
 from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
 from pacbayes_jax.reports._lettering import shorten
 from pacbayes_jax.reports._lines import Lines, line_charts
-from pacbayes_jax.reports._sheet import FORMATS, MUTED, RULE, Sheet
+from pacbayes_jax.reports._sheet import MUTED, RULE, Sheet
 
 _MARGIN, _COLUMN, _GUTTER = 0.4, 4.8, 0.6  # inches
 
@@ -34,7 +35,7 @@ def picture(
     """
     check_certificate(certificate)
     check_trace(trace)
-    check_choice("format", format, FORMATS)
+    check_choice("format", format, PICTURES)
     columns: list[Sequence[Bars | Lines]] = [
         bar_charts(certificate, check_test_risk(test_risk, certificate))
     ]

@@ -22,7 +22,6 @@ _UNDATED: dict[str, dict[str, Any]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
-FORMATS = tuple(_UNDATED)
 
 
 def plain(text: str, size: float, colour: str, *, bold: bool = False) -> dict[str, Any]:

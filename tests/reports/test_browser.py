@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from pacbayes_jax.reports import page
+from pacbayes_jax.reports._page import page
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM or os.name != "posix", reason="needs chromium on PATH")

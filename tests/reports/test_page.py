@@ -9,7 +9,8 @@ from pacbayes_jax.certificates._text import _printable
 from pacbayes_jax.certificates._wording import guarantee, sections
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
-from pacbayes_jax.reports import page, picture
+from pacbayes_jax.reports._page import page
+from pacbayes_jax.reports._picture import picture
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,8 +11,8 @@ from matplotlib.image import imread
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.certificates._wording import at_most
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.reports import picture
 from pacbayes_jax.reports._lettering import drawable, width, wrap
+from pacbayes_jax.reports._picture import picture
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,0 +1,60 @@
+"""Flags that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pacbayes_jax._choices import LOSSES
+from pacbayes_jax._errors import InputError
+
+if TYPE_CHECKING:
+    from pacbayes_jax.losses import Loss
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def choice(name: str, choices: Sequence[str], text: str) -> Decorator:
+    return click.option(name, type=click.Choice(choices), default=choices[0], help=text)
+
+
+delta = click.option(
+    "--delta", default=0.05, show_default=True, help="The chance that the bound is false."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
+groups = click.option(
+    "--groups", metavar="COL", help="Rows with the same value here may depend on each other."
+)
+loss = together(
+    choice("--loss", LOSSES, "zero-one and balanced are for classes; the others for numbers."),
+    click.option("--clip", type=float, help="Count no regression error as more than this."),
+    click.option("--tolerance", type=float, help="Bound the share of errors larger than this."),
+)
+
+
+def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str | Loss:
+    from pacbayes_jax import losses
+
+    if tolerance is not None:
+        if clip is not None or name != "auto":
+            raise InputError("--tolerance is a loss of its own. Drop --clip and --loss.")
+        return losses.within(tolerance)
+    if clip is None:
+        return name
+    if name in losses._OF_CLASSES:
+        raise InputError(f"--clip is for numbers, and --loss {name} for classes. Drop one.")
+    return losses.squared(clip) if name == "squared" else losses.absolute(clip)

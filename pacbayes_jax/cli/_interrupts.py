@@ -1,0 +1,33 @@
+"""Ctrl-C ends the command quietly, and never leaves half a file."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+INTERRUPTED = 130
+
+
+@contextlib.contextmanager
+def _handling(handler: Any) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) in (signal.SIG_IGN, None):
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def leaving_at_once() -> contextlib.AbstractContextManager[None]:
+    """An exception would not do: imports and JAX's callbacks swallow it, or print it."""
+    return _handling(lambda *_: os._exit(INTERRUPTED))
+
+
+def unwinding() -> contextlib.AbstractContextManager[None]:
+    """For while a file is written, so that its draft is removed."""
+    return _handling(signal.default_int_handler)

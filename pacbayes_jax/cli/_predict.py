@@ -1,0 +1,90 @@
+"""`pacbayes predict`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax._files import write_atomically
+from pacbayes_jax.cli import _flags
+from pacbayes_jax.cli._interrupts import unwinding
+from pacbayes_jax.cli._outputs import check_targets
+from pacbayes_jax.cli._reading import reading_options
+from pacbayes_jax.readers._hints import Hints
+
+if TYPE_CHECKING:
+    from pacbayes_jax.models._saved import Saved
+    from pacbayes_jax.readers import Source
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=_flags.PATH)
+@click.argument("file", type=_flags.PATH)
+@click.option("--out", type=_flags.PATH, metavar="CSV", help="Write here. [standard output]")
+@click.option("--mean", is_flag=True, help="Be repeatable; mean_predictor_bound then applies.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds a Gibbs model's draws. [afresh]"
+)
+@click.option("--scores", is_flag=True, help="Add scores to rank the rows by.")
+@reading_options
+def predict(
+    model_file: Path,
+    file: Path,
+    out: Path | None,
+    mean: bool,
+    seed: int | None,
+    scores: bool,
+    hints: Hints,
+) -> None:
+    """Predict each row of a file, as CSV with a column `prediction`.
+
+    Columns are matched by name, in any order, and the target may be absent.
+
+    \b
+    Examples:
+      pacbayes predict patients.model new.csv --out answers.csv
+      pacbayes predict patients.model - --mean --scores < new.csv
+    """
+    import jax
+
+    from pacbayes_jax import models, readers
+
+    check_targets([out], [model_file, file])
+    model = models.load(model_file)
+    X = readers.read_like(file, hints, source_of(model), labelled=False).X
+    if mean and model.certificate.mean_predictor_bound is None:
+        raise InputError("No bound covers this model's mean. Drop --mean.")
+    key = None if seed is None else jax.random.key(seed)
+    columns = {"prediction": model.predict_mean(X) if mean else model.predict(X, key=key)}
+    if scores:
+        columns |= _scores(model, X)
+    content = readers.csv_bytes({name: values.tolist() for name, values in columns.items()})
+    if out is None:
+        stream = click.get_binary_stream("stdout")
+        stream.write(content)
+        stream.flush()
+    else:
+        with unwinding():
+            write_atomically(out, content)
+
+
+def source_of(model: Saved) -> Source:
+    """How to read a file for this model."""
+    from pacbayes_jax.readers import Source
+
+    columns = model._columns()
+    if model._source is None:
+        return Source.of_model(**columns._asdict())
+    return Source.from_dict(model._source)
+
+
+def _scores(model: Any, X: Any) -> dict[str, Any]:
+    if not hasattr(model, "decision_function") or model.classes is None:
+        raise InputError("This model has no scores to rank by. Drop --scores.")
+    scores = model.decision_function(X)
+    if scores.ndim == 1:
+        return {"score": scores}
+    return {f"score {label}": s for label, s in zip(model.classes.tolist(), scores.T, strict=True)}

@@ -1,0 +1,37 @@
+"""A report as a file."""
+
+from pathlib import Path
+from typing import Any
+
+from pacbayes_jax._choices import PICTURES
+from pacbayes_jax._errors import InputError
+from pacbayes_jax._files import StrPath, write_atomically
+from pacbayes_jax.models._verify import Verification
+from pacbayes_jax.reports._page import page
+from pacbayes_jax.reports._picture import picture
+
+
+def report(subject: Any, path: StrPath, *, test_risk: float | None = None) -> None:
+    """Writes a certificate for people: one self-contained page, or its plots alone.
+
+    Args:
+        subject: A model, a certificate, or what `verify` returned.
+        path: The file, which ends in .html, .png, .svg or .pdf.
+        test_risk: The risk measured on other rows, to show beside the bound.
+    """
+    form = Path(path).suffix.lower().lstrip(".")
+    if form not in ("html", *PICTURES):
+        raise InputError(f"path must end in .html, .png, .svg or .pdf; got {Path(path).name!r}.")
+    verification = subject if isinstance(subject, Verification) else None
+    write_atomically(path, render(subject, form, test_risk, verification))
+
+
+def render(
+    subject: Any, form: str, test_risk: float | None, verification: Verification | None
+) -> bytes:
+    certificate, trace = getattr(subject, "certificate", subject), getattr(subject, "_trace", None)
+    if form == "html":
+        return page(
+            certificate, trace=trace, test_risk=test_risk, verification=verification
+        ).encode()
+    return picture(certificate, trace=trace, test_risk=test_risk, format=form)

@@ -1,0 +1,163 @@
+"""scikit-learn estimators that carry a certificate.
+
+A step ahead of one in a `Pipeline` is fitted on every row, which voids the guarantee. Hand that
+step over as `transformer`, and it is fitted on the rows that are never scored. Tuning with
+`GridSearchCV` on the same rows voids it too.
+"""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import Tags, assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.fitting._fit import LEAST_ROWS, fit_transformed, fit_with
+from pacbayes_jax.fitting._plan import checked_options
+from pacbayes_jax.losses import _OF_CLASSES, Loss
+from pacbayes_jax.tables import Schema
+from pacbayes_jax.tables._table import column_names
+
+__all__ = ["CertifiedClassifier", "CertifiedRegressor"]
+
+
+class _Certified(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        transformer: Any = None,
+        loss: str | Loss = "auto",
+        delta: float = 0.05,
+        predictor: str = "deterministic",
+        prior: str = "auto",
+        posterior: str = "auto",
+        features: str = "auto",
+        schema: Schema | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.transformer = transformer
+        self.loss = loss
+        self.delta = delta
+        self.predictor = predictor
+        self.prior = prior
+        self.posterior = posterior
+        self.features = features
+        self.schema = schema
+        self.seed = seed
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The predictor that `certificate_.bound` covers."""
+        check_is_fitted(self, "model_")
+        return self.model_.predict(self._rows(X))
+
+    def _fit(self, X: Any, y: Any, groups: Any, default_loss: str) -> Self:
+        loss = default_loss if self.loss == "auto" else self.loss
+        settings = (
+            self.delta,
+            self.seed,
+            self.prior,
+            self.posterior,
+            self.features,
+            self.predictor,
+        )
+        options = checked_options(y, groups, *settings, loss, self.schema)
+        assert options.loss is not None
+        if (options.loss.name in _OF_CLASSES) != (default_loss in _OF_CLASSES):
+            raise InputError(
+                f"The loss {options.loss.name!r} does not suit a {type(self).__name__}. Use the "
+                "other estimator."
+            )
+        if self.transformer is None:
+            self.model_ = fit_with(options, self.features, X, y, groups, None)
+        elif self.features != "auto":
+            raise InputError('A transformer takes the place of features. Leave that at "auto".')
+        else:
+            self.model_ = fit_transformed(options, self._fit_transformer, X, y, groups)
+        self.certificate_ = self.model_.certificate
+        return self
+
+    def _fit_transformer(self, X: Any, y: Any) -> Callable[[Any], Any]:
+        self.transformer_ = clone(self.transformer).fit(X, y)
+        return _Dense(self.transformer_)
+
+    def _rows(self, X: Any, *, reset: bool = False) -> Any:
+        """A frame keeps its columns' types, and a transformer may take anything, such as text."""
+        if column_names(X) is not None or self.transformer is not None:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        checks = {
+            "ensure_all_finite": "allow-nan",
+            "ensure_min_samples": LEAST_ROWS if reset else 1,
+        }
+        return validate_data(self, X, reset=reset, **checks)
+
+    def _targets(self, y: Any) -> NDArray[Any]:
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None.")
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        return y
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.predictor != "deterministic"
+        return tags
+
+
+class _Dense:
+    """A fitted transformer as a feature function. Unlike a closure, it can be pickled."""
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def __call__(self, X: Any) -> Any:
+        rows = self.transformer.transform(X)
+        return rows.toarray() if scipy.sparse.issparse(rows) else rows
+
+
+class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
+    """`pb.fit` for classes, deterministic by default.
+
+    Args:
+        transformer: Any scikit-learn transformer. A clone is fitted on the unscored rows alone.
+        loss, delta, predictor, prior, posterior, features, schema, seed: As in `pb.fit`.
+
+    Attributes:
+        certificate_: The guarantee on `predict`.
+        model_: The `pb.Model`, to save or verify.
+        transformer_: The fitted transformer, if there is one.
+
+    >>> from sklearn.datasets import load_wine
+    >>> CertifiedClassifier().fit(*load_wine(return_X_y=True)).certificate_.bound < 0.15
+    True
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` holds an id for each row, where rows come in dependent groups."""
+        X, y = self._rows(X, reset=True), self._targets(y)
+        check_classification_targets(y)
+        self._fit(X, y, groups, "zero-one")
+        self.classes_ = self.model_.classes
+        return self
+
+    def decision_function(self, X: Any) -> NDArray[Any]:
+        """Scores to rank by: for two classes, above 0 for `classes_[1]`."""
+        check_is_fitted(self, "model_")
+        scores = self.model_.decision_function(self._rows(X))
+        positive = getattr(self.loss, "positive", None)
+        assert self.classes_ is not None
+        is_flipped = len(self.classes_) == 2 and positive == self.classes_[0]
+        return np.negative(scores) if is_flipped else scores
+
+
+class CertifiedRegressor(RegressorMixin, _Certified):  # type: ignore[misc]
+    """`pb.fit` for numbers, deterministic by default. It is used as `CertifiedClassifier` is."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` holds an id for each row, where rows come in dependent groups."""
+        return self._fit(self._rows(X, reset=True), self._targets(y), groups, "absolute")
