@@ -72,7 +72,8 @@ def summarise(title, results):
         f"{(results['gaussian'] < results['published']).sum()}; median ratio to logistic "
         f"{(results['bound'] / results['logistic']).median():.3f}, to the best of three "
         f"{(results['bound'] / best).median():.3f}, to our own fixed predictor "
-        f"{(results['bound'] / results['fixed']).median():.3f}"
+        f"{(results['bound'] / results['fixed']).median():.3f}; of that predictor to logistic "
+        f"{(results['fixed'] / results['logistic']).median():.3f}"
     )
 
 

@@ -18,7 +18,8 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples(page, capsys):
+def test_python_examples(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
     exec(code, {})
     assert ("With probability at least 95%" in capsys.readouterr().out) == ("print(" in code)

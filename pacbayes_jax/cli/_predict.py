@@ -63,9 +63,7 @@ def predict(
         columns |= _scores(model, X)
     content = readers.csv_bytes({name: values.tolist() for name, values in columns.items()})
     if out is None:
-        stream = click.get_binary_stream("stdout")
-        stream.write(content)
-        stream.flush()
+        click.echo(content, nl=False)
     else:
         with unwinding():
             write_atomically(out, content)

@@ -1,0 +1,102 @@
+"""Every route to a deterministic predictor; and the balanced error, AUC and miss rate on adult.
+
+    python benchmarks/deployment.py DATA [--repeats 3] [--only routes|adult]
+
+DATA is as for tightness.py. Each route's figure is at the whole delta, as if it alone were tried.
+"""
+
+import argparse
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+from tightness import RIVALS, held_out
+
+import pacbayes_jax as pb
+from pacbayes_jax.models.routes._route import Sample
+
+WAYS = ("margin", "tandem", "c-bound", "draw")
+
+
+def each_way(model, X, y):
+    fitted = model._fitted
+    route, table = fitted.route, fitted.intake(X)
+    sample = Sample(fitted.target, fitted.target.encode(y), fitted.order, fitted.options.delta)
+    prover = route._prover(sample)
+    return {way: route._main(prover, way, table, sample, sample.delta).risk.bound for way in WAYS}
+
+
+def measure(frame, size, seed):
+    frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))[:size]]
+    X, y = frame.drop(columns="label"), frame["label"].to_numpy()
+    gibbs = pb.fit(X, y, prior="learned").certificate
+    fixed = pb.fit(X, y, prior="learned", predictor="deterministic")
+    return {
+        "logistic": held_out(RIVALS["logistic"], X, y),
+        "hold-out": pb.fit(X, y, predictor="deterministic").certificate.bound,
+        "gibbs": gibbs.bound,
+        "twice": min(1, 2 * gibbs.bound),
+        "its mean": gibbs.mean_predictor_bound,
+        **each_way(fixed, X, y),
+        "paid": fixed.certificate.bound,
+        "kept": fixed._fitted.route.way,
+    }
+
+
+def routes(folder, repeats):
+    rows = {}
+    for name, facts in sorted(json.loads((folder / "published.json").read_text()).items()):
+        frame = pd.read_csv(folder / f"{name}.csv")
+        runs = pd.DataFrame([measure(frame, facts["train_rows"], seed) for seed in range(repeats)])
+        kept = "/".join(runs.pop("kept").unique())
+        rows[name] = {**runs.mean(), "kept": kept}
+    results = pd.DataFrame.from_dict(rows, orient="index")
+    print('predictor="deterministic" is the hold-out; with prior="learned" it is what was kept.')
+    print(results.to_string(float_format="{:.4f}".format))
+    pairs = [("hold-out", "logistic"), ("margin", "gibbs"), ("its mean", "gibbs")]
+    for top, bottom in [*pairs, ("paid", "hold-out")]:
+        ratios = results[top] / results[bottom]
+        print(
+            f"{top} / {bottom}: median {ratios.median():.3f}, {ratios.min():.3f} to {ratios.max():.3f}"
+        )
+
+
+def adult(folder):
+    frame = pd.read_csv(folder / "adult.csv")
+    train, test = (frame.iloc[rows] for rows in pb.split(len(frame), prior_fraction=0.5, seed=0))
+    (X, y), (new_X, new_y) = ((f.drop(columns="label"), f["label"]) for f in (train, test))
+    rare = y.value_counts().idxmin()
+    print(f"adult: {len(y):,} rows fitted, {len(new_y):,} tested; positive is {rare!r}")
+
+    for predictor in ("gibbs", "deterministic"):
+        model = pb.fit(X, y, loss="balanced", predictor=predictor)
+        print(
+            f"balanced error, {predictor}: at most {model.certificate.bound:.4f}, "
+            f"test {model.risk(new_X, new_y):.4f}"
+        )
+    auc = roc_auc_score(new_y, model.decision_function(new_X))
+    print(f"AUC of the latter: at least {model.certificate.auc_bound:.4f}, test {auc:.4f}")
+    model = pb.fit(X, y, loss=pb.losses.miss_rate(positive=rare, at_most=0.1))
+    alarms = np.mean(model.predict(new_X[new_y != rare]) == rare)
+    print(f"miss rate: at most {model.certificate.bound}, test {model.risk(new_X, new_y):.4f}")
+    print(f"false alarms: at most {model.certificate.false_alarm_bound:.4f}, test {alarms:.4f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", choices=["routes", "adult"])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    if options.only != "routes":
+        adult(options.data / "tables")
+    if options.only != "adult":
+        routes(options.data / "tables", options.repeats)
+
+
+if __name__ == "__main__":
+    main()
