@@ -49,7 +49,7 @@ MODELS = [
 CELLS = (
     "|?|NA|EU|a|A|a.|b|y|true|0|1|2|1.0|007|1.1|1.10|1.234|1,234|2,5|(3)|5%|$1|inf|1e999|-|# c|"
     "1/2/2024|13/2/2024|2024-01-31|0001-01-01T00:00+05:00|Total|Unnamed: 0|column 1|'q'|\uff11"
-).split("|")
+)
 TEXTS = [
     "~0000111122223333abcdabcd",
     'a,b,c,y\n1.5,"x, y",2024-01-31,yes\n?,z,2024-02-01T10:00+01:00,no\n3,Z,,Yes\n',
@@ -91,7 +91,8 @@ def as_workbook(sheet: bytes) -> bytes:
 
 
 def as_table(picks: bytes, width: int, separator: str) -> bytes:
-    cells = [CELLS[pick % len(CELLS)] for pick in picks]
+    choices = CELLS.split("|")
+    cells = [choices[pick % len(choices)] for pick in picks]
     rows = (separator.join(cells[i : i + width]) for i in range(0, len(cells) - width + 1, width))
     return "\n".join(rows).encode()
 

@@ -19,8 +19,11 @@ from pacbayes_jax.readers._source import Source
 from pacbayes_jax.tables._table import preview
 
 # A cell that holds something: one with a style alone closes its own tag.
-_CELL = re.compile(rb"""[\s:]r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
-_SHARED = re.compile(rb"""t=["']s["'][^<>]*+>\s*+<(?:\w+:)?v>(\d{1,10})<""")
+_CELL = re.compile(rb"""[\s:]r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]{0,300}+(?<!/)>""")
+_UNPLACED = re.compile(rb"<(?:\w+:)?c(?:>|\s(?![^<>]*?\br=))")
+_ROW = re.compile(rb"<(?:\w+:)?row\b")
+_ROW_NUMBER = re.compile(rb"""\sr=["'](\d{1,10})""")
+_SHARED = re.compile(rb"""t=["']s["'][^<>]{0,300}+>\s*+<(?:\w+:)?v>(\d{1,10})<""")
 _UNCOMPUTED = re.compile(
     rb"""<c r="(\w+)"(?![^<>]*t="str")[^<>]*+><f>[^<]*+</f>(?:<v ?/>|<v></v>)?</c>"""
 )
@@ -63,12 +66,8 @@ def _check_parts(parts: Mapping[str, bytes], size: int) -> None:
     for content in parts.values():
         if b"sheetData" not in content:
             continue
-        letters, last_row = set(), 0
-        for cell in _CELL.finditer(content):
-            letters.add(cell[1])
-            last_row = max(last_row, int(cell[2]))
         # calamine's cells are several times the size of ours, hence the smaller allowance.
-        check_shape(last_row, max(map(_column_number, letters), default=0), size // 50)
+        check_shape(*_extent(content), size // 50)
         used = (int(match[1]) for match in _SHARED.finditer(content))
         check_unpacked(sum(lengths[i] for i in used if i < len(lengths)), size)
         if formula := _UNCOMPUTED.search(content):
@@ -76,6 +75,20 @@ def _check_parts(parts: Mapping[str, bytes], size: int) -> None:
                 f"The formula in cell {formula[1].decode():.12} was saved without its value. Open "
                 "the workbook in a spreadsheet, and save it again."
             )
+
+
+def _extent(content: bytes) -> tuple[int, int]:
+    """At least a sheet's rows and columns."""
+    letters, height = set(), 0
+    for cell in _CELL.finditer(content):
+        letters.add(cell[1])
+        height = max(height, int(cell[2]))
+    width = max(map(_column_number, letters), default=0)
+    if _UNPLACED.search(content):  # such a cell follows the one before it
+        rows = _ROW.split(content)[1:]
+        height = max([height, len(rows), *map(int, _ROW_NUMBER.findall(content))])
+        width += max((len(_UNPLACED.findall(row)) for row in rows), default=0)
+    return height, width
 
 
 def _column_number(letters: bytes) -> int:

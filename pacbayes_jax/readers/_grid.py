@@ -18,6 +18,7 @@ from pacbayes_jax.readers._words import fold, tidy
 from pacbayes_jax.tables._table import preview
 
 MOST_TITLE_ROWS = 50
+_UNNAMED = re.compile(r"column \d+")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
@@ -62,10 +63,10 @@ def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tupl
     """The table's first row, and whether it is a header."""
     reach = 1 if hints.skip_rows is not None else MOST_TITLE_ROWS
     if hints.header is not False and earlier is not None and earlier.named:
-        wanted = set(map(fold, earlier.inputs))
+        wanted = {fold(name) for name in earlier.inputs if not _UNNAMED.fullmatch(name)}
         # Names that are all numbers could be matched by a row of data further down.
         for top, row in enumerate(head[: reach if any(map(is_word, wanted)) else 1]):
-            if wanted <= set(map(fold, row)):
+            if wanted and wanted <= set(map(fold, row)):
                 return top, True
     filled = [sum(map(bool, row)) for row in head]
     dense = next((i for i, count in enumerate(filled[:reach]) if 2 * count > max(filled)), 0)

@@ -77,9 +77,14 @@ def groups(columns: Columns, name: str) -> NDArray[Any]:
 
 
 def _is_numbers(columns: Columns, name: str) -> bool:
-    if pa.types.is_boolean(columns.sheet.columns[name].type):
+    kind, cells = columns.sheet.columns[name].type, columns.cells(name)
+    if pa.types.is_boolean(kind):
         return False
-    cells = columns.cells(name)
+    if pa.types.is_timestamp(kind) or cells.orders:
+        raise InputError(
+            f"The target {name!r} holds dates. Choose another with --target, or give it as a "
+            "number of days, or pass --categorical to make each date a class."
+        )
     if name in columns.sheet.text:
         # Declared as classes. `fit` takes a few integers as classes too, as it would from a CSV.
         written = cells.written.to_pylist()

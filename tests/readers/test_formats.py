@@ -55,6 +55,16 @@ def archive(**members):
     return file.getvalue()
 
 
+def unplaced(row_number):
+    """A workbook whose cells do not say where they are, as some programs write them."""
+    with zipfile.ZipFile(io.BytesIO(workbook(Data=TABLE))) as zipped:
+        parts = {name: zipped.read(name) for name in zipped.namelist()}
+    row = b"<c><v>1</v></c>" * 90
+    rows = b'<row>%s</row><row r="%d">%s</row>' % (row, row_number, row)
+    sheet = b"<worksheet><sheetData>%s</sheetData></worksheet>" % rows
+    return archive(**parts | {"xl/worksheets/sheet2.xml": sheet})
+
+
 def as_matrix(table):
     return np.column_stack([column.to_numpy() for column in table.columns])
 
@@ -121,6 +131,7 @@ def test_tabs_with_no_quoting(read):
 
 
 def test_sheets(read):
+    assert read(unplaced(2)).X.shape == (2, 89)
     assert len(read(workbook(Cover=[["About"]], Data=TABLE)).y) == 8
     both = workbook(Old=TABLE, New=TABLE[:-1])
     with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with --sheet"):
@@ -148,6 +159,7 @@ REFUSED = {
     "Line 3 has a quote that is not closed": lambda: 'x,y\n1,a\n2,"b\n3,a\n4,b\n',
     "Line 2 has a quote": lambda: 'x,y\n1,"a\n2,"b\n3,a\n4,b\n',
     "Line 1 has 2 cells": lambda: "x,y\n1.5,2,a\n2.5,1,b\n",
+    "'y' holds dates": lambda: parquet(x=[1, 2], y=pa.array([2**62] * 2, pa.timestamp("us"))),
     "Two columns are named 'x'": lambda: "x,x,y\n1,2,a\n",
     "sums up the others": lambda: "who,x,y\na,1,1\nb,2,0\nTotal,3,1\n",
     "infinite in row 2": lambda: "x,y\n1,a\n1e999,b\n",
@@ -181,6 +193,7 @@ REFUSED = {
     "limit of 131,072": lambda: "x,y\n" + "1,a\n" * 300 + "z" * 131_073 + ",a\n",
     "Line 2 has a cell longer": lambda: 'x,y\n"' + "z" * 131_073 + '" ,a\n',
     "spans 90,000 rows by 702 columns": lambda: workbook([("ZZ90000", 1)], Data=TABLE),
+    "spans 1,000,000 rows by 90 columns": lambda: unplaced(10**6),
     "unpacks to more than 100,000,000": lambda: gzip.compress(b"0" * 10**6) * 101,
     "unpacks to more": lambda: parquet(
         x=pa.DictionaryArray.from_arrays(np.zeros(2000, "i4"), ["z" * 10**5]), y=np.zeros(2000)

@@ -77,6 +77,11 @@ def test_a_few_rows_of_words_keep_their_first(read, read_later):
     assert len(read_later("red,big\n" + "blue,small\n" * 9, fitted, labelled=False).X) == 10
 
 
+def test_a_cell_is_not_taken_for_an_unnamed_column(read, read_later):
+    content = ",y\n" + "column 1,1\nb,0\n" * 3
+    assert len(read_later(content, read(content).source).y) == 6
+
+
 def test_a_blank_last_column_keeps_its_place(read, read_later):
     data = read_later("1,\n2,\n", read("1,5,a\n4,3,b\n").source, labelled=False)
     assert data.X.to_pydict() == {"1": [1, 2], "2": [None, None]}
