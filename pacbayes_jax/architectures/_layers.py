@@ -17,12 +17,9 @@ from jax import Array
 from pacbayes_jax._checks import InputError, check_count
 from pacbayes_jax.architectures import _rough
 from pacbayes_jax.architectures._architecture import Architecture, Draw
+from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
 from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian
-
-Layer = dict[str, Array]
-
-_THIN = 4  # channels. Up to here, a product with patches is several times faster than XLA's.
 
 
 @dataclass(frozen=True)
@@ -66,12 +63,12 @@ class Layers(Architecture):
         return self._forward(params, jnp.asarray(x)[None])[0]
 
     def _forward(self, params: list[Layer], X: Array, *, rough: bool = False) -> Array:
-        dot = _rough.dot if rough else _dot
+        dot = _rough.dot if rough else exact_dot
         convolutions, dense = separate(params)
-        h = convolve(convolutions, X.astype(dense[0]["w"].dtype))
+        h = convolve(convolutions, X.astype(dense[0]["w"].dtype), rough=rough)
         for layer in dense[:-1]:
             h = jax.nn.relu(dot(h, layer["w"]) + layer["b"][None])
-        return _dot(h, dense[-1]["w"]) + dense[-1]["b"][None]
+        return exact_dot(h, dense[-1]["w"]) + dense[-1]["b"][None]
 
     def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[chex.PRNGKey], Draw]:
         convolutions, dense = separate(posterior.mean)
@@ -81,8 +78,8 @@ class Layers(Architecture):
 
         def moments(i: int, h: Array) -> tuple[Array, Array]:
             # A dense layer uses each weight once, so given h its outputs are independent normals.
-            variance = _dot(h * h, variances[i]["w"]) + variances[i]["b"][None]
-            return _dot(h, dense[i]["w"]) + dense[i]["b"][None], jnp.sqrt(variance)
+            variance = exact_dot(h * h, variances[i]["w"]) + variances[i]["b"][None]
+            return exact_dot(h, dense[i]["w"]) + dense[i]["b"][None], jnp.sqrt(variance)
 
         def one_image(x: Array, key: chex.PRNGKey) -> Array:
             # A convolution uses each weight at every pixel, so here the weights are really drawn.
@@ -115,7 +112,7 @@ class Layers(Architecture):
         (convolutions, dense), (spreads, dense_spreads) = separate(mean), separate(log_std)
         first, key = jax.random.split(key)
         shared = _draw(convolutions, jax.tree.map(jnp.exp, spelled_out(spreads)), first)
-        h = convolve(shared, X.astype(dense[0]["w"].dtype))
+        h = convolve(shared, X.astype(dense[0]["w"].dtype), rough=True)
         return _rough.log_right(dense, dense_spreads, h, y, key)
 
 
@@ -164,42 +161,6 @@ def log_stds(posterior: Gaussian) -> Any:
     if isinstance(posterior, IsotropicGaussian):
         return jax.tree.map(lambda leaf: jnp.full_like(leaf, posterior.log_std), posterior.mean)
     return vars(posterior)["log_std"]
-
-
-def convolve(layers: list[Layer], X: Array, *, patches: bool = False) -> Array:
-    """Runs the convolutions, if there are any, and flattens each row."""
-    h = X.reshape(*X.shape[:3], -1) if layers else X
-    for layer in layers:
-        w = layer["w"]
-        if patches or w.shape[2] <= _THIN:
-            columns = _patches(h)
-            out = _dot(columns.reshape(-1, columns.shape[-1]), w.reshape(-1, w.shape[-1]))
-            h = out.reshape(*h.shape[:3], -1)
-        else:
-            layout = ("NHWC", "HWIO", "NHWC")
-            h = jax.lax.conv_general_dilated(
-                h, w, (1, 1), "SAME", dimension_numbers=layout, precision="highest"
-            )
-        h = jax.nn.relu(_pool(h) + layer["b"][None, None, None])
-    return h.reshape(len(h), -1)
-
-
-def _patches(h: Array) -> Array:
-    _, height, width, _ = h.shape
-    padded = jnp.pad(h, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    views = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    return jnp.concatenate(views, axis=-1)
-
-
-def _pool(h: Array) -> Array:
-    rows, height, width, channels = h.shape
-    h = jnp.pad(h, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), constant_values=-jnp.inf)
-    return h.reshape(rows, h.shape[1] // 2, 2, h.shape[2] // 2, 2, channels).max(axis=(2, 4))
-
-
-def _dot(a: Array, b: Array) -> Array:
-    # Accelerators would otherwise multiply in fewer bits.
-    return jnp.dot(a, b, precision="highest")
 
 
 def _draw(mean: list[Layer], std: list[Layer], key: chex.PRNGKey) -> list[Layer]:

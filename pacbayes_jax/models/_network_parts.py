@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.architectures._architecture import Architecture
-from pacbayes_jax.architectures._layers import Layer, Layers, convolve
+from pacbayes_jax.architectures._convolutions import Layer, convolve
+from pacbayes_jax.architectures._layers import Layers
 from pacbayes_jax.certificates._monte_carlo import Draws, checked_scores
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._network import NetworkZeroOne

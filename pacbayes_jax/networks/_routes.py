@@ -23,9 +23,9 @@ from pacbayes_jax.networks._runner import Runner
 from pacbayes_jax.proof._draws import is_wrong
 
 PRIOR_BATCH, BATCH = 128, 250
-_LEAST_STEPS = 300  # by default, however few the rows
-_EPOCHS = {"prior": 30, "learned": 10, "data-free": 40, "recursive": 40}
-_LEARNED_WIDTH, _FIRST_WIDTH = 0.05, 0.5  # of the size of a layer's weights
+# By default: so many epochs, but at least so many steps.
+_LENGTHS = {"prior": (30, 1000), "learned": (10, 500), "data-free": (40, 1500)}
+_LEARNED_WIDTH, _FIRST_WIDTH = 0.05, 1.0  # of the size of a layer's weights
 _HELD_SHARE, _MOST_HELD = 0.1, 1500
 
 
@@ -86,9 +86,8 @@ def recursive(job: Job, starts: tuple[int, ...]) -> Parts:
         search = PosteriorSearch(parts.head, groups, chain[-1], float(n - start), None)
         # The last stage is scored on its own rows alone. The others also serve as priors.
         X, y = job.rows(start if stop == n else 0, stop)
-        route = "recursive" if len(starts) > 1 else "data-free"
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
-        steps = _steps(job.epochs, route, stop - start, BATCH)
+        steps = _steps(job.epochs, "data-free", stop - start, BATCH)
         white = job.runner.run(name, search, X, y, steps, BATCH).white
         if on_grid:
             grid = tuple(map(grid_index, log_stds + white.widening))
@@ -144,6 +143,5 @@ def _size(arrays: list[Any]) -> float:
 
 
 def _steps(epochs: int | None, search: str, rows: int, batch: int) -> int:
-    if epochs is None:
-        return max(_LEAST_STEPS, math.ceil(_EPOCHS[search] * rows / batch))
-    return math.ceil(epochs * rows / batch)
+    epochs, least = _LENGTHS[search] if epochs is None else (epochs, 1)
+    return max(least, math.ceil(epochs * rows / batch))

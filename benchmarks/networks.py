@@ -1,0 +1,79 @@
+"""Certificates for networks, beside the published records.
+
+    python benchmarks/networks.py ROW DATA [--checkpoint FILE] [--save FILE]
+
+DATA is a folder with mnist.npz or, for the row `fashion`, with Fashion-MNIST's IDX files.
+"""
+
+import argparse
+import gzip
+import time
+from pathlib import Path
+
+import numpy as np
+
+import pacbayes_jax as pb
+from pacbayes_jax.networks import cnn, jitter, mlp
+
+
+def mnist(folder):
+    with np.load(folder / "mnist.npz") as data:
+        return [(data[f"x_{part}"], data[f"y_{part}"]) for part in ("train", "test")]
+
+
+def halves(folder):
+    """Digits 0-4 against 5-9, on as many rows as the record had."""
+    return [(images[:55_000], digits[:55_000] > 4) for images, digits in mnist(folder)]
+
+
+def fashion(folder):
+    def read(name, header):
+        content = gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    return [
+        (read(f"{part}-images-idx3", 16).reshape(-1, 28, 28), read(f"{part}-labels-idx1", 8))
+        for part in ("train", "t10k")
+    ]
+
+
+CLOTHES = jitter(shift=1.5, rotate=0, zoom=0, flip=True)
+ROWS = {
+    "mnist": (mnist, cnn(), {"augment": jitter(), "prior_epochs": 15}),
+    "fashion": (
+        fashion,
+        cnn(),
+        {"augment": CLOTHES, "prior_fraction": 0.75, "prior_epochs": 25, "delta": 0.05},
+    ),
+    "half": (mnist, mlp(), {"augment": jitter(), "prior_fraction": 0.5, "prior_epochs": 60}),
+    "recursive": (mnist, mlp(), {"prior": "recursive", "stages": 8, "epochs": 60}),
+    "binary": (halves, mlp([600]), {"prior": "data-free", "epochs": 200}),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("row", choices=ROWS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--checkpoint", type=Path, help="resumes; the time is then only the rest")
+    parser.add_argument("--save", type=Path)
+    options = parser.parse_args()
+    load, architecture, settings = ROWS[options.row]
+    (X, y), test = ((images / np.float32(255), labels) for images, labels in load(options.data))
+
+    start = time.perf_counter()
+    settings = {"delta": 0.035, "checkpoint": options.checkpoint} | settings
+    model = pb.networks.fit(architecture, X, y, **settings)
+    seconds, certificate = time.perf_counter() - start, model.certificate
+    print(
+        f"{options.row}: bound {certificate.bound:.5f} at delta {certificate.delta}  "
+        f"n {certificate.n}  measured {certificate.empirical_risk:.5f}  KL {certificate.kl:.2f}  "
+        f"test error {model.risk(*test):.5f}  hold-out {certificate.holdout_bound:.5f}  "
+        f"{seconds:.0f} s\n{certificate.theorem} {certificate.parameters}"
+    )
+    if options.save:
+        model.save(options.save)
+
+
+if __name__ == "__main__":
+    main()
