@@ -18,12 +18,17 @@
 # and Mangasarian), which scikit-learn ships.
 
 # %%
+import os
+
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 from sklearn.datasets import load_breast_cancer
 
 import pacbayes_jax as pb
+
+SMALL = os.environ.get("PACBAYES_SMALL") == "1"
 
 columns, y = load_breast_cancer(return_X_y=True)
 risk = pb.risks.linear_zero_one()
@@ -66,23 +71,34 @@ posterior, history = pb.train(bound, start, X_bound, y_bound)
 print(f"The bound fell from {history.objective[0]:.4f} to {history.objective[-1]:.4f}.")
 
 # %% [markdown]
-# ## The whole trade-off at once
+# ## Your own loop, for every lam at once
 #
 # Minimising risk + KL / lam gives one posterior for each lam: a small lam stays near the prior, and
-# a large one fits the rows. `train` is a pure function, so `vmap` runs them all together.
-
+# a large one fits the rows. An objective is a pure function and a Gaussian is a pytree, so a plain
+# optax loop trains one, `jit` compiles the loop, and `vmap` runs it for all the lams together.
 
 # %%
+steps = 300 if SMALL else 1000
+optimizer = optax.adam(optax.cosine_decay_schedule(0.05, steps))
+
+
 def risk_and_kl(lam):
-    _, history = pb.train(pb.objective(risk, prior, n=n, lam=lam), start, X_bound, y_bound)
-    return history.risk[-1], history.kl[-1]
+    penalised = pb.objective(risk, prior, n=n, lam=lam)
+
+    def step(_, carry):
+        posterior, state = carry
+        updates, state = optimizer.update(jax.grad(penalised)(posterior, X_bound, y_bound), state)
+        return optax.apply_updates(posterior, updates), state
+
+    trained, _ = jax.lax.fori_loop(0, steps, step, (start, optimizer.init(start)))
+    return risk(trained, X_bound, y_bound), pb.kl(trained, prior)
 
 
-lams = np.geomspace(10, 10_000, 13)
-risks, kls = jax.vmap(risk_and_kl)(lams)
+lams = np.geomspace(10, 10_000, 7 if SMALL else 13)
+risks, kls = jax.jit(jax.vmap(risk_and_kl))(lams)
 bounds = pb.bounds.seeger(risks, kls, n=n, delta=0.05)
 
-figure, axes = plt.subplots(layout="constrained")
+figure, axes = plt.subplots(num="train-on-a-bound", layout="constrained", figsize=(6.4, 3.8))
 axes.semilogx(lams, bounds, "o-", label="kl bound")
 axes.semilogx(lams, risks, "o-", label="error on the scored rows")
 axes.axhline(history.objective[-1], color="grey", linestyle="--", label="trained on the bound")

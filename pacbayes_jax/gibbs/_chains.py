@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from pacbayes_jax._checks import InputError, check_count, is_traced
-from pacbayes_jax.gibbs import _diagnostics, _inputs
+from pacbayes_jax.gibbs import _diagnostics
+from pacbayes_jax.risks._sampled import check_key
 
 _MIXED, _ENOUGH = 1.05, 100  # limits for R-hat and for the effective sample size
 
@@ -48,6 +49,7 @@ class Chains:
     samples: Any
     acceptance_rate: Array
     non_finite: Array
+    _may_rest: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
 
     _uncertifiable: ClassVar[str] = (
         "Samples from a chain cannot be certified: their KL from the prior is unknown, and they "
@@ -68,11 +70,13 @@ class Chains:
     @property
     def r_hat(self) -> Any:
         """Split R-hat, for each coordinate. It is near 1 once the chains agree."""
+        self._check_unbatched()
         return jax.tree.map(lambda leaf: _diagnostics.diagnose(leaf)[0], self.samples)
 
     @property
     def ess(self) -> Any:
         """For each coordinate, how many independent draws would give as good a mean."""
+        self._check_unbatched()
         return jax.tree.map(lambda leaf: _diagnostics.diagnose(leaf)[1], self.samples)
 
     @property
@@ -101,16 +105,13 @@ class Chains:
 
     def _summary(self, statistic: Callable[..., Array]) -> Any:
         self._check_unbatched()
-        sound = _is_sound(self)
-        return jax.tree.map(
-            lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), self.samples
-        )
+        return _summarise(self, statistic)
 
     def _extremes(self) -> tuple[float, float]:
-        r_hat, ess = (
-            np.concatenate(jax.tree.leaves(jax.tree.map(np.ravel, x)))
-            for x in (self.r_hat, self.ess)
+        pairs = (
+            np.reshape(_diagnostics.diagnose(x), (2, -1)) for x in jax.tree.leaves(self.samples)
         )
+        r_hat, ess = np.hstack(list(pairs))
         # A coordinate that is constant in every chain has neither.
         return np.fmax.reduce(r_hat), np.fmin.reduce(ess)
 
@@ -122,7 +123,7 @@ class Chains:
                 f"steps of chain {broken[0]}. Start where it is finite, return -inf and not NaN "
                 "outside its support, and try a smaller step_size.",
             )
-        if (stuck := np.flatnonzero(~np.asarray(_has_moved(self.samples)))).size:
+        if (stuck := np.flatnonzero(~np.asarray(_is_alive(self)))).size:
             return (
                 f"Chain {stuck[0]} never moved, so it says nothing about the posterior. Try a "
                 "smaller step_size, or a proposal nearer to the posterior.",
@@ -138,17 +139,22 @@ class Chains:
 
 
 @jax.jit
-def _has_moved(samples: Any) -> Array:
-    changes = [(x != x[:, :1]).reshape(len(x), -1).any(axis=1) for x in jax.tree.leaves(samples)]
-    return jnp.stack(changes).any(axis=0)
+def _is_alive(chains: Chains) -> Array:
+    leaves = jax.tree.leaves(chains.samples)
+    changes = [(x != x[:, :1]).reshape(len(x), -1).any(axis=1) for x in leaves]
+    return jnp.stack(changes).any(axis=0) | chains._may_rest
 
 
-def _is_sound(chains: Chains) -> Array:
-    return ~chains.non_finite.any() & _has_moved(chains.samples).all()
+@jax.jit(static_argnums=1)
+def _summarise(chains: Chains, statistic: Callable[..., Array]) -> Any:
+    sound = ~chains.non_finite.any() & _is_alive(chains).all()
+    return jax.tree.map(
+        lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), chains.samples
+    )
 
 
 def schedule(key: Any, chains: Any, warmup: Any, steps: Any) -> Schedule:
-    _inputs.check_key(key)
+    check_key(key)
     return Schedule(
         check_count("chains", chains),
         check_count("warmup", warmup, at_least=0),

@@ -81,8 +81,8 @@ def claim(
         return Claim(found, found.bind(parameters), *_scored_rows(prior_data, n), delta, candidates)
     if theorem_name(theorem) not in (None, "dp_prior") or parameters:
         raise InputError(
-            f"A private prior is certified by dp_prior at its own epsilon, got theorem={theorem!r} "
-            f"and the parameters {parameters}. Leave them out."
+            f"A private prior is certified by dp_prior at its own epsilon, got the theorem "
+            f"{getattr(theorem, 'name', theorem)!r} with {parameters}. Leave them out."
         )
     if prior_data.n != n:
         raise InputError(

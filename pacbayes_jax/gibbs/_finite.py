@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, is_traced
 from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.risks._sampled import check_key
 
 _HOPELESS = 1e30  # nats. The weight is 0 long before, and infinity would make a gradient NaN.
 _HALVINGS = 64
@@ -39,7 +40,7 @@ class Finite:
 
         `predictions` has the shape (rows, models, ...). In a NumPy array they may be any labels.
         """
-        _inputs.check_key(key)
+        check_key(key)
         predictions = self._checked(predictions)
         rows = len(predictions)
         drawn = jax.random.choice(key, len(self.weights), (rows,), p=self.weights)

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -88,15 +87,6 @@ def prior_weights(prior: Any, models: int, dtype: Any) -> Array:
     if len(traced) != models:
         raise InputError(f"prior has {len(traced)} entries for {models} models. Give one for each.")
     return jnp.where(traced >= 0, traced, jnp.nan) / traced.sum()
-
-
-def check_key(key: Any) -> None:
-    typed = isinstance(key, Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    raw = isinstance(key, Array) and key.dtype == jnp.uint32 and key.ndim == 1
-    if not (raw or (typed and not key.ndim)):
-        raise InputError(
-            f"key must be one key from jax.random, got {key!r}. Try jax.random.key(0)."
-        )
 
 
 def unit_losses(losses: Any) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from pacbayes_jax._checks import InputError, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.proof._finite import RANDOM_BITS, draw_exactly
+from pacbayes_jax.risks._sampled import check_key
 
 _LEVELS = 2**30  # losses become whole numbers, whose sums are exact
 
@@ -48,7 +49,7 @@ def private_draw(
     >>> private_draw(np.tile([0.9, 0.1, 0.8], (400, 1)), epsilon=0.1, key=jax.random.key(0))
     PrivateDraw(index=1, epsilon=0.1, n=400)
     """
-    _inputs.check_key(key)
+    check_key(key)
     if is_traced(losses, epsilon, key, prior):
         raise InputError("private_draw runs on the host. Call it outside jit, vmap and grad.")
     table = _inputs.unit_losses(losses)

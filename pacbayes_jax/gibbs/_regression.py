@@ -19,6 +19,7 @@ from pacbayes_jax._checks import InputError, is_traced
 from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite, finite
+from pacbayes_jax.risks._sampled import check_key
 
 
 @jax.tree_util.register_dataclass
@@ -42,7 +43,7 @@ class Regression:
 
     def predict(self, features: ArrayLike, *, key: chex.PRNGKey) -> Array:
         """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
-        _inputs.check_key(key)
+        check_key(key)
         mean = self.predict_mean(features)
         std = jnp.linalg.norm(self._checked(features) @ self.posterior.scale_tril, axis=1)
         return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
@@ -78,7 +79,7 @@ class Average:
 
     def predict(self, features: Sequence[ArrayLike], *, key: chex.PRNGKey) -> Array:
         """The Gibbs predictor: a fresh model, and fresh weights, for each row."""
-        _inputs.check_key(key)
+        check_key(key)
         model_key, weights_key = jax.random.split(key)
         each = [model.predict(x, key=weights_key) for model, x in paired(self, features)]
         return self._mixture().predict(jnp.stack(each, axis=1), key=model_key)

@@ -4,22 +4,25 @@ Both priors are mixtures of Gaussians whose variances are multiples of sigma^2. 
 multiples, the weights and sigma integrate out in closed form.
 """
 
+import dataclasses
 import functools
 from typing import Any, Literal, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, check_choice, check_count, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, all_finite, reported, run, schedule
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, all_finite, run, schedule
 
-_SIZE_ODDS = 0.5  # the prior chance of k + 1 columns, over that of k
+_SIZE_ODDS = 0.8  # the prior chance of k + 1 columns, over that of k
 _MAX_SIZE = 20
+_WIDTH = 12  # narrower loses weights near the noise's size; wider blurs those far above it
 
 
 class _Problem(NamedTuple):
@@ -58,7 +61,7 @@ def sparse_regression(
     lam = eta n / (2 sigma^2). There may be far more columns than rows. Both priors treat the
     columns alike, so put them on one scale, and centre them and y in place of an intercept.
 
-    - "subsets": k columns with a chance proportional to 2^-k, chosen uniformly, have weights from
+    - "subsets": k columns with a chance proportional to 0.8^k, chosen uniformly, have weights from
       N(0, sigma_prior^2), and the rest have none.
     - "heavy-tailed": each weight has a density proportional to 1 / (sigma_prior^2 + w^2)^2. With
       the true sigma and eta <= 1/2, the aggregate meets `pb.bounds.aggregation_expected`
@@ -71,19 +74,20 @@ def sparse_regression(
         prior: One of the above.
         sigma: The noise's standard deviation. By default it is sampled too.
         sigma_prior: The prior's, which needs `sigma`. By default it is sampled for "subsets", and
-            4 sigma / |features|, in the Frobenius norm, for "heavy-tailed".
+            12 sigma / |features|, in the Frobenius norm, for "heavy-tailed".
         eta: The power of the likelihood.
         max_size: For "subsets", the most columns in a model. By default 20.
         chains: How many chains.
         warmup: How many sweeps each discards.
         steps: How many it keeps.
 
-    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> features = rng.normal(size=(20, 40))
     >>> y = 3 * features[:, 7] + 0.1 * rng.normal(size=20)
-    >>> draws = sparse_regression(features, y, key=jax.random.key(0), max_size=3)
-    >>> print(np.flatnonzero(draws.median), f"{draws.mean[7]:.0f}")
+    >>> key = jax.random.key(0)
+    >>> draws = sparse_regression(features, y, key=key, prior="heavy-tailed", sigma=0.1)
+    >>> mean = np.asarray(draws.mean)
+    >>> print(np.flatnonzero(abs(mean) > 0.5), f"{mean[7]:.0f}")
     [7] 3
     """
     check_choice("prior", prior, ("subsets", "heavy-tailed"))
@@ -92,10 +96,16 @@ def sparse_regression(
     if prior == "heavy-tailed":
         if max_size is not None:
             raise InputError(f"max_size={max_size} is for prior='subsets'. Leave it out.")
-        return reported(_heavy_tailed(plan, problem, key))
-    slots = _MAX_SIZE if max_size is None else check_count("max_size", max_size)
-    draws = _subsets(plan, min(slots, problem.X.shape[1]), problem, key)
-    return reported(draws)
+        draws = _heavy_tailed(plan, problem, key)
+    else:
+        slots = _MAX_SIZE if max_size is None else check_count("max_size", max_size)
+        draws = _subsets(plan, min(slots, problem.X.shape[1]), problem, key)
+    if not is_traced(draws) and np.any(draws.non_finite):
+        raise InputError(
+            f"The log density was not finite in {problem.y.dtype}. Put the features and y on a "
+            "scale near 1, pass sigma= if there is no noise, or work under jax.enable_x64."
+        )
+    return draws
 
 
 def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _Problem:
@@ -119,7 +129,8 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
 def _heavy_tailed(plan: Schedule, problem: _Problem, key: chex.PRNGKey) -> Chains:
     """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
     X, y, (n, d) = problem.X, problem.y, problem.X.shape
-    ratio = 16 * problem.rows / (n * jnp.sum(X**2)) if problem.ratio is None else problem.ratio
+    default = _WIDTH**2 * problem.rows / (n * jnp.sum(X**2))
+    ratio = default if problem.ratio is None else problem.ratio
     unexplained = jnp.zeros_like(y[0])
     if n > d:  # d rows say all that there is to say about the weights
         q, X = jnp.linalg.qr(X)
@@ -128,12 +139,14 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: chex.PRNGKey) -> Chain
 
     def advance(key: chex.PRNGKey, v: Array, t: Array) -> tuple[Array, Step]:
         sigma_key, noise_key, v_key = jax.random.split(key, 3)
-        factor = jnp.linalg.cholesky(eye + (X * v[None]) @ X.T), True
-        sigma = problem.draw_sigma(sigma_key, y @ cho_solve(factor, y) + unexplained)
+        # R'R = I + X V X'. Forming that matrix would lose the I in float32 once the noise is small.
+        std = jnp.sqrt(v)
+        q, r = jnp.linalg.qr(jnp.concatenate([std[:, None] * X.T, eye]))
+        white = solve_triangular(r, y, trans="T")
+        sigma = problem.draw_sigma(sigma_key, white @ white + unexplained)
         # Draws from the prior, then corrects by the data (Bhattacharya, Chakraborty, Mallick 2016).
         noise = jax.random.normal(noise_key, (d + len(y),), y.dtype)
-        guess = jnp.sqrt(v) * noise[:d]
-        w = guess + v * (cho_solve(factor, y / sigma - X @ guess - noise[d:]) @ X)
+        w = std * (noise[:d] + q[:d] @ (white / sigma - noise @ q))
         v = (ratio + w**2) / (2 * jax.random.exponential(v_key, (2, d), y.dtype).sum(axis=0))
         return v, Step(sigma * w, jnp.bool_(True), ~all_finite(w))
 
@@ -197,7 +210,9 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: chex.PRNGKey) -
         jnp.sqrt(y @ y / problem.rows) if problem.sigma is None else problem.sigma,
     )
     with jax.default_matmul_precision("highest"):
-        return run(lambda _: start, advance, key, plan)
+        draws = run(lambda _: start, advance, key, plan)
+    # Every move is exact, so a chain stays on the empty model only if the posterior is there.
+    return dataclasses.replace(draws, _may_rest=True)
 
 
 def _draw(key: chex.PRNGKey, scores: Array) -> Array:

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 from pacbayes_jax import bounds
 from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.risks._sampled import check_key
 
 _STILL_COVERED = (
     "The posterior at this value can still be certified, by a theorem with no lam of its own."
@@ -113,7 +114,7 @@ def lam_by_cross_validation(
     >>> print(choice.value, choice.certifies)
     10.0 False
     """
-    _inputs.check_key(key)
+    check_key(key)
     grid, folds = _grid("lams", lams), check_count("folds", folds, at_least=2)
     size = check_count("n", n, at_least=folds) // folds
     order = jax.random.permutation(key, n)
