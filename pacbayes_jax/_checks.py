@@ -49,6 +49,10 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
     """Returns a NumPy array of real numbers, without a copy where there already is one."""
     if is_traced(values if isinstance(values, jax.Array) else None):
         raise InputError(f"{name} is being traced. Make this call outside jit, vmap and grad.")
+    if isinstance(values, jax.Array) and not (
+        values.is_fully_addressable or values.is_fully_replicated
+    ):
+        raise InputError(f"{name} spans several hosts. Pass each host's own rows, with hosts=.")
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Fill them in first.")
     try:

@@ -18,6 +18,7 @@ from pacbayes_jax._checks import (
 )
 from pacbayes_jax.bounds._theorems import ASSUMABLE, DEFAULT_THEOREM, Theorem, find_theorem
 from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
+from pacbayes_jax.certificates._hosts import DISJOINT, pooled_risk, telling_the_others
 from pacbayes_jax.certificates._ledger import divide, ledger
 from pacbayes_jax.certificates._monte_carlo import Draws, Estimate, sampled_theorem, share_out
 from pacbayes_jax.certificates._units import ERROR_RATE
@@ -29,6 +30,7 @@ from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._network import NetworkZeroOne
 from pacbayes_jax.risks._risk import Risk, check_risk
 from pacbayes_jax.risks._sampled import Drawn, Sampled
+from pacbayes_jax.rows._hosts import check_hosts
 from pacbayes_jax.rows._split import other_rows
 
 _PRIOR_DATA = {
@@ -54,6 +56,7 @@ def certify(
     key: chex.PRNGKey | None = None,
     passes: int | None = None,
     delta_mc: float | None = None,
+    hosts: int = 1,
     **parameters: Any,
 ) -> Certificate:
     """Proves a bound on the posterior's true Gibbs risk.
@@ -66,7 +69,7 @@ def certify(
         risk: A risk from `pb.risks`.
         posterior: The distribution to certify.
         prior: A distribution that does not depend on the scored rows.
-        X: The rows.
+        X: The rows. An `np.memmap` is read a block at a time.
         y: Their labels.
         delta: The probability that the certificate is false.
         prior_data: What shaped the prior or the features. "none": no data. "disjoint": rows that
@@ -79,6 +82,8 @@ def certify(
         passes: How many times each row gets fresh weights. The Monte-Carlo margin shrinks with the
             root of passes x rows. The default takes a few seconds, or one pass if that is longer.
         delta_mc: The part of `delta` that the draws spend. By default, a tenth.
+        hosts: The number of hosts in `jax.distributed`, if each passes its own rows. Indices in
+            `prior_data` are then the host's own.
         **parameters: The theorem's parameters, such as `lam`.
 
     >>> import pacbayes_jax as pb
@@ -98,19 +103,28 @@ def certify(
     delta, candidates = check_delta(delta), check_count("candidates", candidates)
     found = sampled_theorem(theorem) if isinstance(risk, Drawn) else find_theorem(theorem)
     parameters = found.bind(parameters)
-    features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
-    rows, separation = _scored_rows(prior_data, len(features))
-    risk._check_key(key)
+    hosts = check_hosts(hosts)
+    if hosts > 1 and isinstance(risk, Drawn):
+        raise InputError("Only an exact risk is certified across hosts. Gather the rows on one.")
 
-    kl = kl_upper(posterior, prior)
-    if isinstance(risk, Drawn):
-        left, delta_mc = share_out(delta, delta_mc)
-        draws = Draws(risk, posterior, features, labels, rows)
-        measured = draws.estimate(key, passes, delta_mc, candidates)
-    else:
-        losses = losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
-        left, measured = delta, Estimate(mean_upper(losses), ERROR_RATE)
-    known = {"risk": measured.upper, "kl": kl, "n": len(rows), "delta": divide(left, candidates)}
+    with telling_the_others(hosts):
+        features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
+        rows, separation = _scored_rows(prior_data, len(features))
+        risk._check_key(key)
+        kl = kl_upper(posterior, prior)
+        if isinstance(risk, Drawn):
+            left, delta_mc = share_out(delta, delta_mc)
+            draws = Draws(risk, posterior, features, labels, rows)
+            measured = draws.estimate(key, passes, delta_mc, candidates)
+        else:
+            losses = losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
+            left, measured = delta, Estimate(mean_upper(losses), ERROR_RATE)
+    upper, n = measured.upper, len(rows)
+    if hosts > 1:
+        terms = (posterior, prior, delta, candidates, found.name, parameters)
+        upper, n = pooled_risk(losses, features, labels, terms)
+        separation = DISJOINT.format(hosts=hosts, separation=separation)
+    known = {"risk": upper, "kl": kl, "n": n, "delta": divide(left, candidates)}
     if found.order is not None:
         known["renyi"] = renyi_upper(posterior, prior, parameters[found.order])
     bound = theorem_upper(found, known | parameters)
@@ -123,8 +137,8 @@ def certify(
         parameters=parameters | dict(measured.parameters),
         loss=measured.units.loss,
         quantity=measured.units.quantity,
-        n=len(rows),
-        empirical_risk=measured.upper,
+        n=n,
+        empirical_risk=upper,
         kl=kl,
         ledger=ledger(left, found.name, found.parts(parameters), candidates) + measured.ledger,
         assumptions=(INDEPENDENT_ROWS, separation, *trusted, ONE_RUN),

@@ -21,6 +21,7 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite, is_traced
 from pacbayes_jax.gaussians import _layout
 from pacbayes_jax.gaussians._layout import Blocks
 
+MOST_FULL_WEIGHTS = 16_384
 _RESCALE = "Rescale the weights, or work in float64 under jax.enable_x64."
 
 
@@ -163,6 +164,7 @@ class FullGaussian(Gaussian):
 
     def __init__(self, mean: chex.ArrayTree, scale_tril: ArrayLike) -> None:
         mean = _as_mean(mean)
+        check_full_size(_layout.block_shape(mean)[1])
         factor = _as_floats("scale_tril", scale_tril, _dtype(mean))
         if factor.shape not in _factor_shapes(mean):
             raise InputError(
@@ -186,6 +188,7 @@ class FullGaussian(Gaussian):
                 "from_diagonal takes an IsotropicGaussian or a DiagonalGaussian, "
                 f"got {type(gaussian).__name__}."
             )
+        check_full_size(_layout.block_shape(gaussian.mean)[1])
         log_scale = gaussian._blocks().log_scale
         if not _layout.is_per_class(gaussian.mean):
             log_scale = log_scale[0]
@@ -209,6 +212,14 @@ class FullGaussian(Gaussian):
         mean = _layout.flatten(self.mean, xp)
         lower = xp.tril(self.lower, -1).reshape(-1, *shape[-2:])
         return Blocks(mean, xp.broadcast_to(self.log_diagonal, mean.shape), lower)
+
+
+def check_full_size(d: int) -> None:
+    if d > MOST_FULL_WEIGHTS:
+        raise InputError(
+            f"A full covariance over {d:,} weights takes {4 * d * d / 1e9:,.0f} GB a copy, and the "
+            f"limit is {MOST_FULL_WEIGHTS:,} weights. Use a DiagonalGaussian."
+        )
 
 
 def check_gaussian(name: str, value: Any) -> None:

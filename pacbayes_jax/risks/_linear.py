@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,15 +12,16 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.risks._exact import Exact
 from pacbayes_jax.risks._risk import Relax, Risk
 from pacbayes_jax.risks._scores import Weights, check_shapes, normal_tail, scores, weights_of
-from pacbayes_jax.rows._blocks import Pair, row_means
+from pacbayes_jax.rows._blocks import Pair, RowFn
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 
 
 @dataclass(frozen=True)
-class LinearZeroOne(Risk):
+class LinearZeroOne(Exact):
     """The zero-one loss of "class 1 if w.x > 0", or of "the class with the largest w_k.x"."""
 
     def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
@@ -37,16 +37,13 @@ class LinearZeroOne(Risk):
                 "For labels of -1 and 1, pass y > 0; for K classes, a mean of shape (columns, K)."
             )
 
-    def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
-    ) -> Pair:
+    def _by_row(self, posterior: Gaussian, y: Array, relax: Relax) -> tuple[RowFn, Any, Array]:
         weights = weights_of(posterior)
         if weights.mean.ndim == 2:
-            return row_means(functools.partial(_class_errors, self._margin), weights, (X, y))
-        sign = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan))
+            return functools.partial(_class_errors, self._margin), weights, y
+        sign = jax.lax.stop_gradient(jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan)))
         tail = None if relax is None else jnp.asarray(relax, weights.mean.dtype)
-        errors = functools.partial(_sign_errors, self._margin)
-        return row_means(errors, (weights, tail), (X, jax.lax.stop_gradient(sign)))
+        return functools.partial(_sign_errors, self._margin), (weights, tail), sign
 
     @property
     def _margin(self) -> float:

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import chex
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.stats import norm
 
 from pacbayes_jax._checks import check_finite
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._exact import Exact
+from pacbayes_jax.risks._risk import Relax
 from pacbayes_jax.risks._scores import Weights, check_shapes, normal_tail, scores, weights_of
-from pacbayes_jax.rows._blocks import Pair, row_means
+from pacbayes_jax.rows._blocks import Pair, RowFn
 
 
 def expected_loss(
@@ -39,7 +39,7 @@ def expected_loss(
 
 
 @dataclass(frozen=True)
-class LinearRegression(Risk):
+class LinearRegression(Exact):
     """For the residual e = w.x - y: "absolute" is min(|e|, 1), "squared" is min(e^2, 1), and
     "within" is 1 if |e| > 1.
     """
@@ -52,10 +52,8 @@ class LinearRegression(Risk):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)
 
-    def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
-    ) -> Pair:
-        return row_means(self._losses, weights_of(posterior), (X, y))
+    def _by_row(self, posterior: Gaussian, y: Array, relax: Relax) -> tuple[RowFn, Any, Array]:
+        return self._losses, weights_of(posterior), y
 
     def _losses(self, weights: Weights, X: Array, y: Array) -> Pair:
         mean, std, certain = scores(weights, X)

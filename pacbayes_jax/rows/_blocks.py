@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.sharding import NamedSharding, PartitionSpec
 
 from pacbayes_jax._checks import Indices
 
-_BLOCK_ENTRIES = 800_000  # about 3 MB in float32
+_BLOCK_ENTRIES = 800_000  # about 3 MB in float32, for a CPU's cache
+_ACCELERATOR_ENTRIES = 2**26  # there, a small block costs more to launch than to compute
 _LEAST_ROWS = 32
 _HOST_ROWS, _HOST_ENTRIES = 2048, 20_000_000
 
@@ -21,14 +23,31 @@ RowFn = Callable[..., Pair]
 
 
 def _block_rows(width: int) -> int:
-    return max(_LEAST_ROWS, _BLOCK_ENTRIES // max(width, 1))
+    entries = _BLOCK_ENTRIES if jax.default_backend() == "cpu" else _ACCELERATOR_ENTRIES
+    return max(_LEAST_ROWS, entries // max(width, 1))
 
 
 def host_blocks(rows: Indices, width: int) -> Iterator[Indices]:
     """Cuts indices into pieces small enough to copy, for rows of `width` entries."""
     # BLAS blocks for the cache by itself, and wants tall matrices.
-    size = max(_block_rows(width), min(_HOST_ROWS, _HOST_ENTRIES // width))
+    size = max(_LEAST_ROWS, _BLOCK_ENTRIES // width, min(_HOST_ROWS, _HOST_ENTRIES // width))
     return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _sum_rows(fn: Callable[..., Any], params: Any, rows: tuple[Array, ...]) -> Any:
+    """As `_sum_blocks`. If the rows are on several devices, each sums its own."""
+    mesh = jax.typeof(rows[0]).sharding.mesh
+    if mesh.size <= 1 or mesh.manual_axes or len(rows[0]) % mesh.size:
+        return _sum_blocks(functools.partial(fn, params), rows)
+
+    def own(params: Any, rows: tuple[Array, ...]) -> Any:
+        return jax.lax.psum(_sum_blocks(functools.partial(fn, params), rows), mesh.axis_names)
+
+    split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
+    if mesh.explicit_axes:
+        rows = jax.sharding.reshard(rows, NamedSharding(mesh, split))
+    specs = {"in_specs": (whole, split), "out_specs": whole}
+    return jax.shard_map(own, mesh=mesh, check_vma=False, **specs)(params, rows)
 
 
 def _sum_blocks(fn: Callable[..., Any], rows: tuple[Array, ...]) -> Any:
@@ -57,7 +76,7 @@ def _block_totals(fn: RowFn, params: Any, fresh: Array, *block: Array) -> Pair:
 
 
 def _plain_means(fn: RowFn, params: Any, rows: tuple[Array, ...]) -> Pair:
-    value, aside = _sum_blocks(functools.partial(_block_totals, fn, params), rows)
+    value, aside = _sum_rows(functools.partial(_block_totals, fn), params, rows)
     return value / len(rows[0]), aside / len(rows[0])
 
 
@@ -78,7 +97,7 @@ def _row_means_jvp(fn: RowFn, primals: Any, tangents: Any) -> tuple[Pair, Pair]:
     if rows_move:
         return jax.jvp(functools.partial(_plain_means, fn), primals, tangents)
     with_gradient = jax.value_and_grad(functools.partial(_block_totals, fn), has_aux=True)
-    totals = _sum_blocks(functools.partial(with_gradient, params), rows)
+    totals = _sum_rows(with_gradient, params, rows)
     (value, aside), gradient = jax.tree.map(lambda total: total / len(rows[0]), totals)
     slope = sum(jax.tree.leaves(jax.tree.map(lambda g, t: jnp.sum(g * t), gradient, tangents[0])))
     return (value, aside), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aside))

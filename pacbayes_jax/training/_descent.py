@@ -52,9 +52,12 @@ class _Descent(abc.ABC):
         relaxed, idle = jnp.bool_(self.guided), jnp.int32(0)
         return _Memory(current, start, rate, curvature, relaxed, current.value, idle, best)
 
+    def probe(self, posterior: Gaussian, memory: _Memory) -> tuple[Gaussian, Array]:
+        return memory.trial, memory.relaxed
+
     def step(self, problem: Problem, posterior: Gaussian, memory: _Memory) -> Progress:
         old = memory.current
-        new, measured = problem.measure(memory.trial, memory.relaxed)
+        new, measured = problem.measure(*self.probe(posterior, memory))
         record = jnp.isnan(memory.best.objective) | (measured.objective <= memory.best.objective)
         posterior, best = optax.tree.where(
             record, (new.posterior, measured), (posterior, memory.best)

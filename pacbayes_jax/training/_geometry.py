@@ -18,6 +18,8 @@ def inverse_fisher(posterior: Gaussian) -> Gaussian:
     return posterior._of(variance, jax.tree.map(lambda leaf: jnp.full_like(leaf, 0.5), variance))
 
 
+# A GPU or a TPU may round the products with the rows, but not these: they factor a precision.
+@jax.default_matmul_precision("highest")
 def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[Array, Array]:
     """The gradient where the posterior is N(0, I): in the mean, and twice that in the covariance.
 
@@ -34,6 +36,7 @@ def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[
     return by_mean, by_covariance / (len(by_mean) if factor.ndim == 2 else 1)
 
 
+@jax.default_matmul_precision("highest")
 def natural_step(
     posterior: FullGaussian, by_mean: Array, by_covariance: Array, rate: Array
 ) -> tuple[FullGaussian, Array]:

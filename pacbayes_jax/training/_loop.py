@@ -1,6 +1,5 @@
 """`train`, and the `init` and `step` that it is built on."""
 
-import dataclasses
 from typing import Any
 
 import chex
@@ -12,32 +11,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import InputError, check_count
+from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
 from pacbayes_jax.risks._sampled import Drawn
+from pacbayes_jax.rows._hosts import check_hosts
 from pacbayes_jax.training._descent import NaturalGradient, QuasiNewton
 from pacbayes_jax.training._objective import Objective
-from pacbayes_jax.training._problem import History, Method, Problem
+from pacbayes_jax.training._problem import History, Method, Problem, Rows
+from pacbayes_jax.training._state import State, first_state, next_state, train_compiled
 from pacbayes_jax.training._stochastic import NaturalAdam, NaturalMomentum, Optax
+from pacbayes_jax.training._streaming import train_streamed
 
 DEFAULT_STEPS = 1000
 _DRAWN_PACE = 0.25  # a sampled gradient is noisier, and each stray step costs KL
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class State:
-    """A search in progress, as a pytree.
-
-    Attributes:
-        posterior: The posterior so far.
-        converged: Whether further steps would gain nothing. Only the full-batch defaults say so.
-    """
-
-    posterior: Gaussian
-    converged: Array
-    _memory: Any
-    _method: Method = dataclasses.field(metadata={"static": True})
 
 
 def init(
@@ -61,7 +47,7 @@ def init(
             "optimizer is None, but a sampled risk's default must know the number of steps. Pass "
             "optimizer=optax.adam(1e-3), or call pb.train."
         )
-    return _init(_method(start, optimizer), Problem(objective, X, y, key), start)
+    return first_state(_method(start, optimizer), Problem(objective, Rows(X, y, key)), start)
 
 
 def step(
@@ -85,7 +71,7 @@ def step(
         )
     X, y = _checked(objective, state.posterior, X, y, scan_features=False)
     objective.risk._check_key(key)
-    return _step(state, Problem(objective, X, y, key))
+    return next_state(state, Problem(objective, Rows(X, y, key)))
 
 
 def train(
@@ -98,13 +84,14 @@ def train(
     steps: int = DEFAULT_STEPS,
     batch_size: int | None = None,
     key: chex.PRNGKey | None = None,
+    hosts: int = 1,
 ) -> tuple[Gaussian, History]:
     """Minimises an objective. It is pure and silent, so it runs under jit and vmap.
 
     Args:
         objective: From `pb.objective`.
         start: The first posterior, which also sets the family.
-        X: The rows.
+        X: The rows. They may be sharded over devices, or an `np.memmap`, which is streamed.
         y: Their labels.
         optimizer: Any optax transformation. The default needs no tuning: a damped natural
             gradient for a full covariance, and otherwise L-BFGS in the Fisher metric (on
@@ -112,6 +99,7 @@ def train(
         steps: How many steps to take. The full-batch defaults stop once they have converged.
         batch_size: How many rows to draw, with replacement, for each step. By default, all rows.
         key: Draws the minibatches and a sampled risk's weights, and is required for either.
+        hosts: The number of hosts in `jax.distributed`, if each passes its own rows.
 
     Returns:
         The posterior, and a history with `steps` entries. After an early stop the last repeats.
@@ -124,6 +112,7 @@ def train(
     >>> print(f"{history.objective[0]:.2f} -> {history.objective[-1]:.2f}")
     0.66 -> 0.07
     """
+    is_mapped = isinstance(X, np.memmap)
     X, y = _checked(objective, start, X, y)
     steps = check_count("steps", steps)
     method = _method(start, optimizer)
@@ -140,7 +129,14 @@ def train(
     if optimizer is None and (drawn or batch_size is not None):
         noisy = NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam
         method = noisy(steps, _DRAWN_PACE if drawn else 1.0)
-    return _train(method, steps, batch_size, Problem(objective, X, y, key), start)
+    hosts = check_hosts(hosts)
+    if hosts > 1 or (is_mapped and not is_traced(objective, start, y, key)):
+        if is_traced(objective, start, X, y, key):
+            raise InputError(
+                f"hosts={hosts} needs a loop on the host. Call it outside jit and vmap."
+            )
+        return train_streamed(method, steps, batch_size, objective, start, Rows(X, y, key), hosts)
+    return train_compiled(method, steps, batch_size, Problem(objective, Rows(X, y, key)), start)
 
 
 def _checked(
@@ -175,44 +171,3 @@ def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> 
             f"optimizer must be an optax transformation, got {optimizer!r}. Try optax.adam(0.01)."
         )
     return Optax(optimizer)
-
-
-@jax.jit(static_argnums=0)
-def _init(method: Method, problem: Problem, start: Gaussian) -> State:
-    return State(start, jnp.bool_(False), method.init(problem, start), method)
-
-
-@jax.jit
-def _step(state: State, problem: Problem) -> tuple[State, History]:
-    done = state._method.step(problem, state.posterior, state._memory)
-    state = State(done.posterior, done.converged, done.memory, state._method)
-    return state, done.measured
-
-
-@jax.jit(static_argnums=(0, 1, 2))
-def _train(
-    method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
-) -> tuple[Gaussian, History]:
-    def problem(i: Array) -> Problem:
-        if whole.key is None:
-            return whole
-        rows_key, key = jax.random.split(jax.random.fold_in(whole.key, i))
-        if batch_size is None:
-            return whole._replace(key=key)
-        rows = jax.random.randint(rows_key, (batch_size,), 0, len(whole.X))
-        return Problem(whole.objective, whole.X[rows], whole.y[rows], key)
-
-    def advance(carry: tuple[Array, State, History]) -> tuple[Array, State, History]:
-        i, state, history = carry
-        state, latest = _step(state, problem(i))
-        return i + 1, state, jax.tree.map(lambda past, now: past.at[i].set(now), history, latest)
-
-    zero = jnp.int32(0)
-    state = _init(method, problem(zero), start)
-    entry = jax.eval_shape(_step, state, problem(zero))[1]
-    blank = jax.tree.map(lambda leaf: jnp.zeros(steps, leaf.dtype), entry)
-    taken, state, history = jax.lax.while_loop(
-        lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)
-    )
-    held = jnp.minimum(jnp.arange(steps), taken - 1)
-    return state.posterior, jax.tree.map(lambda past: past[held], history)

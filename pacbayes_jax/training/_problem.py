@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, Protocol
 import chex
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from pacbayes_jax import gaussians
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, at_most_one
+from pacbayes_jax.risks._exact import Exact
+from pacbayes_jax.risks._risk import Relax, Risk, at_most_one
 from pacbayes_jax.training._objective import Objective
 
 _LAM_RANGE = (1e-6, 1e12)
@@ -38,20 +40,45 @@ class Point(NamedTuple):
     gradient: Gaussian
 
 
+class Rows(NamedTuple):
+    """Rows on the device."""
+
+    X: Array
+    y: Array
+    key: chex.PRNGKey | None = None
+    weights: Array | None = None  # for an exact risk
+
+    def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:
+        if self.weights is None:
+            return risk._means(posterior, self.X, self.y, self.key, relax)
+        assert isinstance(risk, Exact)
+        return risk._weighted_means(posterior, self.X, self.y, self.weights, relax)
+
+
+class Summary(NamedTuple):
+    """Rows that were measured elsewhere, at the one point that the step will ask about."""
+
+    guide: Array
+    risk: Array
+    gradient: Gaussian
+
+    def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:
+        zero = optax.tree.sub(posterior, jax.lax.stop_gradient(posterior))
+        return self.guide + optax.tree.vdot(self.gradient, zero), self.risk
+
+
 class Problem(NamedTuple):
     """An objective on the rows of one step."""
 
     objective: Objective
-    X: Array
-    y: Array
-    key: chex.PRNGKey | None
+    rows: Rows | Summary
 
     def measure(self, posterior: Gaussian, relax: Relax) -> tuple[Point, History]:
         """One pass over the rows. The history is of the true objective, relaxed or not."""
         objective = self.objective
 
         def terms(posterior: Gaussian) -> tuple[Any, Array]:
-            guide, risk = objective.risk._means(posterior, self.X, self.y, self.key, relax)
+            guide, risk = self.rows.means(objective.risk, posterior, relax)
             kl = gaussians.kl(posterior, objective.prior)
             return (guide, objective._divergence(posterior), kl), at_most_one(risk)
 
@@ -86,3 +113,6 @@ class Method(Protocol):
 
     def init(self, problem: Problem, start: Gaussian) -> Any: ...
     def step(self, problem: Problem, posterior: Gaussian, memory: Any) -> Progress: ...
+
+    def probe(self, posterior: Gaussian, memory: Any) -> tuple[Gaussian, Relax]:
+        """Where the next step will measure the rows."""

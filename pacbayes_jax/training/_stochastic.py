@@ -10,9 +10,11 @@ import optax
 from jax import Array
 
 from pacbayes_jax import gaussians
+from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import FullGaussian, Gaussian
+from pacbayes_jax.risks._risk import at_most_one
 from pacbayes_jax.training import _geometry
-from pacbayes_jax.training._problem import History, Point, Problem, Progress
+from pacbayes_jax.training._problem import History, Point, Problem, Progress, Summary
 
 _GUIDED_SHARE = 0.3  # of the steps
 _RATE = 0.2
@@ -29,12 +31,23 @@ class Optax:
     def init(self, problem: Problem, start: Gaussian) -> optax.OptState:
         return self.optimizer.init(start)
 
+    def probe(self, posterior: Gaussian, memory: optax.OptState) -> tuple[Gaussian, None]:
+        return posterior, None
+
     def step(self, problem: Problem, posterior: Gaussian, memory: optax.OptState) -> Progress:
-        objective, X, y, key = problem
+        objective, rows = problem
 
         def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
-            guide, risk = objective.risk._measure(posterior, X, y, key)
+            guide, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
             return objective._combine(guide, objective._divergence(posterior)), risk
+
+        def elsewhere(posterior: Gaussian) -> Array:
+            if isinstance(rows, Summary):
+                raise InputError(
+                    "A line search needs the rows on the device, and these are streamed or on "
+                    "several hosts. Use the default optimizer, or one such as optax.adam."
+                )
+            return value_and_risk(posterior)[0]
 
         (value, risk), gradient = jax.value_and_grad(value_and_risk, has_aux=True)(posterior)
         updates, memory = optax.with_extra_args_support(self.optimizer).update(
@@ -43,7 +56,7 @@ class Optax:
             posterior,
             value=value,
             grad=gradient,
-            value_fn=lambda posterior: value_and_risk(posterior)[0],
+            value_fn=elsewhere,
         )
         measured = History(value, risk, gaussians.kl(posterior, objective.prior))
         return Progress(optax.apply_updates(posterior, updates), memory, measured, jnp.bool_(False))
@@ -59,9 +72,12 @@ class _Minibatch(abc.ABC):
     def init(self, problem: Problem, start: Gaussian) -> tuple[Array, Any]:
         return jnp.int32(0), self._blank(start)
 
+    def probe(self, posterior: Gaussian, memory: tuple[Array, Any]) -> tuple[Gaussian, Array]:
+        return posterior, memory[0] < self.steps * _GUIDED_SHARE
+
     def step(self, problem: Problem, posterior: Gaussian, memory: tuple[Array, Any]) -> Progress:
         count, averages = memory
-        point, measured = problem.measure(posterior, count < self.steps * _GUIDED_SHARE)
+        point, measured = problem.measure(*self.probe(posterior, memory))
         decay = jnp.asarray(optax.cosine_decay_schedule(1.0, self.steps)(count), point.lam.dtype)
         moved, averages = self._move(point, averages, self.pace * decay)
         moved = optax.tree.cast_like(moved, posterior)

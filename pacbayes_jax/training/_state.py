@@ -1,0 +1,81 @@
+"""A search's state, and its compiled steps."""
+
+import dataclasses
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pacbayes_jax.gaussians._families import Gaussian
+from pacbayes_jax.training._problem import History, Method, Problem, Rows
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class State:
+    """A search in progress, as a pytree.
+
+    Attributes:
+        posterior: The posterior so far.
+        converged: Whether further steps would gain nothing. Only the full-batch defaults say so.
+    """
+
+    posterior: Gaussian
+    converged: Array
+    _memory: Any
+    _method: Method = dataclasses.field(metadata={"static": True})
+
+
+@jax.jit(static_argnums=0)
+def first_state(method: Method, problem: Problem, start: Gaussian) -> State:
+    return State(start, jnp.bool_(False), method.init(problem, start), method)
+
+
+@jax.jit
+def next_state(state: State, problem: Problem) -> tuple[State, History]:
+    done = state._method.step(problem, state.posterior, state._memory)
+    state = State(done.posterior, done.converged, done.memory, state._method)
+    return state, done.measured
+
+
+def draw_step(key: chex.PRNGKey, i: Any, batch_size: int | None, n: int) -> tuple[Any, Array]:
+    """Step i's minibatch, or None for all the rows; and its key."""
+    rows_key, key = jax.random.split(jax.random.fold_in(key, i))
+    return None if batch_size is None else jax.random.randint(rows_key, (batch_size,), 0, n), key
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def train_compiled(
+    method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
+) -> tuple[Gaussian, History]:
+    def problem(i: Array) -> Problem:
+        objective, rows = whole
+        assert isinstance(rows, Rows)
+        if rows.key is None:
+            return whole
+        batch, key = draw_step(rows.key, i, batch_size, len(rows.X))
+        X, y = (a if batch is None else _taken(a, batch) for a in (rows.X, rows.y))
+        return Problem(objective, Rows(X, y, key))
+
+    def advance(carry: tuple[Array, State, History]) -> tuple[Array, State, History]:
+        i, state, history = carry
+        state, latest = next_state(state, problem(i))
+        return i + 1, state, jax.tree.map(lambda past, now: past.at[i].set(now), history, latest)
+
+    zero = jnp.int32(0)
+    state = first_state(method, problem(zero), start)
+    entry = jax.eval_shape(next_state, state, problem(zero))[1]
+    blank = jax.tree.map(lambda leaf: jnp.zeros(steps, leaf.dtype), entry)
+    taken, state, history = jax.lax.while_loop(
+        lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)
+    )
+    held = jnp.minimum(jnp.arange(steps), taken - 1)
+    return state.posterior, jax.tree.map(lambda past: past[held], history)
+
+
+def _taken(array: Array, rows: Array) -> Array:
+    mesh = jax.typeof(array).sharding.mesh
+    whole = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+    return array.at[rows].get(out_sharding=whole if mesh.explicit_axes else None)
