@@ -52,16 +52,19 @@ def audit(
         given = outputs(model, X)
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"The model cannot predict for X: {error}") from error
+    answers = Answers.of(y=y, groups=groups, **given)
     declared, classes = checked_schema(schema), np.asarray(getattr(model, "classes_", [])).tolist()
     if classes and loss == "auto":
         loss = "zero-one"
-    if classes and not set(np.ravel(y).tolist()) <= set(classes):
-        given["scores"] = None  # they say nothing of a class that the model never saw
-    elif classes and declared.classes is None and getattr(loss, "name", loss) in _OF_CLASSES:
-        declared = dataclasses.replace(declared, classes=classes)
-    return audit_predictions(
-        y=y, delta=delta, loss=loss, schema=declared, groups=groups, seed=seed, **given
-    )
+    checked = checked_loss(loss)
+    known, found = declared.classes is not None, set(answers.y.tolist())
+    if not known and checked is not None and checked.name in _OF_CLASSES and found & set(classes):
+        # A class of the model's counts, even if none of these rows has it.
+        known = found <= set(classes)
+        declared = dataclasses.replace(declared, classes=list({*classes, *found}))
+    if set(declared.classes or ()) != set(classes):
+        answers = answers._replace(scores=None)  # they rank only the model's own two classes
+    return _audit(answers, checked, declared, delta, seed, known=known)
 
 
 def audit_predictions(
@@ -89,9 +92,17 @@ def audit_predictions(
         seed: Picks the row of each group that statements about classes use.
     """
     declared, answers = checked_schema(schema), Answers.of(predictions, scores, y, groups)
-    target = _target(answers, checked_loss(loss), declared)
+    known = declared.classes is not None
+    return _audit(answers, checked_loss(loss), declared, delta, seed, known=known)
+
+
+def _audit(
+    answers: Answers, loss: Loss | None, schema: Schema, delta: float, seed: int, *, known: bool
+) -> Audit:
+    """`known` says that the list of classes was not read off these rows."""
+    target = _target(answers, loss, schema)
     seed = check_count("seed", seed, at_least=0)
-    terms = Terms(target, check_delta(delta), seed, declared.classes is not None)
+    terms = Terms(target, check_delta(delta), seed, known)
     order = shuffle(len(answers.y), seed, answers.groups)
     if order.grouped and len(order) == 1:
         raise InputError("1 group is too few to say anything about new ones. Bring more.")
@@ -118,6 +129,12 @@ def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
             f"No prediction is one of the classes {preview(target.labels.tolist())}; the first is "
             f"{answers.predictions.tolist()[0]!r:.40}. Spell them alike, or give a numeric loss."
         )
+    if target.balanced and schema.classes is None:
+        for label in answers.predictions[target.encode(answers.predictions) < 0].tolist()[:1]:
+            raise InputError(
+                f"The model predicts {label!r:.40}, which no row has, so a balanced error would "
+                "leave that class out. List all the classes in a schema."
+            )
     if answers.scores is not None and not (isinstance(target, Classes) and len(target.labels) == 2):
         raise InputError("Scores serve an AUC, which needs exactly two classes. Drop them.")
     return target

@@ -1,6 +1,7 @@
 """Signs that a table's rows are not independent. They prompt a warning, and nothing else."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 
 from pacbayes_jax.tables._table import Table
 
-_ID = {
-    *("id", "ids", "uid", "uuid", "guid", "mrn", "patient", "subject", "participant", "person"),
-    *("user", "customer", "client", "account", "household", "speaker", "device", "session"),
+_ID = {"id", "ids", "uid", "uuid", "guid", "mrn"}
+_OWNERS = {
+    *("patient", "subject", "participant", "person", "user", "customer", "client", "account"),
+    *("household", "speaker", "device", "session"),
 }
+_SUFFIXES = {"", "no", "nr", "nbr", "num", "number", "code", "key", "name"}
 _TIME = {"time", "timestamp", "date", "datetime", "day", "week", "month", "year", "t", "epoch"}
 _LEAST_VALUES = 10
 _LEAST_TIMES = 20
@@ -29,8 +32,8 @@ def repeated_ids(table: Table) -> list[str]:
         if not _LEAST_VALUES <= len(values) <= 0.9 * len(cells) or _words(name) & _TIME:
             continue
         in_runs = np.count_nonzero(cells[1:] != cells[:-1]) < len(values)
-        coded = is_text and all(re.fullmatch(r"[^\W\d]+[-_ ]?\d{2,}|", value) for value in values)
-        if _words(name) & _ID or coded or (in_runs and len(values) >= _LEAST_TIMES):
+        coded = is_text and all(re.fullmatch(r"[^\W\d]+[-_ ]?\d{2,}", value) for value in values)
+        if _is_id(name) or coded or (in_runs and len(values) >= _LEAST_TIMES):
             found.append(name)
     return found
 
@@ -41,19 +44,27 @@ def time_orders(table: Table) -> list[str]:
     for name, cells in _columns(table):
         if cells.dtype == object:
             continue
-        steps = np.diff(cells.astype(np.float64))
+        steps = np.diff(cells.astype(np.float64).clip(-1e300, 1e300))
         ordered = ((steps >= 0).all() or (steps <= 0).all()) and np.sum(steps != 0) >= _LEAST_TIMES
         dated = _words(name) & {"date", "datetime", "timestamp"} and "birth" not in name.lower()
-        is_id = _words(name) & _ID or (np.abs(steps) == 1).all()
+        is_id = _is_id(name) or (np.abs(steps) == 1).all()
         if dated or (ordered and (_words(name) & _TIME or not is_id)):
             found.append(name)
     return found
 
 
-def _columns(table: Table) -> list[tuple[str, NDArray[Any]]]:
-    layout = table.layout
-    cells = [*table.numbers[:_MOST_ROWS].T, *table.categories[:_MOST_ROWS].T]
-    return list(zip(layout.numeric + layout.categorical, cells, strict=True))
+def _columns(table: Table) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Without the missing cells, which would hide a pattern."""
+    for name, cells in zip(table.layout.numeric, table.numbers[:_MOST_ROWS].T, strict=True):
+        yield name, cells[~np.isnan(cells)]
+    for name, cells in zip(table.layout.categorical, table.categories[:_MOST_ROWS].T, strict=True):
+        yield name, cells[cells != ""]
+
+
+def _is_id(name: str) -> bool:
+    """True of patient_id, patient and patient_no, but not of patient_age."""
+    words = _words(name) - _SUFFIXES
+    return bool(words & _ID) or (bool(words) and words <= _OWNERS)
 
 
 def _words(name: str) -> set[str]:

@@ -31,10 +31,10 @@ def _thresholded(job: Job) -> Built:
     positives = len(sample.by_class(job.unscored)[positive])
     if not safe_rank(positives, *allowance(loss.limit, sample.delta)):
         needed = positives_needed(*allowance(loss.limit, sample.delta))
-        size = len(job.order)
+        size, label = len(job.order), sample.target.decode(np.array([positive])).tolist()[0]
         raise InputError(
             f"A miss rate of {loss.limit:g} at delta={sample.delta:g} needs at least {needed:,} "
-            f"held-out {job.unit} labelled {loss.positive!r}, and there are {positives:,}. Bring "
+            f"held-out {job.unit} labelled {label!r}, and there are {positives:,}. Bring "
             f"about {math.ceil(1.1 * needed * size / (size - job.unscored)):,} such {job.unit} in "
             "all, or allow a higher miss rate."
         )

@@ -1,6 +1,7 @@
 """Classification or regression, and with which loss."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,9 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema) -> Task:
         raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")
     if loss.name in _OF_CLASSES:
         classes = _classes(y, schema, balanced=loss.name == "balanced")
-        if loss.name == "miss-rate" and loss.positive not in classes.labels.tolist():
+        if loss.name == "miss-rate" and not (
+            isinstance(loss.positive, Hashable) and loss.positive in set(classes.labels.tolist())
+        ):
             raise InputError(
                 f"The positive label {loss.positive!r} is not among the target's classes, "
                 f"{preview(classes.labels.tolist())}. Name one of them."
@@ -82,8 +85,8 @@ def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool) -> Classes:
         labels = sorted(set(source), key=repr)
     if len(labels) < 2:
         raise InputError(
-            f"The target has only the class {preview(labels)}, so there is nothing to learn. "
-            "Check that it is the right column, or add rows of another class."
+            f"The target has only the class {preview(labels)}. Check that it is the right column, "
+            "add rows of another class, or list all the classes in a schema."
         )
     if len(labels) > MOST_CLASSES:
         raise InputError(

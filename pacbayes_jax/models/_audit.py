@@ -44,11 +44,11 @@ class Answers(NamedTuple):
             n = 0
         if not n:
             raise InputError(f"y must hold one value for each row, got {y!r:.40}.")
+        y, predictions = as_target(y, n), as_target(predictions, n, "predictions")
         if scores is not None:
             scores = as_numbers("scores", as_target(scores, n, "scores")).astype(np.float64)
             check_finite("scores", scores)
-        predictions = as_target(predictions, n, "predictions")
-        return cls(predictions, scores, as_target(y, n), as_groups(groups, n))
+        return cls(predictions, scores, y, as_groups(groups, n))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from flint import arb
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.certificates._certificate import Certificate
@@ -11,6 +12,7 @@ from pacbayes_jax.certificates._units import Units
 from pacbayes_jax.models._targets import Classes
 from pacbayes_jax.models.routes._fixed import holdout_test
 from pacbayes_jax.models.routes._route import Claim, Sample
+from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.proof._linear import losses_upper
 
 _CONSTANT_SHARE = 0.2
@@ -64,7 +66,8 @@ def _baseline(sample: Sample, unscored: int) -> float | None:
     """A bound on always giving the same answer. The first `unscored` may have set the clip."""
     target, y, order = sample.target, sample.y, sample.order
     if target.balanced:
-        return (sample.class_count - 1) / sample.class_count
+        with precise():
+            return round_up(1 - 1 / arb(sample.class_count))
     if isinstance(target, Classes):
         # The commonest class is picked on all the rows, so every class pays its share.
         shared = Sample(target, y, order, divide(sample.delta, sample.class_count))

@@ -13,7 +13,7 @@ from pacbayes_jax._checks import Floats, Indices, InputError, check_choice
 from pacbayes_jax.certificates._units import BALANCED, ERROR_RATE, Units, regression_units
 from pacbayes_jax.losses import _OF_NUMBERS
 from pacbayes_jax.proof._linear import TARGET_ROUNDING
-from pacbayes_jax.tables._cells import as_floats, column_of, is_missing
+from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_missing
 from pacbayes_jax.tables._table import preview
 
 
@@ -54,9 +54,10 @@ def as_groups(groups: Any, n: int) -> Indices | None:
     """Each row's group, numbered from 0 as they first appear."""
     if groups is None:
         return None
-    ids = as_target(groups, n, "groups").tolist()
-    codes: dict[Any, int] = {}
-    return np.array([codes.setdefault(i.strip() if type(i) is str else i, len(codes)) for i in ids])
+    # Joined files may spell one id as 7, 7.0 and "7", and a group that is split counts twice.
+    ids = as_categories(as_target(groups, n, "groups"))
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(i, len(codes)) for i in ids])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ def safe_rank(n: int, miss_rate: float, delta: float) -> int:
 
 def positives_needed(miss_rate: float, delta: float) -> int:
     """The least n with a safe rank."""
-    return math.ceil(math.log(delta) / math.log1p(-miss_rate))
+    return math.ceil(math.log(delta) / math.log1p(-max(miss_rate, 1e-30)))
 
 
 def misranking_upper(positives: Floats, negatives: Floats, delta: float) -> tuple[float, float]:
