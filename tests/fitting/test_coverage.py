@@ -11,8 +11,10 @@ import pytest
 from scipy.stats import binom
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _gaussian
-from pacbayes_jax.fitting._route import Job
+from pacbayes_jax.fitting import _search
+from pacbayes_jax.fitting._job import Job
+from pacbayes_jax.models.routes import _ways
+from pacbayes_jax.proof import _margins
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -60,29 +62,46 @@ def test_certificates_hold(task, route):
     assert false_certificates(task, ROUTES[route], signal=float(task != "two")).max() <= LIMIT
 
 
+@pytest.mark.parametrize(("task", "route"), [("two", "data-free"), ("absolute", "learned")])
+def test_certificates_of_a_trained_posteriors_fixed_predictor_hold(task, route):
+    options = ROUTES[route] | {"predictor": "deterministic"}
+    assert false_certificates(task, options, signal=1.0).max() <= LIMIT
+
+
 @pytest.mark.parametrize("route", ["sequential", "hold-out", "learned"])
 @pytest.mark.parametrize("task", ["two", "absolute"])
 def test_the_count_catches_a_prior_that_saw_the_scored_rows(monkeypatch, task, route):
     honest = Job.fit_first
 
-    def leaky(job, count, target, recipe=None, **options):
-        recipe = honest(job, count, target, recipe, **options)[1]
+    def leaky(job, count, recipe=None, **options):
+        recipe = honest(job, count, recipe, **options)[1]
         greedy = tuple(part._replace(penalty=1e-3) for part in recipe.ingredients)
-        return honest(job, N, target, dataclasses.replace(recipe, ingredients=greedy), **options)
+        return honest(job, N, dataclasses.replace(recipe, ingredients=greedy), **options)
 
     monkeypatch.setattr(Job, "fit_first", leaky)
     assert false_certificates(task, ROUTES[route] | {"features": "linear"}, signal=0)[0] > LIMIT
 
 
+def memoriser(job, prior):
+    y = job.sample.y
+    aims = 2.0 * y - 1 if job.sample.class_count == 2 else np.eye(3)[y]
+    mean = np.linalg.lstsq(prior.features(job.table), aims)[0]
+    return 0, pb.IsotropicGaussian(mean, 1e-3), "no", None
+
+
 @pytest.mark.parametrize("task", ["two", "three"])
 def test_the_count_catches_a_dropped_kl(monkeypatch, task):
-    def memoriser(job, target, features, candidates, rows, delta):
-        y = target.encode(job.task.y[rows])
-        aims = 2.0 * y - 1 if task == "two" else np.eye(3)[y]
-        mean = np.linalg.lstsq(features(job.table.take(rows)), aims)[0]
-        return candidates[0], pb.IsotropicGaussian(mean, 1e-3), "no"
-
-    monkeypatch.setattr(_gaussian, "best_posterior", memoriser)
+    monkeypatch.setattr(_search, "best_posterior", memoriser)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] <= LIMIT
-    monkeypatch.setattr(_gaussian, "kl_upper", lambda posterior, prior: 0.0)
+    monkeypatch.setattr(_ways, "kl_upper", lambda posterior, prior: 0.0)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] > LIMIT
+
+
+@pytest.mark.parametrize("task", ["two", "three"])
+def test_the_count_catches_a_single_draws_dropped_ratio(monkeypatch, task):
+    monkeypatch.setattr(_search, "best_posterior", memoriser)
+    options = ROUTES["data-free"] | {"predictor": "deterministic"}
+    assert false_certificates(task, options, signal=0)[0] <= LIMIT
+    honest = _margins.draw
+    monkeypatch.setattr(_margins, "draw", lambda *given: (honest(*given)[0], 0.0))
+    assert false_certificates(task, options, signal=0)[0] > LIMIT

@@ -176,6 +176,14 @@ def test_data_free_regression_with_more_unscaled_columns_than_rows():
     assert 0.6 < certificate.bound <= 1
 
 
+def test_a_learned_priors_mean_is_certified_by_its_margin():
+    model = pb.fit(X[:200], LABELS[:200], prior="learned", predictor="deterministic")
+    certificate = model.certificate
+    assert (certificate.theorem, certificate.predictor) == ("margin", "deterministic")
+    assert np.array_equal(model.predict(X), model.predict_mean(X))
+    assert model.risk(X[200:], LABELS[200:]) < certificate.bound < 1.5 * certificate.holdout_bound
+
+
 def test_a_deterministic_model_is_repeatable_and_gets_the_exact_test():
     model = pb.fit(X[:200], LABELS[:200], predictor="deterministic")
     held = np.random.default_rng(0).permutation(200)[100:]

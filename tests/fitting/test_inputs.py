@@ -21,6 +21,10 @@ COLUMNS = {
 }
 
 
+def misses(positive=1, at_most=0.3):
+    return pb.losses.miss_rate(positive=positive, at_most=at_most)
+
+
 @pytest.fixture(scope="module")
 def model():
     return pb.fit(pd.DataFrame(COLUMNS), Y)
@@ -130,7 +134,7 @@ def test_unknown_test_labels_count_as_errors(model):
     ("changes", "message"),
     [
         ({"y": np.zeros(N)}, "only the class"),
-        ({"y": Y[:-1]}, "each of X's 120 rows"),
+        ({"y": Y[:-1]}, "each of the 120 rows"),
         ({"y": np.where(Y, np.nan, 1.0)}, "missing or infinite"),
         ({"y": ["a", np.nan] * 60}, "missing or infinite in row 2"),
         ({"X": np.where(X > 2, np.inf, X)}, "infinite in row"),
@@ -147,7 +151,21 @@ def test_unknown_test_labels_count_as_errors(model):
         ({"delta": 1}, "delta"),
         ({"delta": np.nan}, "delta"),
         ({"seed": -1}, "seed"),
-        ({"predictor": "deterministic", "prior": "learned"}, "has no prior"),
+        ({"groups": np.zeros(N)}, "1 group is too few"),
+        ({"groups": np.arange(N) % 9}, "9 groups are too few"),
+        ({"groups": np.arange(N - 1)}, "groups must hold one value for each"),
+        ({"groups": np.append(np.arange(N - 1), np.nan)}, "groups is missing.* row 120"),
+        ({"groups": ["a", " "] * 60}, "groups is missing.* row 2"),
+        ({"groups": "patient"}, "no column 'patient'.*not a frame"),
+        ({"loss": misses(positive="1")}, "'1' is not among the target's classes, 0, 1"),
+        ({"loss": misses(positive=np.array([0, 1]))}, "not among"),
+        ({"loss": misses(positive=pd.NA)}, "not among"),
+        ({"loss": misses(positive=np.int64(1), at_most=0.01)}, "at least 368 .* labelled 1,"),
+        ({"loss": misses(at_most=5e-324)}, "needs at least"),
+        ({"loss": misses(), "predictor": "gibbs"}, "one fixed predictor"),
+        ({"loss": misses(), "prior": "learned"}, "one fixed predictor"),
+        ({"loss": misses(), "posterior": "full"}, "one fixed predictor"),
+        ({"loss": "balanced", "schema": pb.Schema(target_range=(0, 1))}, "contradicts"),
         ({"prior": "flat"}, "'data-free'"),
         ({"posterior": "wide"}, "'full'"),
         ({"features": "image"}, "grey images"),
@@ -172,6 +190,12 @@ def test_bad_limits(limit):
         pb.losses.absolute(clip=limit)
     with pytest.raises(pb.InputError, match="tolerance"):
         pb.losses.Loss("within", limit)
+
+
+@pytest.mark.parametrize("rate", [0, 1, 5, -0.1, np.nan, "5%", None])
+def test_bad_miss_rates(rate):
+    with pytest.raises(pb.InputError, match="at_most"):
+        misses(at_most=rate)
 
 
 CELLS = st.one_of(st.none(), st.floats(allow_infinity=False), st.integers(-3, 3))

@@ -8,33 +8,52 @@ import pandas as pd
 import pytest
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _comparisons, _gaussian, _learner, _sequential
+from pacbayes_jax.fitting import _learner, _sequential
+from pacbayes_jax.models import _issue
+from pacbayes_jax.rows._order import shuffle
 
-N = 80
-ORDER = np.random.default_rng(3).permutation(N)  # what seed=3 gives `fit`
+N = 80  # rows, or groups
+SIZES = np.random.default_rng(0).choice([1, 2, 5], N)
+CASES = [
+    ("two", False),
+    ("three", False),
+    ("numbers", False),
+    ("balanced", False),
+    ("two", True),
+    ("numbers", True),
+    ("balanced", True),
+]
 
 
-def table(seed, task):
+def table(seed, task, n=N):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
-            "size": rng.normal(size=N) * 10**seed,
-            "holes": np.where(rng.random(N) < 0.3, np.nan, rng.normal(size=N)),
-            "colour": rng.choice([f"shade {seed}", "red", "blue"], N),
+            "size": rng.normal(size=n) * 10**seed,
+            "holes": np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)),
+            "colour": rng.choice([f"shade {seed}", "red", "blue"], n),
         }
     )
-    signal = X["size"].to_numpy() + rng.normal(size=N)
+    signal = X["size"].to_numpy() + rng.normal(size=n)
     return X, signal if task == "numbers" else np.digitize(
         signal, [0] if task == "two" else [-1, 1]
     )
 
 
-def spliced(task, kept):
-    """A table, and the same with new values and labels in all but the first `kept` of ORDER."""
-    (X, y), (other_X, other_y) = table(0, task), table(1, task)
-    same = np.isin(np.arange(N), ORDER[:kept])
-    mixed = X.where(np.tile(same[:, None], 3), other_X)
-    return (X, y), (mixed, np.where(same, y, other_y))
+def spliced(task, grouped, kept):
+    """`fit`'s arguments, with new cells and labels after the first `kept` units of its order."""
+    groups = np.repeat(np.arange(N), SIZES) if grouped else None
+    n = len(groups) if grouped else N
+    (X, y), (other_X, other_y) = table(0, task, n), table(1, task, n)
+    first = shuffle(n, 3, groups).span(0, kept)
+    same = np.isin(np.arange(n), first)
+    return {
+        "X": X.where(np.tile(same[:, None], 3), other_X),
+        "y": np.where(same, y, other_y),
+        "groups": groups,
+        "loss": "balanced" if task == "balanced" else "auto",
+        "seed": 3,
+    }
 
 
 def contents(thing):
@@ -50,42 +69,58 @@ def contents(thing):
     return np.asarray(thing).tolist()
 
 
-@pytest.mark.parametrize("task", ["two", "three", "numbers"])
+@pytest.mark.parametrize(("task", "grouped"), CASES)
 @pytest.mark.parametrize("block", [0, -4])
-def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, block):
+def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, grouped, block):
     # Low enough that the later blocks take the path of a large table.
     for module in (_learner, _sequential):
         monkeypatch.setattr(module, "CHOOSING_ROWS", 30)
     monkeypatch.setattr(_learner, "MOST_CENTRES", 35)
     edges = _sequential.boundaries(N, regression=task == "numbers")
     block %= len(edges)
-    models = [pb.fit(X, y, seed=3) for X, y in spliced(task, edges[block])]
+    models = [pb.fit(**spliced(task, grouped, kept)) for kept in (N, edges[block])]
 
     def settled(model, count):
-        stakes = model.certificate.parameters["stakes"]
-        return contents([model._target, model._stages[:count], stakes[:count]])
+        route = model._fitted.route
+        alone = route.tested_stake if route.tested < count else None
+        parts = [route.edges, route.tested, alone, route.stages[:count], route.stakes[:count]]
+        return contents([model._fitted.target, *parts])
 
     assert settled(models[0], block + 1) == settled(models[1], block + 1)
     assert settled(models[0], block + 2) != settled(models[1], block + 2)
     assert models[0].certificate.n == N - edges[0]
 
 
-@pytest.mark.parametrize("task", ["two", "three", "numbers"])
-@pytest.mark.parametrize(("prior", "kept"), [("learned", 32), ("data-free", 0)])
-def test_scored_rows_change_no_prior_feature_or_lam(monkeypatch, task, prior, kept):
+@pytest.mark.usefixtures("untrained")
+@pytest.mark.parametrize(("task", "grouped"), CASES)
+@pytest.mark.parametrize(
+    ("prior", "predictor", "kept"),
+    [("learned", "gibbs", 32), ("learned", "deterministic", 32), ("data-free", "gibbs", 0)],
+)
+def test_scored_rows_change_no_prior_feature_lam_or_theta(task, grouped, prior, predictor, kept):
+    options = {"prior": prior, "predictor": predictor}
+    if (task, prior) == ("numbers", "data-free"):
+        options["loss"] = pb.losses.absolute(clip=2)
     seen = []
-
-    def spy(job, target, features, candidates, rows, delta):
-        assert sorted(rows) == sorted(ORDER[kept:])
-        seen.append(contents([target, features, candidates, delta]))
-        return candidates[0], candidates[0].prior, "no"
-
-    monkeypatch.setattr(_gaussian, "best_posterior", spy)
-    loss = pb.losses.absolute(clip=2) if (task, prior) == ("numbers", "data-free") else "auto"
-    for X, y in (*spliced(task, kept), spliced(task, max(kept - 5, 0))[1]):
-        assert pb.fit(X, y, seed=3, prior=prior, loss=loss).certificate.n == N - kept
+    for same in (N, kept, max(kept - 5, 0)):
+        model = pb.fit(**spliced(task, grouped, same) | options)
+        assert model.certificate.n == N - kept
+        settled = dict(vars(model._fitted.route.prior))
+        assert {"features", "candidates", "lam", "theta", "margin_lam"} <= settled.keys()
+        if prior == "data-free":
+            del settled["rival"]  # it has rows of its own, and the next test
+        seen.append(contents([model._fitted.target, settled]))
     assert seen[0] == seen[1]
     assert (seen[0] != seen[2]) == (prior == "learned")
+
+
+@pytest.mark.usefixtures("untrained")
+@pytest.mark.parametrize("grouped", [False, True])
+def test_held_out_rows_change_nothing_of_a_data_free_priors_rival(grouped):
+    models = [pb.fit(**spliced("two", grouped, kept), prior="data-free") for kept in (N, 40, 39)]
+    priors = [model._fitted.route.prior for model in models]
+    assert contents(priors[0]) == contents(priors[1]) != contents(priors[2])
+    assert priors[0].rival_unscored == 40
 
 
 def test_a_feature_map_that_scales_by_its_input_is_refused():
@@ -98,20 +133,38 @@ def test_a_feature_map_that_scales_by_its_input_is_refused():
     assert any("feature map" in sentence for sentence in model.certificate.assumptions)
 
 
+@pytest.mark.usefixtures("untrained")
 def test_the_baseline_scores_no_row_that_chose_the_clip(monkeypatch):
-    sizes = []
-    monkeypatch.setattr(_gaussian, "best_posterior", lambda *a: (a[3][0], a[3][0].prior, "no"))
-    monkeypatch.setattr(
-        _comparisons, "holdout_bound", lambda _, x, delta: sizes.append(len(x)) or 1
-    )
+    starts, honest = [], _issue.holdout_test
+    monkeypatch.setattr(_issue, "holdout_test", lambda *a: starts.append(a[2]) or honest(*a))
     certificate = pb.fit(*table(0, "numbers"), prior="learned").certificate
-    assert sizes == [certificate.n]
+    assert starts == [N - certificate.n]
 
 
-@pytest.mark.parametrize(("task", "kept"), [("three", 40), ("numbers", 56)])
-def test_held_out_rows_change_nothing_of_a_deterministic_model(task, kept):
-    tables = (*spliced(task, kept), spliced(task, kept - 1)[1])
-    models = [pb.fit(X, y, seed=3, predictor="deterministic") for X, y in tables]
-    seen = [contents([m._target, m._stages, dict(m.certificate.parameters)]) for m in models]
+@pytest.mark.parametrize(("task", "grouped"), CASES)
+def test_held_out_rows_change_nothing_of_a_deterministic_model(task, grouped):
+    kept = 56 if task == "numbers" else 40
+    tables = (spliced(task, grouped, same) for same in (N, kept, kept - 1))
+    models = [pb.fit(**given, predictor="deterministic") for given in tables]
+    seen = [contents([m._fitted.target, m._fitted.route]) for m in models]
     assert seen[0] == seen[1] != seen[2]
     assert models[0].certificate.n == N - kept
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("task", ["two", "three"])
+def test_held_out_rows_move_a_threshold_but_not_its_scorer(task, grouped):
+    loss = {"loss": pb.losses.miss_rate(positive=0, at_most=0.5)}
+    routes = [pb.fit(**spliced(task, grouped, same) | loss)._fitted.route for same in (N, 40, 39)]
+    assert contents(routes[0].stage) == contents(routes[1].stage) != contents(routes[2].stage)
+    assert routes[0].threshold != routes[1].threshold
+    assert routes[0].unscored == 40
+
+
+def test_held_out_negatives_do_not_move_a_threshold():
+    X, y = table(0, "two")
+    held = np.isin(np.arange(N), shuffle(N, 0, None).span(40)) & (y == 0)
+    loss = pb.losses.miss_rate(positive=1, at_most=0.3)
+    before, after = (pb.fit(rows, y, loss=loss) for rows in (X, X.assign(size=X["size"] + held)))
+    assert contents(before._fitted.route) == contents(after._fitted.route)
+    assert before.certificate.false_alarm_bound < after.certificate.false_alarm_bound

@@ -5,6 +5,7 @@ from scipy.special import ndtr
 
 from pacbayes_jax.proof._leaves import EXP_ERROR
 from pacbayes_jax.proof._scores import PHI_ERROR
+from pacbayes_jax.proof._sequential import LOG_ERROR
 
 from exact import mp
 
@@ -27,6 +28,15 @@ def test_exp_is_well_within_its_allowance():
     for values in (np.exp(points), np.exp(np.repeat(points, 2)[::2])):
         worst = max(abs(value / mp.exp(x) - 1) for x, value in zip(points, values, strict=True))
         assert worst < EXP_ERROR / 2
+
+
+def test_log1p_is_well_within_its_allowance():
+    rng = np.random.default_rng(0)
+    near_one = 1 - np.geomspace(2.0**-20, 0.5, 300)
+    points = -np.concatenate([rng.random(2000), np.geomspace(1e-300, 0.5, 700), near_one])
+    for values in (np.log1p(points), np.log1p(np.repeat(points, 2)[::2])):
+        worst = max(abs(value / mp.log1p(x) - 1) for x, value in zip(points, values, strict=True))
+        assert worst < LOG_ERROR / 2
 
 
 def test_powers_and_hypot_are_well_within_the_same_allowance():

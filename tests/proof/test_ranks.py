@@ -1,0 +1,46 @@
+"""Order statistics and pairs, against exact fractions and brute force."""
+
+import itertools
+from fractions import Fraction
+from math import comb
+
+import numpy as np
+import pytest
+
+from pacbayes_jax.proof._ranks import misranking_upper, positives_needed, safe_rank
+
+from exact import mp
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.05, 0.3, 0.9])
+@pytest.mark.parametrize("delta", [1e-9, 0.025, 0.45])
+def test_the_rank_is_the_largest_safe_one(rate, delta):
+    p = Fraction(rate)
+    for n in (0, 1, 2, 10, 59, 150):
+        tails = itertools.accumulate(comb(n, j) * p**j * (1 - p) ** (n - j) for j in range(n))
+        assert safe_rank(n, rate, delta) == sum(tail <= delta for tail in tails)
+    needed = positives_needed(rate, delta)
+    assert safe_rank(needed - 1, rate, delta) == 0 < safe_rank(needed, rate, delta)
+
+
+def test_a_tail_a_hair_above_delta_is_refused():
+    assert safe_rank(3, 0.5, np.nextafter(0.5, 1)) == 2
+    assert safe_rank(3, 0.5, np.nextafter(0.5, 0)) == 1
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (3, 200), (200, 3), (40, 50)])
+def test_misranking_counts_ties_and_rests_on_the_smaller_class(sizes):
+    rng = np.random.default_rng(0)
+    positives, negatives = (
+        (rng.normal(size=sizes[0]) + 2).round(),
+        rng.normal(size=sizes[1]).round(),
+    )
+    exact = mp.mpf(int(np.sum(positives[:, None] <= negatives))) / (sizes[0] * sizes[1])
+    bound, risk = map(mp.mpf, misranking_upper(positives, negatives, 0.05))
+    assert exact <= risk <= exact + 1e-15
+    kl = sum(a * mp.log(a / b) for a, b in ((exact, bound), (1 - exact, 1 - bound)) if a)
+    assert 0 <= min(sizes) * kl + mp.log(0.05) < 1e-9
+
+
+def test_scores_that_all_tie_promise_nothing():
+    assert misranking_upper(np.ones(500), np.ones(500), 0.05) == (1, 1)
