@@ -165,7 +165,7 @@ def log_stds(posterior: Gaussian) -> Any:
 
 def _draw(mean: list[Layer], std: list[Layer], key: chex.PRNGKey) -> list[Layer]:
     leaves, tree = jax.tree.flatten(mean)
-    keys = tree.unflatten(list(jax.random.split(key, len(leaves))))
+    keys = jax.tree.unflatten(tree, list(jax.random.split(key, len(leaves))))
     return jax.tree.map(
         lambda m, s, key: m + s * jax.random.normal(key, m.shape, m.dtype), mean, std, keys
     )

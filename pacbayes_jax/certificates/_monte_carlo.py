@@ -25,7 +25,7 @@ from pacbayes_jax.certificates._ledger import Share, divide
 from pacbayes_jax.certificates._units import ERROR_RATE, Units
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
-from pacbayes_jax.risks._sampled import Drawn
+from pacbayes_jax.risks._sampled import Drawn, key_of
 
 DRAWN_IN_JAX = (
     "The model runs in JAX, whose rounding is ignored, and whose pseudo-random normals are taken "
@@ -153,7 +153,7 @@ def checked_scores(rows: Indices, scores: Any) -> Floats:
     return wide
 
 
-def _check_outputs(rows: Indices, finite: NDArray[np.bool_]) -> None:
+def _check_outputs(rows: Indices, finite: Any) -> None:
     if not finite.all():
         raise InputError(
             f"The model's output on row {rows[np.argmin(finite)]} is NaN or infinite. It must be "
@@ -167,9 +167,7 @@ def fresh_key(key: chex.PRNGKey, posterior: Gaussian | None) -> Array:
     for leaf in jax.tree.leaves((jax.random.key_data(key), posterior)):
         array = np.asarray(leaf)
         hasher.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
-    # Threefry, whatever the caller's kind: the others do not promise independence under vmap.
-    words = np.frombuffer(hasher.digest()[:8], "<u4").astype(np.uint32)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return key_of(np.frombuffer(hasher.digest()[:8], "<u4").astype(np.uint32))
 
 
 def share_out(delta: float, delta_mc: float | None) -> tuple[float, float]:

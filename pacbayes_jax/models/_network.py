@@ -23,7 +23,7 @@ from pacbayes_jax.models._records import gaussian_from, gaussian_record, labels_
 from pacbayes_jax.models._saved import Columns, Saved
 from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.proof._draws import is_wrong
-from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.risks._sampled import check_key, key_of
 
 # A network runs in float32, which another processor or another JAX rounds differently.
 _TOLERANCE = 2e-5
@@ -61,8 +61,7 @@ class Network(Saved):
         if self._parts.weights is not None:
             return self.predict_mean(X)
         if key is None:
-            words = np.frombuffer(secrets.token_bytes(8), np.uint32)
-            key = jax.random.wrap_key_data(words, impl="threefry2x32")
+            key = key_of(np.frombuffer(secrets.token_bytes(8), np.uint32))
         check_key(key)
         inputs = self._parts.inputs(as_inputs(X, self._shape))
         draws = self._parts.draws(-1, inputs, np.zeros(len(inputs), np.intp))
@@ -181,8 +180,8 @@ def _flaws(parts: Parts, seed: int, n: int) -> Iterator[str]:
     if parts.gaussians and parts.weights is not None:
         posterior = parts.gaussians[-1]
         trees = (parts.weights, single_draw(posterior, seed), log_stds(posterior))
-        leaves = zip(*map(jax.tree.leaves, trees), strict=True)
-        if not all(np.all(np.abs(a - b) <= 1e-4 * np.exp(s)) for a, b, s in leaves):
+        triples = zip(*map(jax.tree.leaves, trees), strict=True)
+        if not all(np.all(np.abs(a - b) <= 1e-4 * np.exp(s)) for a, b, s in triples):
             yield "The weights are not the draw that the seed makes from the posterior."
 
 

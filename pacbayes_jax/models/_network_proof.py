@@ -36,6 +36,7 @@ from pacbayes_jax.proof._draws import (
 )
 from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
 from pacbayes_jax.risks._network import NetworkZeroOne
+from pacbayes_jax.risks._sampled import key_of
 from pacbayes_jax.rows._order import shuffle
 
 _EFFORT = 10  # times that of `certify`, since training took longer still
@@ -95,12 +96,12 @@ def single_draw(posterior: Gaussian, seed: int) -> Any:
     ends = np.cumsum([np.size(leaf) for leaf in leaves])
     noise = jax.random.normal(fresh_key(_key(seed, 0), posterior), (ends[-1],), np.float32)
     pieces = np.split(np.asarray(noise, np.float64), ends[:-1])
-    return tree.unflatten(
+    log_stds = jax.tree.leaves(vars(posterior)["log_std"])
+    drawn = [
         mean + np.exp(np.asarray(log_std, np.float64)) * piece.reshape(np.shape(mean))
-        for mean, log_std, piece in zip(
-            leaves, jax.tree.leaves(vars(posterior)["log_std"]), pieces, strict=True
-        )
-    )
+        for mean, log_std, piece in zip(leaves, log_stds, pieces, strict=True)
+    ]
+    return jax.tree.unflatten(tree, drawn)
 
 
 def _one_draw(parts: Parts, plan: Plan, X: NDArray[Any], y: Indices) -> dict[str, Any]:
@@ -180,8 +181,7 @@ def _errors(parts: Parts, weights: Any, X: NDArray[Any], y: Indices) -> Any:
 
 
 def _key(seed: int, use: int) -> Array:
-    words = np.random.SeedSequence(seed, spawn_key=(use,)).generate_state(2)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return key_of(np.random.SeedSequence(seed, spawn_key=(use,)).generate_state(2))
 
 
 def _place(grid: tuple[int, ...]) -> dict[str, Any]:

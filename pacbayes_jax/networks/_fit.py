@@ -19,6 +19,7 @@ from pacbayes_jax.models._network_rows import as_inputs, as_labels, encode, find
 from pacbayes_jax.networks import _routes
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._runner import Runner
+from pacbayes_jax.risks._sampled import key_of
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.rows._split import split
 
@@ -185,9 +186,7 @@ def _starts(n: int, prior: str, fraction: float | None, stages: int | None) -> t
 
 
 def _initial(architecture: Architecture, seed: int, shape: tuple[int, ...], classes: int) -> Any:
-    key = jax.random.wrap_key_data(
-        np.random.SeedSequence(seed).generate_state(2), impl="threefry2x32"
-    )
+    key = key_of(np.random.SeedSequence(seed).generate_state(2))
     params = jax.tree.map(
         lambda leaf: np.asarray(leaf, np.float32), architecture.init(key, shape, classes)
     )

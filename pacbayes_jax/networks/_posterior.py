@@ -69,17 +69,18 @@ class PosteriorSearch:
 
     def start(self) -> State:
         widening = np.zeros(1 + max(self.groups or [0]), np.float32)
-        zeros = White(*jax.tree.map(lambda leaf: np.zeros_like(leaf), self.prior), widening)
+        shift, log_ratio = jax.tree.map(np.zeros_like, self.prior)
+        zeros = White(shift, log_ratio, widening)
         return State(zeros, zeros, np.float32(0.5), np.float32(0))
 
     @jax.jit
     def posterior(self, white: White) -> Factorised:
         tree = jax.tree.structure(self.prior.mean)
-        parts = tree.flatten_up_to(self.prior.log_std)
+        parts = jax.tree.leaves(self.prior.log_std, is_leaf=_factored.is_factored)
         if self.groups is not None:
             widening = (white.widening[group] for group in self.groups)
             parts = list(map(_factored.widened, parts, widening))
-        log_std = tree.unflatten(parts)
+        log_std = jax.tree.unflatten(tree, parts)
         mean = jax.tree.map(
             lambda m, s, u: m + _factored.std_of(s) * u, self.prior.mean, log_std, white.shift
         )
@@ -90,11 +91,11 @@ class PosteriorSearch:
         (white, squares), risks = jax.lax.scan(step, (state.white, state.squares), batches)
         return State(white, squares, risks.mean(dtype=jnp.float32), _kl(white))
 
-    def _step(self, lam: Array, carry: tuple[White, White], batch: Batch) -> tuple[Any, Array]:
+    def _step(self, lam: Any, carry: tuple[White, White], batch: Batch) -> tuple[Any, Array]:
         """RMSprop. The objective is in nats, so a gradient under 1 takes a plain natural step."""
         white, squares = carry
         gradient, risk = jax.grad(self._nats, has_aux=True)(white, lam, batch)
-        kept = jnp.minimum(0.999, batch.count / (batch.count + 1))
+        kept = jnp.minimum(0.999, batch.step / (batch.step + 1))
         squares = jax.tree.map(lambda v, g: kept * v + (1 - kept) * g * g, squares, gradient)
         decay = (1 + jnp.cos(jnp.pi * batch.done)) / 2
         rates = jax.tree.broadcast(_RATES, white)
@@ -105,7 +106,8 @@ class PosteriorSearch:
         return (white, squares), risk
 
     def _nats(self, white: White, lam: Array, batch: Batch) -> tuple[Array, Array]:
-        log_right = self.architecture._log_right(*self.posterior(white), *batch[:3])
+        mean, log_std = self.posterior(white)
+        log_right = self.architecture._log_right(mean, log_std, batch.X, batch.y, batch.key)
         # (1 - p^q) / q is bounded. It starts near the cross-entropy, which gives up on no row, and
         # ends as the error itself.
         power = jnp.minimum(1, _FIRST_POWER + batch.done / _CONVEX_SHARE)

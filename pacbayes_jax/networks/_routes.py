@@ -132,7 +132,7 @@ def _log_stds(parts: Parts, mean: Any, given: float | None, width: float) -> NDA
 def _around(parts: Parts, mean: Any, log_stds: NDArray[Any]) -> Factorised:
     leaves, tree = jax.tree.flatten(mean)
     each = log_stds[list(groups_of(parts.head, mean))]
-    return Factorised(mean, tree.unflatten(map(_factored.constant, leaves, each)))
+    return Factorised(mean, jax.tree.unflatten(tree, map(_factored.constant, leaves, each)))
 
 
 def _size(arrays: list[Any]) -> float:

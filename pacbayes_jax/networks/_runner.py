@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax._files import StrPath, check_writable
 from pacbayes_jax.models import _file
+from pacbayes_jax.risks._sampled import key_of
 
 CHUNK = 50  # steps
 _KIND = "checkpoint"
@@ -27,7 +28,7 @@ class Batch(NamedTuple):
     X: Array
     y: Array
     key: Array
-    count: Array  # the steps before this one
+    step: Array  # the steps before this one
     done: Array  # their share of all the steps
 
 
@@ -114,7 +115,7 @@ class Runner:
 def advance(
     search: Search, state: Any, X: Array, y: Array, words: Array, chunk: Array, chunks: Array
 ) -> Any:
-    key = jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), chunk)
+    key = jax.random.fold_in(key_of(words), chunk)
     count = (chunk * CHUNK + jnp.arange(CHUNK)).astype(jnp.float32)
     keys = jax.random.split(key, CHUNK)
     return search.advance(state, Batch(X, y, keys, count, count / (chunks * CHUNK)))

@@ -139,6 +139,11 @@ def check_key(key: Any) -> None:
         )
 
 
+def key_of(words: Any) -> Array:
+    """Two 32-bit words as a key. Only threefry promises independent draws under vmap."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def _one_number(name: str, value: Any) -> Array:
     array = jnp.asarray(value)
     if array.size != 1 or jnp.iscomplexobj(array):

@@ -18,6 +18,14 @@ STANDARD = pb.DiagonalGaussian(0.0, 1.0)
 ONES = np.ones(20_000, np.float32)
 
 
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 def wrong(score, y):
     return score * y <= 0
 
@@ -35,7 +43,7 @@ def certify(risk=TWICE, posterior=STANDARD, prior=STANDARD, rows=50, **options):
 
 
 def test_a_weight_used_twice_is_certified_above_its_true_error():
-    certificate = certify(rows=20_000, passes=None)
+    certificate = certify(rows=20_000, passes=16)
     assert ndtr(-0.5) < certificate.empirical_risk < certificate.bound < 0.325
     assert certificate.parameters["mc_risk"] == pytest.approx(ndtr(-0.5), abs=0.002)
     assert (certificate.quantity, certificate.mean_predictor_bound) == ("error rate", None)
