@@ -57,8 +57,8 @@ class _Commands(click.Group):
 
 def _drop_output() -> None:
     """Python flushes standard output as it exits, and would report the same failure again."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 @click.group(

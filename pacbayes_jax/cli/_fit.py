@@ -9,6 +9,7 @@ import click
 from pacbayes_jax._choices import FEATURES, POSTERIORS, PREDICTORS, PRIORS
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli import _flags
+from pacbayes_jax.cli._cache import use_compilation_cache
 from pacbayes_jax.cli._outputs import Outputs, output_options
 from pacbayes_jax.cli._reading import reading_options
 from pacbayes_jax.readers._hints import Hints
@@ -105,6 +106,8 @@ def fit(
     if max_miss_rate is not None:
         chosen = losses.miss_rate(positive=_label(positive, data.y.tolist()), at_most=max_miss_rate)
 
+    if not options["prior"] == options["posterior"] == "auto":  # nothing else is compiled
+        use_compilation_cache()
     model = fitting.fit(data.X, data.y, loss=chosen, groups=data.groups, **options)
     notes, test_risk = data.notes, None
     if held is not None:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -78,5 +79,7 @@ class Hasher:
 
 def _buckets(cell: str) -> tuple[int, int]:
     """Two buckets, so that two categories seldom look the same."""
-    digest = hashlib.sha256(cell.encode(errors="replace")).digest()
+    # A reader names a category by its commonest spelling, which the data must not get to choose.
+    word = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
+    digest = hashlib.sha256(word.encode(errors="replace")).digest()
     return digest[0] % _BUCKETS, digest[1] % _BUCKETS

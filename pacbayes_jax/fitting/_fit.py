@@ -70,6 +70,7 @@ def fit(
             groups. The bound is then on a random row of a new group.
         progress: Whether to show a progress bar. By default, only for long work at a terminal.
 
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(300, 2))
     >>> model = fit(x, np.where(x[:, 0] > 0, "right", "left"))
     >>> model.certificate.bound < 0.1, model.predict_mean([[2.0, 0.0]]).tolist()
@@ -115,7 +116,7 @@ def fit_with(
         route, note, trace = builder.build(job)
         digests = fingerprint(intake, X, raw, job.target, y, groups)
         fitted = Fitted(options, intake, job.target, job.order, route, digests)
-        certificate = fitted.certify(job.table, y)
+        certificate = fitted.certify(job.table, job.sample)
     notes = (
         *_remarks.what_was_read(intake, job),
         f"The {job.unit} were shuffled with the seed {options.seed}. {note}",

@@ -7,7 +7,7 @@ import numpy as np
 
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._job import Builder, Built, Job
-from pacbayes_jax.fitting._learner import Recipe
+from pacbayes_jax.fitting._learner import LEARNING_ROWS, Recipe
 from pacbayes_jax.gaussians import IsotropicGaussian
 from pacbayes_jax.models._targets import Classes
 from pacbayes_jax.models.routes._gaussian import Posterior, Prior, data_free_prior
@@ -30,12 +30,12 @@ def learned_prior(job: Job) -> tuple[Prior, str]:
         residuals = recipe.scores[:, 0] - recipe.lesson.y
         std *= float(np.clip(np.median(np.abs(residuals)), 1e-3, 1e3))
     theta = min(_THETAS, key=lambda theta: _expected_mean_bound(recipe, std, theta, n, delta))
+    # Each map, and the intercept, gives a typical row a norm of 1.
+    log_std = math.log(std / math.sqrt(len(stage.features.maps) + 1))
+    mean = np.asarray(stage.weights, np.float32)
     prior = Prior(
         features=stage.features,
-        # Each map, and the intercept, gives a typical row a norm of 1.
-        candidates=[
-            IsotropicGaussian(stage.weights, std / math.sqrt(len(stage.features.maps) + 1))
-        ],
+        candidates=[IsotropicGaussian._of(mean, np.array(log_std, np.float32))],
         unscored=job.unscored,
         lam=Forecast.of(recipe, std).catoni(n, delta)[1],
         theta=theta,
@@ -86,5 +86,9 @@ def _trained(settle: Callable[[Job], tuple[Prior, str]]) -> Callable[[Job], Buil
     return build
 
 
-LEARNED = Builder(lambda size, _: max(4, round(_PRIOR_SHARE * size)), _trained(learned_prior))
+def _prior_count(size: int, regression: bool) -> int:
+    return min(LEARNING_ROWS, max(4, round(_PRIOR_SHARE * size)))
+
+
+LEARNED = Builder(_prior_count, _trained(learned_prior))
 DATA_FREE = Builder(lambda size, _: 0, _trained(standard_prior))

@@ -7,7 +7,7 @@ import numpy as np
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
-from pacbayes_jax.fitting._learner import Recipe
+from pacbayes_jax.fitting._learner import LEARNING_ROWS, Recipe
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models.routes._holdout import Holdout
 from pacbayes_jax.models.routes._threshold import Threshold, allowance
@@ -15,7 +15,7 @@ from pacbayes_jax.proof._ranks import positives_needed, safe_rank
 
 
 def learning_count(size: int, regression: bool) -> int:
-    return round(size * max(by_size(size, 0.5, 0.8), 0.7 if regression else 0))
+    return min(LEARNING_ROWS, round(size * max(by_size(size, 0.5, 0.8), 0.7 if regression else 0)))
 
 
 def _tested(job: Job) -> Built:

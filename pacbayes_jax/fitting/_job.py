@@ -1,13 +1,14 @@
 """What a route is built from, and what building it gives."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from pacbayes_jax.fitting._learner import KINDS, Kind, Lesson, Recipe, choose, learn
+from pacbayes_jax.fitting._learner import KINDS, LEARNING_ROWS, Kind, Lesson, Recipe, choose, learn
 from pacbayes_jax.fitting._task import Task
 from pacbayes_jax.models._options import Options
 from pacbayes_jax.models._stage import Stage
@@ -29,11 +30,11 @@ class Job:
     options: Options
     progress: bool | None
 
-    @property
+    @functools.cached_property
     def target(self) -> Target:
         return self.task.target(self.order.span(0, self.unscored))
 
-    @property
+    @functools.cached_property
     def sample(self) -> Sample:
         target = self.target
         return Sample(target, target.encode(self.task.y), self.order, self.options.delta)
@@ -50,9 +51,8 @@ class Job:
         if sizes is not None:
             groups = np.repeat(np.arange(count), sizes)
             turns = np.argsort(np.arange(len(rows)) - (sizes.cumsum() - sizes)[groups], stable=True)
-            rows, groups = rows[turns], groups[turns]
-        target = self.target
-        lesson = Lesson(self.table.take(rows), target.encode(self.task.y[rows]), target, groups)
+            rows, groups = rows[turns[:LEARNING_ROWS]], groups[turns[:LEARNING_ROWS]]
+        lesson = Lesson(self.table.copy_of(rows), self.sample.y[rows], self.target, groups)
         recipe = recipe or choose(lesson, self._kinds)
         return learn(lesson, recipe, whiten=whiten), recipe
 

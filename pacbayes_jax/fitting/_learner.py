@@ -18,11 +18,16 @@ from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
 from pacbayes_jax.fitting import _ridge
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import Table
 
 CHOOSING_ROWS = 1200
 """Choices are made on at most so many rows; the weights are then fitted on all."""
 
+LEARNING_ROWS = 500_000
+"""More would leave a kernel fewer centres, and are worth more as rows to score."""
+
+_SHAPING_ENTRIES = 20_000_000  # scales and thresholds are read off about so many numbers
 _CHOOSING_ROWS_PER_GROUP = 16
 MOST_CENTRES = 4096
 _NYSTROM_WORK = 3e11  # rows x centres^2
@@ -119,10 +124,14 @@ def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> Stage:
     With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
     Gaussian is a sensible prior.
     """
-    encoder = Standardiser.of(lesson.table)
-    rows, targets = encoder(lesson.table), _regression_targets(lesson)
+    table, targets = lesson.table, _regression_targets(lesson)
+    encoder = Standardiser.of(lesson.first(_shaping_rows(len(table.layout.names))).table)
+    rows = scratch((len(table), np.size(encoder.offset)))
+    for span, block in table.blocks():
+        rows[span] = encoder(block)
     centres = min(MOST_CENTRES, math.isqrt(int(_NYSTROM_WORK / len(rows)))) // (4 if whiten else 1)
-    build = _builder(rows, targets, centres)
+    shaping = slice(_shaping_rows(rows.shape[1]))
+    build = _builder(rows[shaping], targets[shaping], centres)
     # The proof counts a tie as an error, and balanced classes with nothing to learn would tie.
     maps, slopes, intercept = [], [], _TIE_BREAK * (1 + np.arange(targets.shape[1]))
     for kind, penalty, share in recipe.ingredients:
@@ -138,6 +147,10 @@ def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> Stage:
     return Stage(
         Features(encoder, tuple(maps)), weights[:, 0] if targets.shape[1] == 1 else weights
     )
+
+
+def _shaping_rows(width: int) -> int:
+    return max(MOST_CENTRES, _SHAPING_ENTRIES // max(1, width))
 
 
 def _regression_targets(lesson: Lesson) -> Floats:

@@ -13,6 +13,7 @@ from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._table import preview
 
 _LEAST_ID_ROWS = 20
+_MOST_ROWS = 100_000  # a random sample of these shows what the columns are like
 
 
 def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
@@ -27,7 +28,8 @@ def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
             text += f"; numbers, except for the categories in {preview(layout.categorical)}."
         else:
             text += ", all numbers."
-        missing = np.isnan(table.numbers).sum() + np.sum(table.categories == "")
+        missing = sum(np.isnan(block.numbers).sum() for _, block in table.blocks())
+        missing += np.sum(table.categories == "")
         yield text + (f" Missing cells: {missing:,}." if missing else "")
     yield from about_groups(job.order, target)
     how = "was taken to be" if job.options.guesses_task else "is"
@@ -55,7 +57,7 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
     """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
     table, task, n = job.table, job.task, len(job.table)
     if task.classes is not None:
-        counts = np.bincount(task.classes.encode(task.y), minlength=len(task.classes.labels))
+        counts = np.bincount(job.sample.y, minlength=len(task.classes.labels))
         if lonely := task.classes.labels[counts == 1].tolist():
             yield (
                 f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
@@ -78,6 +80,8 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
             f"These columns look like a time order: {preview(timed)}. The bound holds for "
             "independent rows drawn as these were, and says nothing of a future that drifts."
         )
+    if n > _MOST_ROWS:
+        table, n = table.take(np.sort(job.order.rows[:_MOST_ROWS])), _MOST_ROWS
     constant, ids, crowded = [], [], []
     for name, numbers in zip(table.layout.numeric, table.numbers.T, strict=True):
         if np.isnan(numbers).all() or (numbers == numbers[0]).all():

@@ -4,6 +4,7 @@ Nothing here is trusted, so it may use the scored rows in any way.
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,9 +26,12 @@ from pacbayes_jax.risks._linear import LinearMargin, LinearZeroOne
 from pacbayes_jax.risks._regression import LinearRegression
 from pacbayes_jax.risks._risk import Risk
 from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.training._descent import default_method
+from pacbayes_jax.training._problem import Problem, Rows
+from pacbayes_jax.training._state import first_state, next_state
 
 MOST_FULL_FEATURES = 4096
-MOST_ENTRIES = 10**9
+MOST_ENTRIES = 10**8
 _AUTO_FULL_FEATURES = 1024
 _AUTO_FULL_WORK = 5e10  # rows x features^2
 _MOST_STEPS = 500
@@ -37,61 +41,90 @@ _LARGEST = 10**15  # its square fits in float32
 def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     """The candidate whose bound trained lowest, its posterior, that one's family, and its path."""
     sample, d = job.sample, len(prior.candidates[0].mean)
-    rows, n = _training_rows(sample, prior.unscored)
-    family = _family(job.options.posterior, len(rows), d)
     is_classes = bool(sample.class_count)
-    X = _matrix(job, prior.features, rows, d, unit_rows=is_classes)
-    y = jnp.asarray(np.clip(sample.y[rows], -_LARGEST, _LARGEST))
+    indices, weights, n = _training_rows(sample, prior.unscored, max(1, MOST_ENTRIES // d))
+    family = _family(job.options.posterior, len(indices), d)
+    # A column of zeros leaves its weight at the prior, unless one std serves all the weights.
+    height, width = _padded(len(indices)), d if family == "isotropic" else _padded(d)
+    rows = Rows(
+        _matrix(job, prior.features, indices, (height, width), unit_rows=is_classes),
+        _pad(np.clip(sample.y[indices], -_LARGEST, _LARGEST), height),
+        weights=_pad(weights * (height / weights.sum()), height),
+    )
     risk: Risk = LinearZeroOne() if is_classes else LinearRegression(sample.target.loss)
     lam = prior.lam
     if is_classes and prior.theta and job.options.predictor == "deterministic":
-        risk, lam = LinearMargin(prior.theta * float(prior.candidates[0].std)), prior.margin_lam
+        risk, lam = LinearMargin(_margin(prior)), prior.margin_lam
     # A balanced bound is a mean of kl bounds, with no lam.
-    theorem = {} if lam is None or sample.target.balanced else {"theorem": "catoni", "lam": lam}
-    delta = divide(sample.delta, len(prior.candidates))
+    theorem: dict[str, Any] = {"n": n, "delta": divide(sample.delta, len(prior.candidates))}
+    if lam is not None and not sample.target.balanced:
+        theorem |= {"theorem": "catoni", "lam": lam}
 
     results = []
     with job.bar("Training the posterior", "steps") as bar:
-        for candidate in jax.tree.map(jnp.asarray, list(prior.candidates)):
-            objective = training.objective(risk, candidate, n=n, delta=delta, **theorem)  # type: ignore[arg-type]
+        for given in prior.candidates:
+            candidate = given._of(_pad(given.mean, width), jnp.asarray(given.log_std))
+            problem = Problem(training.objective(risk, candidate, **theorem), rows)
             start: Gaussian = _as_family(candidate, family)
             if not prior.unscored and not is_classes:
-                start = _bayes_start(candidate, X, y, family)
+                start = _bayes_start(candidate, rows.X, rows.y, family)
             elif not prior.unscored and family == "full" and candidate.mean.ndim == 1:
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
-                rough = _descend(objective, _as_family(candidate, "diagonal"), X, y, bar)[1]
+                rough = _descend(problem, _as_family(candidate, "diagonal"), bar)[1]
                 assert isinstance(rough, DiagonalGaussian)
                 start = FullGaussian.from_diagonal(rough)
-            results.append(_descend(objective, start, X, y, bar))
+            results.append(_descend(problem, start, bar))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
     path, posterior = results[chosen]
     bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
     curves = {"the measured loss": risks, "the bound, estimated": bounds}
     trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
-    return chosen, posterior, family, trace
+    return chosen, _trimmed(posterior, d), family, trace
 
 
-def _training_rows(sample: Sample, start: int) -> tuple[Indices, int]:
-    """Rows whose plain mean loss is about the certified one, and the n that they are worth."""
-    order = sample.order
-    rows, sizes, n = order.span(start), order.sizes(start), len(order) - start
+def _training_rows(sample: Sample, start: int, most: int) -> tuple[Indices, Floats, int]:
+    """Rows, their weights in the certified risk, and the n that all the scored ones are worth.
+
+    Of more rows than memory holds, the first are a random sample. The proof scores them all.
+    """
+    order, n = sample.order, len(sample.order) - start
+    rows, sizes = order.span(start), order.sizes(start)
+    weights = np.ones(len(rows)) if sizes is None else np.repeat(1 / sizes, sizes)
     if sample.target.balanced:
-        classes = [rows for rows in sample.by_class(start) if len(rows)]
-        each = math.ceil(2 * n / len(classes))
-        worth = np.mean([len(rows) ** -0.5 for rows in classes]) ** -2
-        return np.concatenate([np.resize(rows, each) for rows in classes]), round(worth)
-    if sizes is not None:
-        turns = np.arange(math.ceil(sizes.mean()))
-        rows = rows[((sizes.cumsum() - sizes)[:, None] + turns % sizes[:, None]).ravel()]
-    return rows, n
+        rows = order.ones(start)
+        counts = np.bincount(sample.y[rows])
+        weights, n = 1 / counts[sample.y[rows]], round(np.mean(counts[counts > 0] ** -0.5) ** -2)
+    return rows[:most], weights[:most], n
+
+
+def _margin(prior: Prior) -> float:
+    return prior.theta * math.exp(float(prior.candidates[0].log_std))
+
+
+def _padded(size: int) -> int:
+    """The next of four sizes to each doubling, so that similar tables share compiled code."""
+    step = max(8, 2 ** (size.bit_length() - 3))
+    return math.ceil(size / step) * step
+
+
+def _pad(values: Any, length: int) -> Array:
+    values = np.asarray(values)
+    return jax.device_put(
+        np.pad(values, [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1))
+    )
+
+
+def _trimmed(posterior: Gaussian, d: int) -> Gaussian:
+    """The first d weights' own distribution."""
+    leaves = jax.tree.map(
+        lambda leaf: np.array(leaf)[:d] if leaf.ndim else np.array(leaf), posterior
+    )
+    if isinstance(leaves, FullGaussian):
+        return leaves._of(leaves.mean, leaves.log_diagonal, leaves.lower[:, :d].copy())
+    return leaves
 
 
 def _family(family: str, n: int, d: int) -> str:
-    if n * d > MOST_ENTRIES:
-        raise InputError(
-            f"{n:,} rows of {d:,} features exceed the {MOST_ENTRIES:,} numbers that training holds "
-            'in memory. Leave prior and posterior at "auto", or use fewer rows.'
-        )
     if family == "full" and d > MOST_FULL_FEATURES:
         raise InputError(
             f"A full covariance over {d:,} features is past the limit of {MOST_FULL_FEATURES:,}. "
@@ -102,15 +135,17 @@ def _family(family: str, n: int, d: int) -> str:
     return "full" if d <= _AUTO_FULL_FEATURES and n * d * d <= _AUTO_FULL_WORK else "diagonal"
 
 
-def _matrix(job: Job, features: Features, rows: Indices, d: int, *, unit_rows: bool) -> Array:
+def _matrix(
+    job: Job, features: Features, rows: Indices, shape: tuple[int, int], *, unit_rows: bool
+) -> Array:
     """The features in float32. A classifier ignores a row's length, which could overflow."""
-    pieces = []
-    for block in host_blocks(rows, d):
-        piece = features(job.table.take(block))
+    matrix = np.zeros(shape, np.float32)
+    for places in host_blocks(np.arange(len(rows)), shape[1]):
+        piece = features(job.table.take(rows[places]))
         if unit_rows:
             piece /= np.abs(piece).max(axis=1, keepdims=True)
-        pieces.append(np.clip(piece, -_LARGEST, _LARGEST).astype(np.float32))
-    return jnp.asarray(np.concatenate(pieces))
+        matrix[places, : piece.shape[1]] = np.clip(piece, -_LARGEST, _LARGEST)
+    return jax.device_put(matrix)
 
 
 def _as_family(prior: IsotropicGaussian, family: str) -> Gaussian:
@@ -137,13 +172,11 @@ def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: str) -> G
     return IsotropicGaussian(mean, np.mean(size**2) ** -0.5)
 
 
-def _descend(
-    objective: training.Objective, start: Gaussian, X: Array, y: Array, bar: tqdm
-) -> tuple[Floats, Gaussian]:
+def _descend(problem: Problem, start: Gaussian, bar: tqdm) -> tuple[Floats, Gaussian]:
     """Each step's objective and risk, and the last posterior."""
-    state, path = training.init(objective, start, X, y), []
+    state, path = first_state(default_method(start), problem, start), []
     for _ in range(_MOST_STEPS):
-        state, measured = training.step(objective, state, X, y)
+        state, measured = next_state(state, problem)
         path.append((float(measured.objective), float(measured.risk)))
         bar.update()
         if state.converged:

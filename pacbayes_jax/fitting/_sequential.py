@@ -11,11 +11,11 @@ import numpy as np
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
 from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
-from pacbayes_jax.fitting._learner import CHOOSING_ROWS
+from pacbayes_jax.fitting._learner import CHOOSING_ROWS, LEARNING_ROWS
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models.routes._route import Sample, unit_means
-from pacbayes_jax.models.routes._sequential import Sequential
+from pacbayes_jax.models.routes._route import Sample
+from pacbayes_jax.models.routes._sequential import Sequential, block_losses
 
 
 def boundaries(n: int, regression: bool) -> list[int]:
@@ -24,7 +24,8 @@ def boundaries(n: int, regression: bool) -> list[int]:
     # the weak early predictors cost more than scoring their rows gains.
     warm_up = max(by_size(n, 0.17, 0.65), 0.45 if regression else 0)
     count = math.ceil(-math.log(warm_up) / math.log(by_size(n, 1.12, 1.2)))
-    return sorted({round(edge) for edge in np.geomspace(max(4, round(warm_up * n)), n, count + 1)})
+    starts = np.geomspace(max(4, round(warm_up * n)), n, count + 1)[:-1]
+    return sorted({n, *(min(round(start), LEARNING_ROWS) for start in starts)})
 
 
 def _build(job: Job) -> Built:
@@ -57,11 +58,9 @@ def _build(job: Job) -> Built:
 
 
 def _block_losses(job: Job, sample: Sample, stage: Stage, start: int, stop: int) -> Forecast:
-    rows, ones = job.order.span(start, stop), job.order.ones(start, stop)
-    losses = np.empty(len(job.table))
-    losses[rows] = stage.losses(sample.target.loss, job.table, sample.y, rows)
-    units = unit_means(losses[rows], job.order.sizes(start, stop))
-    return Forecast(sample.target, units, losses[ones], sample.y[ones])
+    ones, units = job.order.ones(start, stop), block_losses(stage, job.table, sample, start, stop)
+    losses = sample.marks(stage, job.table).losses(ones)[ones]
+    return Forecast(sample.target, units, losses, sample.y[ones])
 
 
 def _trace(job: Job, edges: list[int], blocks: list[Forecast]) -> Trace:

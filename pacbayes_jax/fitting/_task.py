@@ -77,7 +77,11 @@ def _guess(y: NDArray[Any], schema: Schema) -> str:
 
 
 def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool) -> Classes:
-    source = y.tolist() if schema.classes is None else schema.classes
+    source = (
+        (y if y.dtype == object else np.unique(y)).tolist()
+        if schema.classes is None
+        else schema.classes
+    )
     # Sorted, so that the order of the rows plays no part.
     try:
         labels = sorted(set(source))

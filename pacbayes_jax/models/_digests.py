@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.models._file import Record
-from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._table import Table, preview
 
@@ -59,8 +58,8 @@ def digest(values: NDArray[Any]) -> str:
 
 def column_digests(table: Table) -> dict[str, str]:
     hashers = {name: hashlib.sha256() for name in table.layout.numeric}
-    for block in host_blocks(np.arange(len(table)), max(1, len(hashers))):
-        columns = _canonical(table.numbers[block[0] : block[-1] + 1].T)
+    for _, block in table.blocks():
+        columns = _canonical(block.numbers.T)
         for hasher, column in zip(hashers.values(), columns, strict=True):
             hasher.update(column.data)
     categories = zip(table.layout.categorical, map(digest, table.categories.T), strict=True)

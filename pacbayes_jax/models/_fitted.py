@@ -44,9 +44,8 @@ class Fitted:
         outputs = {stage.outputs for stage in self.route.mixture[0]}
         require(outputs == {classes if classes > 2 else 1}, "the number of scores")
 
-    def certify(self, table: Table, y: NDArray[Any]) -> Certificate:
+    def certify(self, table: Table, sample: Sample) -> Certificate:
         route, target = self.route, self.target
-        sample = Sample(target, target.encode(y), self.order, self.options.delta)
         require(isinstance(target, Numbers) or sample.y.min() >= 0, "a label")
         units = target.units
         if isinstance(route, Threshold):
@@ -84,7 +83,8 @@ class Fitted:
             built = (
                 "The predictor of the hold-out comparison was built without the rows that score it."
             )
-        differences = tuple(certificate_differences(certificate, self.certify(table, y)))
+        sample = Sample(self.target, self.target.encode(y), self.order, self.options.delta)
+        differences = tuple(certificate_differences(certificate, self.certify(table, sample)))
         return Findings(differences, tuple(checked), (trusted,), (built,))
 
     def record(self) -> Record:

@@ -41,8 +41,7 @@ class Stage:
             yield block, scorer(self.features(table.take(block)))
 
     def settled_scores(self, table: Table, rows: Indices) -> tuple[Floats, Floats]:
-        """Fixed weights' scores, and how far they may be from those of any other call."""
-        pieces = [(s.mean, _FEATURE_ROUNDING * s.mean_error) for _, s in self.scores(table, rows)]
+        pieces = [settled(scores) for _, scores in self.scores(table, rows)]
         scores, slack = np.concatenate([np.empty((2, 0, self.outputs)), *pieces], axis=1)
         return scores, slack
 
@@ -57,3 +56,8 @@ class Stage:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         return cls(features_from(record["features"]), record["weights"].astype(np.float64))
+
+
+def settled(scores: Scores) -> tuple[Floats, Floats]:
+    """Fixed weights' scores, and how far they may be from those of any other call."""
+    return scores.mean, _FEATURE_ROUNDING * scores.mean_error

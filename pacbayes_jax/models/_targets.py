@@ -80,7 +80,8 @@ class Classes:
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
         """-1 for a label that is not in the list."""
         codes = {label: code for code, label in enumerate(self.labels.tolist())}
-        return np.array([codes.get(label, -1) for label in y.tolist()])
+        distinct, places = (y, ...) if y.dtype == object else np.unique(y, return_inverse=True)
+        return np.array([codes.get(label, -1) for label in distinct.tolist()])[places]
 
     plain = encode
 

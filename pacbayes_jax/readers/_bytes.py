@@ -6,13 +6,14 @@ import contextlib
 import gzip
 import io
 import lzma
+import mmap
 import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._limits import MOST_BYTES, check_unpacked, most_unpacked
@@ -30,6 +31,7 @@ _MARKS = {  # the longer first, since UTF-32's mark starts with UTF-16's
     codecs.BOM_UTF8: "utf-8",
 }
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_MAPPED_FROM = 100_000_000  # bytes
 _LONGEST_LINE = 1 << 23
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
 _STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
@@ -58,7 +60,11 @@ def load(path: Path) -> bytes:
             data = _read(sys.stdin.buffer, MOST_BYTES)
         else:
             with open(path, "rb") as file:
-                _check_size(Path(path).stat().st_size)
+                size = Path(path).stat().st_size
+                if size > _MAPPED_FROM and file.peek(4).startswith(b"PAR1"):
+                    # Parquet is read a column at a time, so its size needs no limit.
+                    return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                _check_size(size)
                 data = _read(file, MOST_BYTES)
     except FileNotFoundError:
         raise InputError("There is no file of that name. Check the path.") from None

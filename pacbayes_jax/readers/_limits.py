@@ -33,10 +33,15 @@ def check_width(columns: int) -> None:
         )
 
 
-def check_shape(rows: int, columns: int, size: int) -> None:
-    """`size` is in bytes: a sparse format can describe a vast table in very few."""
+def check_shape(rows: int, columns: int, size: int, on_disk: int = 0) -> None:
+    """`size` is in bytes: a sparse format can describe a vast table in very few.
+
+    `on_disk` of the columns are not held in memory.
+    """
     check_width(columns)
-    most = min(MOST_CELLS, max(_ANY_FILE_CELLS, MOST_GROWTH * size))
+    most = max(_ANY_FILE_CELLS, MOST_GROWTH * size)
+    if rows * max(columns - on_disk, 1) > MOST_CELLS or not on_disk:
+        most = min(most, MOST_CELLS)
     if rows * columns > most:
         raise InputError(
             f"It spans {rows:,} rows by {columns:,} columns, and the limit for a file of its size "

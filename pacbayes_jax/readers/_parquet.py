@@ -1,15 +1,18 @@
 """Parquet files, through pyarrow."""
 
 import re
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._limits import check_shape, check_unpacked
 from pacbayes_jax.readers._sheet import Sheet, by_name
 from pacbayes_jax.readers._words import tidy
+from pacbayes_jax.tables._scratch import scratch
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ERRORS = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, AttributeError)
@@ -20,25 +23,50 @@ def read_parquet(data: bytes) -> Sheet:
         file = pq.ParquetFile(pa.BufferReader(data))
         schema, about = file.schema_arrow, file.metadata
         blocks = [about.row_group(i) for i in range(about.num_row_groups)]
-        check_shape(sum(block.num_rows for block in blocks), about.num_columns, len(data))
-        check_unpacked(sum(block.total_byte_size for block in blocks), len(data))
+        rows, is_number = sum(b.num_rows for b in blocks), [_is_number(f.type) for f in schema]
+        check_shape(rows, about.num_columns, len(data), on_disk=sum(is_number))
+        # Numbers are limited as cells, and do not stay in memory.
+        unpacked = sum(block.total_byte_size for block in blocks) - 8 * rows * sum(is_number)
+        check_unpacked(unpacked, len(data))
         # As dictionaries, so that a long text in many rows is measured before it is copied.
         text = [field.name for field in schema if _is_text(field.type)]
-        table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text).read(use_threads=False)
-        table.validate(full=True)
-        chunks = (chunk for column in table.columns for chunk in column.chunks)
-        check_unpacked(sum(map(_text_bytes, chunks)), len(data))
+        file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text)
+        by_name([tidy(name) for name in schema.names], schema.names)
+        kept = iter(scratch((sum(is_number), rows)))
+        table = [
+            _moved(_read_column(file, name), next(kept)) if numeric else _read_column(file, name)
+            for name, numeric in zip(schema.names, is_number, strict=True)
+        ]
+        check_unpacked(sum(_text_bytes(chunk) for one in table for chunk in one.chunks), len(data))
         # pandas stores its index last, where it would be taken for the target.
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         order = sorted(range(len(schema)), key=lambda j: schema[j].name not in index)
         names = [tidy(schema[j].name) for j in order]
-        columns = by_name(names, (_simplify(table.column(j)) for j in order))
+        columns = by_name(names, (_simplify(table[j]) for j in order))
     sheet = Sheet(columns, True, ["Parquet"])
     sheet.text = {tidy(field.name) for field in schema if pa.types.is_dictionary(field.type)}
     sheet.spare = {name for name in names if re.fullmatch(r"__index_level_\d+__|Unnamed: 0", name)}
     if sheet.spare:
         sheet.notes.append("Its index was left out.")
     return sheet
+
+
+def _read_column(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
+    column = file.read([name], use_threads=False).column(name)
+    column.validate(full=True)
+    return column
+
+
+def _moved(column: pa.ChunkedArray, room: NDArray[Any]) -> pa.ChunkedArray:
+    """The same numbers, held in `room`, which for a large table is a temporary file."""
+    values = pc.fill_null(column, 0).to_numpy()
+    kept = room.view(values.dtype)[: len(values)]
+    kept[:] = values
+    return pa.chunked_array([pa.array(kept, mask=column.is_null().to_numpy())])
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -71,4 +99,4 @@ def _simplify(column: pa.ChunkedArray) -> pa.Array:
         column = column.cast(pa.float32())
     elif kind in (pa.large_string(), pa.string_view()):
         column = column.cast(pa.string())
-    return column.combine_chunks()
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

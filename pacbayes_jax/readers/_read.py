@@ -19,6 +19,7 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._matching import match_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
+from pacbayes_jax.tables import _scratch
 from pacbayes_jax.tables._table import MOST_COLUMNS, preview
 
 _MOST_SPELLINGS = 256
@@ -65,7 +66,10 @@ def read_first(
         y, labels = _labels.first_target(
             columns, target, as_text=target in as_text, as_numbers=target in as_numbers
         )
-        X = {name: _first_input(columns, name, as_text, as_numbers) for name in inputs}
+        X = {
+            name: _lean(sheet, name, _first_input(columns, name, as_text, as_numbers))
+            for name in inputs
+        }
         text = {name: column for name, column in X.items() if column.type == pa.string()}
         dates = tuple(name for name, column in X.items() if pa.types.is_timestamp(column.type))
         source = Source(
@@ -222,6 +226,14 @@ def _first_input(columns: Columns, name: str, as_text: set[str], as_numbers: set
     return columns.categories(name) if column is None else column
 
 
+def _lean(sheet: Sheet, name: str, checked: pa.Array) -> pa.Array:
+    """A large file's numbers as it stores them, because a copy of each column would fill memory."""
+    stored = sheet.columns[name]
+    are_numbers = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
+    is_large = 8 * len(sheet) * len(sheet.columns) > _scratch.MOST_BYTES_IN_MEMORY
+    return stored if is_large and are_numbers and checked.type == pa.float64() else checked
+
+
 def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
     if (images := columns.sheet.images) is not None:
         if source.image is None and images[0].size == len(source.inputs):
@@ -240,7 +252,7 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
         elif name in dates:
             X[name] = columns.dates(own)
         else:
-            X[name] = columns.numbers(own, or_dates=source.dates is None)
+            X[name] = _lean(columns.sheet, own, columns.numbers(own, or_dates=source.dates is None))
     if source.image is None:
         return pa.table(X)
     pixels = [column.to_numpy(zero_copy_only=False) for column in X.values()]

@@ -46,8 +46,8 @@ def _sum_rows(fn: Callable[..., Any], params: Any, rows: tuple[Array, ...]) -> A
     split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
     if mesh.explicit_axes:
         rows = jax.sharding.reshard(rows, NamedSharding(mesh, split))
-    specs = {"in_specs": (whole, split), "out_specs": whole}
-    return jax.shard_map(own, mesh=mesh, check_vma=False, **specs)(params, rows)
+    each = jax.shard_map(own, mesh=mesh, in_specs=(whole, split), out_specs=whole, check_vma=False)
+    return each(params, rows)
 
 
 def _sum_blocks(fn: Callable[..., Any], rows: tuple[Array, ...]) -> Any:

@@ -22,6 +22,8 @@ def column_of(series: Any) -> NDArray[Any]:
         return series.to_numpy().astype("timedelta64[us]")
     if (series.dtype.is_numeric() or series.dtype == nw.Boolean) and not missing.any():
         return series.to_numpy()
+    if series.dtype.is_float():
+        return np.where(missing, np.nan, series.fill_null(0.0).to_numpy())
     column = np.fromiter(series.to_list(), object, len(series))
     column[missing] = None
     return column
@@ -54,7 +56,7 @@ def as_floats(owner: str, column: NDArray[Any]) -> Floats:
         ticks = column.astype(f"{column.dtype.kind}8[us]").astype(np.int64)
         return np.where(np.isnat(column), np.nan, ticks / 1e6)
     if column.dtype.kind in "biufV":
-        return column.astype(np.float64)
+        return column.astype(np.float64, copy=False)
     values = np.empty(len(column))
     for row, cell in enumerate(column.tolist()):
         missing = is_missing(cell)

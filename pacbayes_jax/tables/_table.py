@@ -1,7 +1,8 @@
 """The one form in which rows travel: a matrix of numbers beside a matrix of categories."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,9 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_missing, is_numeric
+from pacbayes_jax.tables._scratch import scratch
 
 MOST_COLUMNS = 8192
+_MOST_KEPT_CELLS = 10**7  # beyond, a frame's columns are converted one at a time
+
+_Columns = dict[str, Callable[[], NDArray[Any]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +46,19 @@ class Table:
     def take(self, rows: Indices) -> "Table":
         return Table(self.layout, self.numbers[rows], self.categories[rows])
 
+    def copy_of(self, rows: Indices) -> "Table":
+        """As `take`, for any number of rows."""
+        numbers = scratch((len(rows), self.numbers.shape[1]), self.numbers.dtype)
+        for places in host_blocks(np.argsort(rows), len(self.layout.names)):
+            numbers[places] = self.numbers[rows[places]]
+        return Table(self.layout, numbers, self.categories[rows])
+
+    def blocks(self) -> Iterator[tuple[slice, "Table"]]:
+        """Every row in order, a little at a time, because the numbers may be in a file."""
+        for rows in host_blocks(np.arange(len(self)), len(self.layout.names)):
+            span = slice(rows[0], rows[-1] + 1)
+            yield span, Table(self.layout, self.numbers[span], self.categories[span])
+
 
 def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
     """Reads an array or a frame, and decides which columns are categories."""
@@ -48,9 +67,9 @@ def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
     for name in declared - columns.keys():
         raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
     # Text in a frame was typed so on purpose. In an array it may be numbers beside real text.
-    kinds = {name: is_numeric(column, parse=not named) for name, column in columns.items()}
+    kinds = {name: is_numeric(column(), parse=not named) for name, column in columns.items()}
     # An empty column might hold anything later, and only categories take anything.
-    declared |= {name for name, column in columns.items() if all(map(is_missing, column))}
+    declared |= {name for name, column in columns.items() if all(map(is_missing, column()))}
     chosen = tuple(name for name in columns if name in declared or not kinds[name])
     return _assemble(Layout(tuple(columns), chosen, named), columns, X)
 
@@ -128,16 +147,16 @@ def _require(names: Sequence[str], present: Collection[str]) -> None:
             raise InputError(f"The model needs the column {name!r}. {_listing(present)}")
 
 
-def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], bool]:
+def _columns(X: Any) -> tuple[_Columns, bool]:
     frame = _frame(X)
     if frame is not None:
         _check_size(frame.shape)
-        columns = {}
-        for series in frame.iter_columns():
-            column = column_of(series)
-            if series.dtype in (nw.Categorical, nw.Enum):
-                column = np.array(as_categories(column), object)
-            columns[str(series.name)] = column
+        columns: _Columns = {
+            str(series.name): functools.partial(_converted, series)
+            for series in frame.iter_columns()
+        }
+        if len(frame) * len(columns) <= _MOST_KEPT_CELLS:
+            columns = {name: functools.cache(column) for name, column in columns.items()}
         return columns, True
     array = as_array(X)
     if array.ndim < 2:
@@ -146,7 +165,8 @@ def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], bool]:
             f"of shape {array.shape}. For a single column, use X.reshape(-1, 1)."
         )
     _check_size((len(array), int(np.prod(array.shape[1:]))))
-    return {str(i): column for i, column in enumerate(array.reshape(len(array), -1).T)}, False
+    by_position = enumerate(array.reshape(len(array), -1).T)
+    return {str(i): functools.partial(np.asarray, column) for i, column in by_position}, False
 
 
 def _check_size(shape: tuple[int, int]) -> None:
@@ -157,23 +177,32 @@ def _check_size(shape: tuple[int, int]) -> None:
         )
 
 
-def _assemble(layout: Layout, columns: dict[str, NDArray[Any]], X: Any) -> Table:
-    n = len(next(iter(columns.values())))
-    if type(X) is np.ndarray and X.dtype.kind in "biuf" and not layout.categorical:
-        numbers = X.reshape(n, -1)  # no copy, and no widening until a block is used
+def _converted(series: Any) -> NDArray[Any]:
+    column = column_of(series)
+    is_categorical = series.dtype in (nw.Categorical, nw.Enum)
+    return np.array(as_categories(column), object) if is_categorical else column
+
+
+def _assemble(layout: Layout, columns: _Columns, X: Any) -> Table:
+    n = len(next(iter(columns.values()))())
+    if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf" and not layout.categorical:
+        numbers = np.asarray(X).reshape(n, -1)  # no copy, and no widening until a block is used
     else:
-        numbers = np.empty((n, len(layout.numeric)))
+        numbers = scratch((n, len(layout.numeric)), order="F")
         for j, name in enumerate(layout.numeric):
-            numbers[:, j] = as_floats(f"The column {name!r}", columns[name])
-    for row, j in np.argwhere(np.isinf(numbers))[:1]:
-        raise InputError(
-            f"The column {layout.numeric[j]!r} is infinite in row {row + 1}. Replace that with a "
-            "number, or leave it missing."
-        )
+            numbers[:, j] = as_floats(f"The column {name!r}", columns[name]())
     categories = np.empty((n, len(layout.categorical)), object)
     for j, name in enumerate(layout.categorical):
-        categories[:, j] = as_categories(columns[name])
-    return Table(layout, numbers, categories)
+        categories[:, j] = as_categories(columns[name]())
+    table = Table(layout, numbers, categories)
+    for span, block in table.blocks():
+        if (infinite := np.isinf(block.numbers)).any():
+            row, j = np.argwhere(infinite)[0]
+            raise InputError(
+                f"The column {layout.numeric[j]!r} is infinite in row {span.start + row + 1}. "
+                "Replace that with a number, or leave it missing."
+            )
+    return table
 
 
 def _listing(columns: Collection[str]) -> str:

@@ -182,3 +182,7 @@ class QuasiNewton(_Descent):
         length = jnp.sqrt(direction @ (direction / metric))
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
         return unravel(flat - rate * direction), rate
+
+
+def default_method(start: Gaussian) -> _Descent:
+    return NaturalGradient() if isinstance(start, FullGaussian) else QuasiNewton()

@@ -7,6 +7,9 @@ from jax.scipy.linalg import solve_triangular
 
 from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian, _layout
 
+# A GPU or a TPU may round the products with the rows, but not these: they update a factor.
+_PRECISION = "highest"
+
 
 def inverse_fisher(posterior: Gaussian) -> Gaussian:
     """For independent weights, the inverse metric is diagonal: here it is, leaf by leaf."""
@@ -18,8 +21,6 @@ def inverse_fisher(posterior: Gaussian) -> Gaussian:
     return posterior._of(variance, jax.tree.map(lambda leaf: jnp.full_like(leaf, 0.5), variance))
 
 
-# A GPU or a TPU may round the products with the rows, but not these: they factor a precision.
-@jax.default_matmul_precision("highest")
 def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[Array, Array]:
     """The gradient where the posterior is N(0, I): in the mean, and twice that in the covariance.
 
@@ -29,14 +30,13 @@ def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[
     diagonal = gradient.log_diagonal * jnp.exp(-posterior.log_diagonal)
     by_factor = jnp.tril(gradient.lower, -1) + _diagonal_matrix(diagonal)
     # The product is symmetric, and its lower half needs only the lower half of `by_factor`.
-    half = factor.mT @ by_factor
+    half = jnp.matmul(factor.mT, by_factor, precision=_PRECISION)
     by_covariance = jnp.tril(half) + jnp.tril(half, -1).mT
     by_mean = _apply(factor.mT, _layout.flatten(gradient.mean))
     # A factor that K classes share has K times the Fisher information.
     return by_mean, by_covariance / (len(by_mean) if factor.ndim == 2 else 1)
 
 
-@jax.default_matmul_precision("highest")
 def natural_step(
     posterior: FullGaussian, by_mean: Array, by_covariance: Array, rate: Array
 ) -> tuple[FullGaussian, Array]:
@@ -64,7 +64,7 @@ def natural_step(
 
 
 def _apply(matrix: Array, vectors: Array) -> Array:
-    return jnp.einsum("...ij,...j->...i", matrix, vectors)
+    return jnp.einsum("...ij,...j->...i", matrix, vectors, precision=_PRECISION)
 
 
 def _diagonal_matrix(diagonal: Array) -> Array:

@@ -15,7 +15,7 @@ from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
 from pacbayes_jax.risks._sampled import Drawn
 from pacbayes_jax.rows._hosts import check_hosts
-from pacbayes_jax.training._descent import NaturalGradient, QuasiNewton
+from pacbayes_jax.training._descent import default_method
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem, Rows
 from pacbayes_jax.training._state import State, first_state, next_state, train_compiled
@@ -165,7 +165,7 @@ def _check_fits(X: NDArray[Any]) -> None:
 
 def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> Method:
     if optimizer is None:
-        return NaturalGradient() if isinstance(start, FullGaussian) else QuasiNewton()
+        return default_method(start)
     if not isinstance(optimizer, optax.GradientTransformation):
         raise InputError(
             f"optimizer must be an optax transformation, got {optimizer!r}. Try optax.adam(0.01)."

@@ -50,11 +50,11 @@ def train_streamed(
         if hosts > 1:
             # Hosts that round differently must still stop together.
             everyone = gather(np.concatenate([[converged, n], means]).astype(flat.dtype))
-            converged, means = everyone[:, 0].any(), _pooled(everyone[:, 2:], everyone[:, 1])
+            converged, means = any(everyone[:, 0]), _pooled(everyone[:, 2:], everyone[:, 1])
         if converged:
             break
         guide, risk, gradient = np.split(means.astype(flat.dtype), [1, 2])
-        summary = Summary(guide[0], risk[0], unravel(gradient))
+        summary = Summary(guide[0], risk[0], unravel(jnp.asarray(gradient)))
         state, measured = next_state(state, Problem(objective, summary))
         history.append(jax.device_get(measured))
     posterior = state.posterior

@@ -9,8 +9,8 @@ import pytest
 from fitting.populations import DELTA, Population, blobs, count_false, limit, patients, worst
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _fit, _ridge
-from pacbayes_jax.models import _audit, _fitted, _issue
+from pacbayes_jax.fitting import _fit, _job, _ridge
+from pacbayes_jax.models import _audit, _issue
 from pacbayes_jax.models.routes import _fixed, _sequential, _threshold, _ways
 from pacbayes_jax.rows._order import Order, shuffle
 
@@ -115,7 +115,7 @@ def test_a_rare_class_counts_as_much_as_a_common_one(monkeypatch, route):
     def by_rows(target, *rest):
         return _fixed.Sample(dataclasses.replace(target, balanced=False), *rest)
 
-    for module in (_fitted, _audit):
+    for module in (_job, _audit):
         monkeypatch.setattr(module, "Sample", by_rows)
     assert count_false(population, 400, runs, **options)["bound"] > limit(runs)
 

@@ -35,9 +35,7 @@ class Tested(NamedTuple):
 
 
 def fixed_losses(stage: Stage, table: Table, sample: Sample, start: int) -> Floats:
-    losses, rows = np.full(len(table), np.nan), sample.order.span(start)
-    losses[rows] = stage.losses(sample.target.loss, table, sample.y, rows)
-    return losses
+    return sample.marks(stage, table).losses(sample.order.span(start))
 
 
 def holdout_test(sample: Sample, losses: Floats, start: int, stake: float | None = None) -> Tested:
@@ -117,6 +115,6 @@ def stage_ranking(stage: Stage, table: Table, sample: Sample, start: int) -> Est
     if sample.class_count != 2:
         return None
     (low, low_slack), (high, high_slack) = (
-        stage.settled_scores(table, rows) for rows in sample.by_class(start)
+        sample.marks(stage, table).scores(rows) for rows in sample.by_class(start)
     )
     return ranking_test((high - high_slack)[:, 0], (low + low_slack)[:, 0], sample.delta)

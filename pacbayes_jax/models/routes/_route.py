@@ -13,6 +13,7 @@ from pacbayes_jax.certificates._ledger import Share
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.models.routes._marks import Marks
 from pacbayes_jax.proof._leaves import U
 from pacbayes_jax.proof._linear import mean_upper
 from pacbayes_jax.rows._order import Order
@@ -27,6 +28,12 @@ class Sample:
     y: NDArray[Any]
     order: Order
     delta: float
+    _marks: dict[Stage, Marks] = dataclasses.field(default_factory=dict, init=False)
+
+    def marks(self, stage: Stage, table: Table) -> Marks:
+        if stage not in self._marks:
+            self._marks[stage] = Marks(stage, table, self.target.loss, self.y)
+        return self._marks[stage]
 
     @property
     def class_count(self) -> int:

@@ -69,10 +69,7 @@ class Sequential(Route):
             risk = betting([bet for row in cells for bet in self._bets(row, scale, scale)], delta)
         else:
             blocks = [
-                unit_means(
-                    stage.losses(sample.target.loss, table, sample.y, order.span(*block)),
-                    order.sizes(*block),
-                )
+                block_losses(stage, table, sample, *block)
                 for stage, block in zip(self.stages, itertools.pairwise(self.edges), strict=True)
             ]
             risk = Estimate(*sequential_upper(self.stakes, blocks, delta))
@@ -102,8 +99,7 @@ class Sequential(Route):
         ]
         cells: list[list[_Cell]] = [[] for _ in dealt]
         for stage, hands in zip(self.stages, zip(*dealt, strict=True), strict=True):
-            losses, rows = np.empty(len(table)), np.concatenate([rows for rows, _ in hands])
-            losses[rows] = stage.losses(sample.target.loss, table, sample.y, rows)
+            losses = sample.marks(stage, table).losses(np.concatenate([rows for rows, _ in hands]))
             for row, (rows, weights) in zip(cells, hands, strict=True):
                 row.append(_Cell(losses[rows], weights))
         return cells
@@ -129,6 +125,13 @@ class Sequential(Route):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         return cls([Stage.from_record(s) for s in record["predictor"]], **record["constants"])
+
+
+def block_losses(stage: Stage, table: Table, sample: Sample, start: int, stop: int) -> Floats:
+    """One for each unit."""
+    rows = sample.order.span(start, stop)
+    losses = sample.marks(stage, table).losses(rows)[rows]
+    return unit_means(losses, sample.order.sizes(start, stop))
 
 
 def deal(places: Indices, edges: Sequence[int]) -> list[tuple[Indices, Floats]]:

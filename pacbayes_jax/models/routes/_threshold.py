@@ -62,7 +62,7 @@ class Threshold(Route):
         # Given the labels, the threshold is independent of the other classes' rows.
         errors, tops = [], []
         for k, rows in enumerate(sample.by_class(self.unscored)):
-            scores, slack = self._scores(table, rows)
+            scores, slack = self._scores(table, sample, rows)
             lead = self._lead(scores)
             if k == self.positive:
                 bottoms, missed = lead - slack, np.mean(lead < self.threshold)
@@ -96,13 +96,13 @@ class Threshold(Route):
         rows = sample.by_class(self.unscored)[self.positive]
         rank = safe_rank(len(rows), *allowance(self.miss_rate, sample.delta))
         require(rank, "the number of positive rows")
-        scores, slack = self._scores(table, rows)
+        scores, slack = self._scores(table, sample, rows)
         lowest, highest = (np.sort(self._lead(scores) - k * slack)[rank - 1] for k in (3, 1))
         return lowest, highest
 
-    def _scores(self, table: Table, rows: Indices) -> tuple[Floats, Floats]:
+    def _scores(self, table: Table, sample: Sample, rows: Indices) -> tuple[Floats, Floats]:
         """With the most that rounding can move the difference of any two."""
-        scores, slack = self.stage.settled_scores(table, rows)
+        scores, slack = sample.marks(self.stage, table).scores(rows)
         return scores, 2 * slack.max(axis=1)
 
     def _lead(self, scores: Floats) -> Floats:
