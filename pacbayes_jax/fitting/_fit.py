@@ -1,12 +1,9 @@
 """`fit`: reads the rows, builds a route, and has it prove its certificate."""
 
-import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.features._intake import take_in
@@ -14,6 +11,7 @@ from pacbayes_jax.fitting import _remarks
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.fitting._plan import builder_for, checked_options
 from pacbayes_jax.fitting._task import read_task
+from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import Model
 from pacbayes_jax.models._fitted import Fitted, fingerprint
@@ -24,7 +22,6 @@ from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._table import Table, take_column, take_rows
 
 LEAST_ROWS = 10
-_ONE_THREAD_UP_TO = 2000  # rows and columns
 
 Function = Callable[[Any], Any]
 
@@ -132,12 +129,6 @@ def make_job(
     order = _order(len(table), options.seed, groups)
     unscored = builder_for(options).unscored(len(order), task.classes is None)
     return Job(table, task, order, unscored, options, progress)
-
-
-def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
-    """On small matrices, BLAS's threads spend more time waiting on each other than they save."""
-    small = max(len(table), len(table.layout.names)) <= _ONE_THREAD_UP_TO
-    return threadpool_limits(1 if small else None, user_api="blas")
 
 
 def _order(n: int, seed: int, groups: Indices | None) -> Order:

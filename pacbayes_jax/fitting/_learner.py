@@ -16,6 +16,7 @@ from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._encoders import Standardiser
 from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
 from pacbayes_jax.fitting import _ridge
+from pacbayes_jax.fitting._threads import side_by_side
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.tables._scratch import scratch
@@ -103,10 +104,11 @@ def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
     table, targets, weights = lesson.table, _regression_targets(lesson), lesson.weights
     rows = Standardiser.of(table)(table)
     build = _builder(rows, targets, len(rows))
-    penalties, scores = zip(
-        *(_ridge.leave_one_out(build(k), rows, targets, weights, lesson.groups) for k in kinds),
-        strict=True,
-    )
+
+    def tried(kind: Kind) -> tuple[float, Floats]:
+        return _ridge.leave_one_out(build(kind), rows, targets, weights, lesson.groups)
+
+    penalties, scores = zip(*side_by_side(tried, kinds), strict=True)
     root = np.sqrt(weights)[:, None]
     stacked, aim = np.stack([(root * s).ravel() for s in scores], axis=1), (root * targets).ravel()
     shares = nnls(stacked, aim)[0]

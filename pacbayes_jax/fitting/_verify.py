@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.fitting._fit import make_job, threads_for
+from pacbayes_jax.fitting._fit import make_job
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
+from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.models import Model, Verification
 from pacbayes_jax.models._file import MALFORMED
 from pacbayes_jax.models._load import open_model
