@@ -1,0 +1,77 @@
+"""Speed and scale, each as a ratio to a baseline that is measured in the same run.
+
+    python benchmarks/speed DATA --torch PYTHON [--only PART]... [--out PREFIX]
+
+DATA holds mnist.npz and tables/adult.csv. PYTHON is an interpreter that has PyTorch; without it,
+those rows are left out. It prints a table, and writes PREFIX.json and PREFIX.png. JAX picks the
+device, so with a GPU or a TPU the first two parts give the share of its bandwidth and product rate.
+"""
+
+import argparse
+import json
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import fits
+import jax
+import steps
+import training
+from matplotlib.figure import Figure
+
+import scale
+
+PARTS = {
+    "diagonal": steps.diagonal,
+    "products": steps.products,
+    "convergence": training.convergence,
+    "vmap": training.many_lams,
+    "certify": training.certifying,
+    "command": fits.command,
+    "sizes": fits.sizes,
+    "scale": scale.scale,
+}
+
+
+def plot(results, path):
+    """How far each figure is on the good side of its target."""
+    aimed = [result for result in results if result.target and result.value]
+    margins = [r.value / r.target if r.more_is_better else r.target / r.value for r in aimed]
+    figure = Figure(figsize=(9, 0.9 + 0.3 * len(aimed)), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#1f4e8c" if margin >= 1 else "#b34700" for margin in margins]
+    axes.barh([r.name for r in aimed], [m - 1 for m in margins], left=1, color=colours)
+    axes.axvline(1, color="black")
+    axes.set(xscale="log", xlabel="times better than the target")
+    axes.invert_yaxis()
+    figure.savefig(path, dpi=90)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--torch", metavar="PYTHON")
+    parser.add_argument("--only", action="append", choices=PARTS)
+    parser.add_argument("--out", default="speed", metavar="PREFIX")
+    parser.add_argument("--rows", type=int, default=10_000_000, help="for the part `scale`")
+    options = parser.parse_args()
+
+    names = ("pacbayes-jax", "jax", "optax", "numpy", "scipy", "scikit-learn", "pyarrow")
+    about = {
+        "device": jax.devices()[0].device_kind,
+        "cores": os.cpu_count(),
+        "versions": {"python": platform.python_version()} | {n: metadata.version(n) for n in names},
+    }
+    print(json.dumps(about))
+    results = []
+    for part in options.only or PARTS:
+        for result in PARTS[part](options):
+            print(result, flush=True)
+            results.append(result)
+    record = about | {"results": [result._asdict() for result in results]}
+    Path(f"{options.out}.json").write_text(json.dumps(record, indent=2))
+    plot(results, f"{options.out}.png")
+
+
+main()

@@ -1,0 +1,58 @@
+"""What the parts of the benchmark share."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+from _mnist import binary_task
+
+PAIRS = {"1 v 7": ([1], [7]), "4 v 9": ([4], [9]), "5 v 6": ([5], [6])}
+
+
+class Result(NamedTuple):
+    name: str
+    value: float
+    detail: str
+    target: float | None = None
+    more_is_better: bool = True
+
+    def __str__(self):
+        verdict = ""
+        if self.target is not None:
+            met = self.value >= self.target if self.more_is_better else self.value <= self.target
+            sign = ">=" if self.more_is_better else "<="
+            verdict = f"{sign} {self.target:g} {'met' if met else 'MISSED'}"
+        return f"{self.name:<58} {self.value:8.3g}  {verdict:<14} {self.detail}"
+
+
+def pair(folder, name):
+    return binary_task(Path(folder), *PAIRS[name])
+
+
+def seconds(fn):
+    began = time.perf_counter()
+    jax.block_until_ready(fn())
+    return time.perf_counter() - began
+
+
+def medians(contenders, turns, burst):
+    """Taking turns spreads any other load over all. A burst's first call is not counted."""
+    times = {name: [] for name in contenders}
+    for _ in range(turns):
+        for name, fn in contenders.items():
+            times[name] += [seconds(fn) for _ in range(burst + 1)][1:]
+    return {name: float(np.median(taken)) for name, taken in times.items()}
+
+
+def elsewhere(python, script, *arguments):
+    """Runs a script of this folder in a new process, and returns the JSON that it prints."""
+    command = [python, Path(__file__).with_name(script), *map(str, arguments)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
