@@ -31,6 +31,10 @@ class Loss:
         if self.name == "miss-rate":
             object.__setattr__(self, "limit", check_fraction("at_most", self.limit, example=0.05))
             return
+        if self.positive is not None or (self.name in _OF_CLASSES and self.limit is not None):
+            raise InputError(
+                f"The loss {self.name!r} has no such setting. Use pb.losses.miss_rate."
+            )
         if self.limit is None and self.name != "within":
             return
         word = "tolerance" if self.name == "within" else "clip"

@@ -17,16 +17,16 @@ from pacbayes_jax.gibbs._claims import LEVER, check_posterior, claim, weights_an
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.gibbs._private import PrivateDraw
 from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
-from pacbayes_jax.losses import Loss
+from pacbayes_jax.losses import _OF_NUMBERS, Loss
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
+from pacbayes_jax.proof._margins import MEAN_FACTORS
 
 MODELS = "The models in the list, and the loss, count as part of the prior."
 CONVEX = "For predict_mean: the loss is convex in the prediction, on the caller's word."
 
 # How much more than a Gaussian's draws its mean can lose. docs/soundness.md derives them.
-_MEAN_FACTORS = {"within": 2.0, "absolute": 1.32, "squared": 1.48}
 
 
 def certify_finite(
@@ -139,7 +139,7 @@ def certify_regression(
     """
     sources = "pb.gibbs.linear_regression or pb.gibbs.model_average"
     check_posterior(posterior, (Regression, Average), sources)
-    if not isinstance(loss, Loss) or loss.name not in _MEAN_FACTORS or loss.limit is None:
+    if not isinstance(loss, Loss) or loss.name not in _OF_NUMBERS or loss.limit is None:
         raise InputError(
             f"loss must be a regression loss with its limit, got {loss!r}. Fix one before you look "
             "at the rows, such as pb.losses.absolute(clip=1.0)."
@@ -177,7 +177,7 @@ def certify_regression(
         bound=bound,
         risk=risk,
         kl=kl,
-        mean_bound=product_up(_MEAN_FACTORS[loss.name], bound) if is_gaussian else None,
+        mean_bound=product_up(MEAN_FACTORS[loss.name], bound) if is_gaussian else None,
         assumptions=(
             f"sigma_prior, and the loss's limit of {loss.limit:g}, are part of the prior.",
         ),
