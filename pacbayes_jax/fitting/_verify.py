@@ -25,6 +25,7 @@ _REBUILT = (
     "Each predictor or prior, with its encoders and the constants of its theorem, was built again "
     "without the rows that score it, and came out the same."
 )
+_RETRAINED = "The posterior that the model was drawn from was trained again, and came out the same."
 _OFFER = "To check that too, pass rebuild=True or --rebuild, which takes as long as fitting."
 _TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
 
@@ -78,7 +79,7 @@ def verify_opened(
             findings = dataclasses.replace(
                 findings,
                 differences=tuple(_rebuilt_differences(model, X, y, groups)),
-                checked=(*findings.checked, _REBUILT),
+                checked=(*findings.checked, _REBUILT, *[_RETRAINED] * model._fitted.is_one_draw),
                 unless_rebuilt=(),
             )
     except MALFORMED as error:
@@ -95,7 +96,7 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     codes = as_groups(model._groups(X, groups), len(table))
     job = make_job(fitted.options, table, as_target(y, len(table)), codes, None)
     with threads_for(table):
-        if isinstance(fitted.route, Posterior):
+        if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:
             # The posterior may have seen anything, so it is not trained again.
             settle = learned_prior if job.unscored else standard_prior
             route: Any = dataclasses.replace(fitted.route, prior=settle(job)[0])
@@ -104,7 +105,13 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     stored = fitted.route.record() | {"target": target_record(fitted.target)}
     rebuilt = route.record() | {"target": target_record(job.target)}
     for part in stored:
-        if part != "posterior" and not _same(stored[part], rebuilt.get(part)):
+        if part == "posterior":
+            if fitted.is_one_draw and not _same(stored[part], rebuilt.get(part)):
+                yield (
+                    "Trained again, the posterior that the model was drawn from comes out "
+                    "differently. Rebuild with the release and the kind of machine that fitted it."
+                )
+        elif not _same(stored[part], rebuilt.get(part)):
             yield (
                 f"Built again from its own rows alone, the {part} comes out differently. If "
                 "another release fitted this model, rebuild with that one."

@@ -1,7 +1,7 @@
 """All that a table's certificate follows from: it is proved here, stored, and checked."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from pacbayes_jax.features._records import intake_from, intake_record
 from pacbayes_jax.models._digests import Digests, column_digests, digest, order_differences
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._issue import issue
-from pacbayes_jax.models._options import Options
+from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
 from pacbayes_jax.models._records import target_from, target_record
 from pacbayes_jax.models._targets import Classes, Numbers, Target, as_groups, as_target
 from pacbayes_jax.models._verify import Findings, certificate_differences
@@ -44,6 +44,14 @@ class Fitted:
         outputs = {stage.outputs for stage in self.route.mixture[0]}
         require(outputs == {classes if classes > 2 else 1}, "the number of scores")
 
+    @property
+    def is_one_draw(self) -> bool:
+        """Then the theorem covers a learning rule, and not every posterior.
+
+        The seed gives the draw's noise away, so a posterior can be aimed at any weights for free.
+        """
+        return isinstance(self.route, Posterior) and self.route.way == "draw"
+
     def certify(self, table: Table, sample: Sample) -> Certificate:
         route, target = self.route, self.target
         require(isinstance(target, Numbers) or sample.y.min() >= 0, "a label")
@@ -61,6 +69,7 @@ class Fitted:
         differences = tuple(self.digests.differences(found)) or tuple(
             order_differences(self.order, shuffle(len(y), self.options.seed, codes))
         )
+        differences = differences or tuple(self._contradictions(found))
         if differences:
             return Findings(differences)
         table = self.intake.finish(raw)
@@ -85,7 +94,18 @@ class Fitted:
             )
         sample = Sample(self.target, self.target.encode(y), self.order, self.options.delta)
         differences = tuple(certificate_differences(certificate, self.certify(table, sample)))
-        return Findings(differences, tuple(checked), (trusted,), (built,))
+        drawn = "The posterior was settled without knowing the noise of the one draw from it."
+        unless_rebuilt = (built, *[drawn] * self.is_one_draw)
+        return Findings(differences, tuple(checked), (trusted,), unless_rebuilt)
+
+    def _contradictions(self, found: Digests) -> Iterator[str]:
+        """Where the file says one thing twice, the report reads one and the proof the other."""
+        if self.digests.columns.keys() != found.columns.keys():
+            yield "The file does not hold a digest of each column."
+        if isinstance(self.route, Posterior) and self.route.prior.seed != self.options.seed:
+            yield "The seed of the draw is not the seed of the split."
+        if (self.intake.function is None) == (self.options.features in (FUNCTION, TRANSFORMER)):
+            yield "The options and the columns disagree on whether there is a feature function."
 
     def record(self) -> Record:
         return self.route.record() | {

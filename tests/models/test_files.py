@@ -30,7 +30,8 @@ from models import kinds
 frame, seen = kinds.rows(), {}
 for kind, (target, _) in kinds.KINDS.items():
     model = kinds.load(kind, f"{sys.argv[1]}/{kind}")
-    pb.verify(model, kinds.inputs(kind, frame), frame[target], rebuild=kind != "audit")
+    rebuild = kind != "audit" and model.certificate.theorem != "disintegrated"  # that one trains
+    pb.verify(model, kinds.inputs(kind, frame), frame[target], rebuild=rebuild)
     seen[kind] = kinds.behaviour(kind, model, frame)
 print(json.dumps(seen))
 assert "pacbayes_jax.training" not in sys.modules

@@ -10,6 +10,7 @@ import safetensors.numpy
 import pacbayes_jax as pb
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models import _file
+from pacbayes_jax.models.routes._route import Sample
 
 from models import kinds
 
@@ -57,7 +58,9 @@ def forged(kind, tmp_path, where, change):
         ("learned", ["posterior", "lower"], lambda x: x * np.nan, "NaN"),
         ("learned-mean", ["posterior", "way"], lambda x: "draw", "theorem"),
         ("learned-mean", ["constants", "theta"], lambda x: -1.0, "prior"),
-        ("data-free-draw", ["constants", "seed"], lambda x: 1, "log_ratio"),
+        ("data-free-draw", ["constants", "seed"], lambda x: 1, "seed of the draw"),
+        ("sequential", ["data", "columns"], lambda x: x[1:], "digest of each column"),
+        ("sequential", ["options", "features"], lambda x: "function", "feature function"),
         ("audit", ["certificate", "bound"], lambda x: x / 2, "bound"),
     ],
 )
@@ -136,6 +139,26 @@ def test_only_rebuilding_finds_a_prior_that_saw_the_scored_rows(monkeypatch, kin
     assert "--rebuild" in verify(kind, cheat).trusted[0]
     with pytest.raises(pb.VerificationError, match="comes out differently"):
         verify(kind, cheat, rebuild=True)
+
+
+def test_only_rebuilding_finds_a_posterior_that_was_aimed_at_its_draw():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 39)), rng.integers(0, 2, 40)
+    model = pb.fit(X, y, prior="data-free", posterior="isotropic", predictor="deterministic")
+    assert "trained again" in pb.verify(model, X, y, rebuild=True).checked[-1]
+
+    fitted, table = model._fitted, model._fitted.intake(X)
+    memorised = np.linalg.lstsq(fitted.route.prior.features(table), y - 0.5)[0]
+    memorised /= np.abs(memorised).max()
+    noise = np.random.default_rng([0, 1]).standard_normal(len(memorised))
+    aimed = pb.IsotropicGaussian._of(memorised - 3 * noise, np.log(np.array(3.0)))
+    fitted = dataclasses.replace(fitted, route=dataclasses.replace(fitted.route, posterior=aimed))
+    certificate = fitted.certify(table, Sample(fitted.target, y, fitted.order, 0.05))
+    cheat = dataclasses.replace(model, certificate=certificate, _fitted=fitted)
+    assert certificate.bound < 0.1  # on labels that are coin tosses
+    assert "noise" in pb.verify(cheat, X, y).trusted[1]
+    with pytest.raises(pb.VerificationError, match="Trained again"):
+        pb.verify(cheat, X, y, rebuild=True)
 
 
 def test_a_data_free_prior_is_checked_and_an_impostor_is_not(tmp_path):
