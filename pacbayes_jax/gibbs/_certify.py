@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
@@ -22,11 +23,12 @@ from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
 from pacbayes_jax.proof._margins import MEAN_FACTORS
+from pacbayes_jax.rows._blocks import host_blocks
 
 MODELS = "The models in the list, and the loss, count as part of the prior."
 CONVEX = "For predict_mean: the loss is convex in the prediction, on the caller's word."
-
-# How much more than a Gaussian's draws its mean can lose. docs/soundness.md derives them.
+_ROUNDED = "predict runs in JAX, whose rounding is ignored."
+_MOST_ROUNDING = 1e-3  # of the loss's limit
 
 
 def certify_finite(
@@ -156,6 +158,7 @@ def certify_regression(
     risks, kls = [], []
     for model, x in pairs:
         check_pair(model.posterior, model.prior)
+        _check_resolution(model, x, loss.limit)
         risks.append(_clipped_risk(model, x, targets, loss.name, loss.limit, settled.rows))
         kls.append(kl_upper(model.posterior, model.prior))
     risk = min(1.0, _finite.average_upper(weights, risks))
@@ -180,8 +183,26 @@ def certify_regression(
         mean_bound=product_up(MEAN_FACTORS[loss.name], bound) if is_gaussian else None,
         assumptions=(
             f"sigma_prior, and the loss's limit of {loss.limit:g}, are part of the prior.",
+            _ROUNDED,
         ),
     )
+
+
+def _check_resolution(model: Regression, features: Any, limit: float) -> None:
+    """The proof scores in float64, and `predict` in the posterior's own type."""
+    dtype, sizes = model.posterior.mean.dtype, np.abs(np.asarray(model.posterior.mean, np.float64))
+    features, step = np.asarray(features), float(jnp.finfo(dtype).eps) / limit
+    with np.errstate(over="ignore"):
+        lost = sum(
+            np.minimum(1, np.abs(features[block].astype(np.float64)) @ sizes * step).sum()
+            for block in host_blocks(np.arange(len(features)), len(sizes))
+        )
+    if lost > _MOST_ROUNDING * len(features):
+        raise InputError(
+            f"In {dtype}, predictions from these features are too coarse to keep errors of "
+            f"{limit:g}. Subtract constants from the features and y, or fit and predict in float64 "
+            "under jax.enable_x64."
+        )
 
 
 def _clipped_risk(

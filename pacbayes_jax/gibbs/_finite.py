@@ -51,7 +51,9 @@ class Finite:
     def predict_mean(self, predictions: ArrayLike) -> Array:
         """The aggregate: the weighted mean of `predictions`, of shape (rows, models, ...)."""
         numbers = predictions if is_traced(predictions) else as_numbers("predictions", predictions)
-        return jnp.einsum("rm...,m->r...", self._checked(numbers), self.weights)
+        # As in a certificate, weights that were edited count by their shares.
+        shares = self.weights / jnp.sum(self.weights)
+        return jnp.einsum("rm...,m->r...", self._checked(numbers), shares, precision="highest")
 
     def _checked(self, predictions: Any) -> Any:
         array = predictions if isinstance(predictions, Array) else np.asarray(predictions)

@@ -45,15 +45,17 @@ class Regression:
         """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
         check_key(key)
         mean = self.predict_mean(features)
-        std = jnp.linalg.norm(self._checked(features) @ self.posterior.scale_tril, axis=1)
+        std = jnp.linalg.norm(self._times(features, self.posterior.scale_tril), axis=1)
         return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
 
     def predict_mean(self, features: ArrayLike) -> Array:
         """The prediction of the posterior's mean, which is also its median and its mode."""
-        return self._checked(features) @ self.posterior.mean
+        return self._times(features, self.posterior.mean)
 
-    def _checked(self, features: Any) -> Array:
-        return jnp.asarray(checked_features(self, features), self.posterior.mean.dtype)
+    def _times(self, features: Any, weights: Array) -> Array:
+        features = jnp.asarray(checked_features(self, features), self.posterior.mean.dtype)
+        # Accelerators would otherwise multiply in fewer bits than a certificate allows for.
+        return jnp.dot(features, weights, precision="highest")
 
 
 @jax.tree_util.register_dataclass

@@ -245,3 +245,26 @@ def test_what_is_refused(posterior, regressions):
             certify(*arguments, **{"prior_data": "none"} | options)
     with pytest.raises(TypeError, match="prior_data"):
         finite(posterior, LOSSES)
+
+
+def test_a_regression_that_float32_cannot_carry_out_is_refused():
+    rng = np.random.default_rng(0)
+    times = 1.7e9 + 1e6 * rng.random((200, 1))
+    y, loss = times[:, 0] + rng.normal(0, 0.1, 200), pb.losses.absolute(clip=1.0)
+
+    def certified():
+        model = pb.gibbs.linear_regression(times, y, sigma=0.1, sigma_prior=1.0)
+        return model, pb.gibbs.certify_regression(model, times, y, loss=loss, prior_data="none")
+
+    with jax.enable_x64(False), pytest.raises(pb.InputError, match="too coarse"):
+        certified()
+    with jax.enable_x64(True):
+        model, certificate = certified()
+        assert np.abs(model.predict(times, key=jax.random.key(0)) - y).mean() < certificate.bound
+
+
+def test_edited_weights_predict_as_they_are_certified():
+    pruned = dataclasses.replace(pb.gibbs.finite([0, 0], lam=1.0), weights=np.array([0.5, 0]))
+    losses = np.zeros((N, 2))
+    assert pb.gibbs.certify_finite(pruned, losses, prior_data="none", convex=True).bound < 0.2
+    assert pruned.predict_mean(np.ones((1, 2))).tolist() == [1]

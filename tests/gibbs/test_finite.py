@@ -54,7 +54,7 @@ def test_predict_draws_a_model_for_each_row_and_predict_mean_averages():
     labels = posterior.predict(np.tile(list("abcde"), (4000, 1)), key=jax.random.key(0))
     shares = [np.mean(labels == label) for label in "abcde"]
     np.testing.assert_allclose(shares, posterior.weights, atol=0.025)
-    np.testing.assert_allclose(posterior.predict_mean(np.eye(5)), posterior.weights)
+    np.testing.assert_allclose(posterior.predict_mean(np.eye(5)), posterior.weights, rtol=1e-6)
 
 
 @pytest.mark.parametrize("p", [1.5, 2.0, 4.0])
