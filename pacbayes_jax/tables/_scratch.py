@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pacbayes_jax._errors import InputError
 
-MOST_BYTES_IN_MEMORY = 400_000_000
+MOST_BYTES_IN_MEMORY = 160_000_000
 
 
 def scratch(
