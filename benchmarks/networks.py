@@ -46,8 +46,8 @@ ROWS = {
         {"augment": CLOTHES, "prior_fraction": 0.75, "prior_epochs": 25, "delta": 0.05},
     ),
     "half": (mnist, mlp(), {"augment": jitter(), "prior_fraction": 0.5, "prior_epochs": 60}),
-    "recursive": (mnist, mlp(), {"prior": "recursive", "stages": 8, "epochs": 60}),
-    "binary": (halves, mlp([600]), {"prior": "data-free", "epochs": 200}),
+    "recursive": (mnist, mlp(), {"prior": "recursive", "stages": 8}),
+    "binary": (halves, mlp([600]), {"prior": "data-free", "epochs": 200, "passes": 128}),
 }
 
 

@@ -31,7 +31,12 @@ def _dot_forward(a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _dot_backward(short: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     (a, b), g = short, slope.astype(jnp.bfloat16)
-    return _product(g, b.T).astype(slope.dtype), _product(a.T, g).astype(slope.dtype)
+    # XLA's CPU kernel for bfloat16 takes no transposed factor. A padding keeps each transpose from
+    # being folded into its product.
+    extra = (0, 32 - len(g) % 32)
+    by_a = _product(b, jnp.pad(g.T, ((0, 0), extra)))[:, : len(g)].T
+    by_b = _product(jnp.pad(a.T, ((0, 0), extra)), jnp.pad(g, (extra, (0, 0))))
+    return by_a.astype(slope.dtype), by_b.astype(slope.dtype)
 
 
 dot.defvjp(_dot_forward, _dot_backward)

@@ -20,6 +20,7 @@ from pacbayes_jax.bounds._inverse import kl_inv_upper
 from pacbayes_jax.gaussians import DiagonalGaussian
 from pacbayes_jax.networks._runner import Batch
 
+_MOMENTUM = 0.9
 _FIRST_POWER = 0.2
 _CONVEX_SHARE = 0.5  # of the steps
 _OTHER_NATS = 10.0  # roughly what a theorem adds to the KL
@@ -48,7 +49,7 @@ _RATES = White(shift=0.04, log_ratio=0.005, widening=0.005)
 
 class State(NamedTuple):
     white: White
-    squares: White  # running means of the squared gradient
+    moments: tuple[White, White]  # running means of the gradient and of its square
     risk: Any
     kl: Any
 
@@ -71,7 +72,7 @@ class PosteriorSearch:
         widening = np.zeros(1 + max(self.groups or [0]), np.float32)
         shift, log_ratio = jax.tree.map(np.zeros_like, self.prior)
         zeros = White(shift, log_ratio, widening)
-        return State(zeros, zeros, np.float32(0.5), np.float32(0))
+        return State(zeros, (zeros, zeros), np.float32(0.5), np.float32(0))
 
     @jax.jit
     def posterior(self, white: White) -> Factorised:
@@ -88,22 +89,23 @@ class PosteriorSearch:
 
     def advance(self, state: State, batches: Batch) -> State:
         step = functools.partial(self._step, self._lam(state) if self.lam is None else self.lam)
-        (white, squares), risks = jax.lax.scan(step, (state.white, state.squares), batches)
-        return State(white, squares, risks.mean(dtype=jnp.float32), _kl(white))
+        (white, moments), risks = jax.lax.scan(step, (state.white, state.moments), batches)
+        return State(white, moments, risks.mean(dtype=jnp.float32), _kl(white))
 
-    def _step(self, lam: Any, carry: tuple[White, White], batch: Batch) -> tuple[Any, Array]:
-        """RMSprop. The objective is in nats, so a gradient under 1 takes a plain natural step."""
-        white, squares = carry
+    def _step(self, lam: Any, carry: Any, batch: Batch) -> tuple[Any, Array]:
+        """Adam. The objective is in nats, so a gradient under 1 takes a plain natural step."""
+        white, (means, squares) = carry
         gradient, risk = jax.grad(self._nats, has_aux=True)(white, lam, batch)
+        means = optax.tree.update_moment(gradient, means, _MOMENTUM, 1)
         kept = jnp.minimum(0.999, batch.step / (batch.step + 1))
         squares = jax.tree.map(lambda v, g: kept * v + (1 - kept) * g * g, squares, gradient)
         decay = (1 + jnp.cos(jnp.pi * batch.done)) / 2
         rates = jax.tree.broadcast(_RATES, white)
         white = jax.tree.map(
             lambda p, g, v, rate: p - decay * rate * g * jax.lax.rsqrt(1 + v),
-            *(white, gradient, squares, rates),
+            *(white, means, squares, rates),
         )
-        return (white, squares), risk
+        return (white, (means, squares)), risk
 
     def _nats(self, white: White, lam: Array, batch: Batch) -> tuple[Array, Array]:
         mean, log_std = self.posterior(white)

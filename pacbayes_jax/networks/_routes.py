@@ -25,7 +25,8 @@ from pacbayes_jax.proof._draws import is_wrong
 PRIOR_BATCH, BATCH = 128, 250
 # By default: so many epochs, but at least so many steps.
 _LENGTHS = {"prior": (30, 1000), "learned": (10, 500), "data-free": (40, 1500)}
-_LEARNED_WIDTH, _FIRST_WIDTH = 0.05, 1.0  # of the size of a layer's weights
+_LEARNED_WIDTH, _FIRST_WIDTH = 0.05, 0.5  # of the size of a layer's weights
+_LAM_PER_SEEN, _LAM_PER_ROW = 32.0, 2.0  # an early stage's lam is the smaller of the two
 _HELD_SHARE, _MOST_HELD = 0.1, 1500
 
 
@@ -83,8 +84,10 @@ def recursive(job: Job, starts: tuple[int, ...]) -> Parts:
     for stage, (start, stop) in enumerate(itertools.pairwise((*starts, n)), 1):
         on_grid = stage == 1 and job.prior_std is None
         groups = groups_of(parts.head, job.params) if on_grid else None
-        search = PosteriorSearch(parts.head, groups, chain[-1], float(n - start), None)
-        # The last stage is scored on its own rows alone. The others also serve as priors.
+        # On its own bound, an early stage would stall where it began: the first nats cost the most.
+        # Later stages inherit what it learns, and pay only a fraction of its KL.
+        lam = None if stop == n else min(_LAM_PER_SEEN * stop, _LAM_PER_ROW * n)
+        search = PosteriorSearch(parts.head, groups, chain[-1], float(n - start), lam)
         X, y = job.rows(start if stop == n else 0, stop)
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
         steps = _steps(job.epochs, "data-free", stop - start, BATCH)

@@ -20,10 +20,10 @@ N, D = 200, 50
 LINEAR = mlp([])
 ROUTES = {
     "learned": {"prior_epochs": 500, "epochs": 200, "passes": 8},
-    "data-free": {"prior": "data-free", "epochs": 200, "passes": 8},
+    "data-free": {"prior": "data-free", "epochs": 800, "passes": 8},
     "recursive": {"prior": "recursive", "stages": 2, "epochs": 500, "passes": 8},
     "hold-out": {"predictor": "deterministic", "prior_epochs": 500},
-    "one draw": {"prior": "data-free", "predictor": "deterministic", "epochs": 200},
+    "one draw": {"prior": "data-free", "predictor": "deterministic", "epochs": 800},
 }
 
 
@@ -250,3 +250,14 @@ X, Y = rows(0)
 def test_bad_input(change, message):
     with pytest.raises(pb.InputError, match=message):
         pb.networks.fit(**{"architecture": LINEAR, "X": X, "y": Y} | change)
+
+
+def test_the_risk_serves_a_loop_of_your_own():
+    risk, key, labels = pb.networks.zero_one(LINEAR), jax.random.key(0), Y == "yes"
+    prior = pb.DiagonalGaussian(LINEAR.init(key, (D,), 2), 0.3)
+    posterior, history = pb.train(pb.objective(risk, prior, n=N), prior, X, labels, key=key)
+    certificate = pb.certify(
+        risk, posterior, prior, X, labels, prior_data="none", key=key, passes=8
+    )
+    assert history.objective[-1] < certificate.bound < 0.35
+    assert certificate.parameters["mc_risk"] == pytest.approx(history.risk[-1], abs=1e-3)

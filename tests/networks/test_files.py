@@ -1,0 +1,40 @@
+"""Networks that an earlier release saved. Never write these files again: add new ones.
+
+As a script, this writes any that is missing.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pacbayes_jax as pb
+from pacbayes_jax.networks import cnn, mlp
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "networks-1"
+KINDS = {
+    "learned-cnn": (cnn([2], [4]), {"passes": 1}),
+    "hold-out-cnn": (cnn([2], [4]), {"predictor": "deterministic"}),
+    "data-free-cnn": (cnn([2], []), {"prior": "data-free", "passes": 1}),
+    "recursive-mlp": (mlp([4]), {"prior": "recursive", "stages": 2, "passes": 1}),
+    "one-draw-mlp": (mlp([4]), {"prior": "data-free", "predictor": "deterministic"}),
+}
+
+# Three kinds of stripes with a ripple, made without a random generator.
+Y = np.arange(600) % 3
+PIXELS = np.arange(16).reshape(4, 4)
+X = (Y[:, None, None] == PIXELS // 4) + (np.arange(600)[:, None, None] * (PIXELS + 7) % 11) / 16
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_old_file_opens_verifies_and_predicts(kind):
+    model = pb.load(FOLDER / f"{kind}.model")
+    assert pb.verify(model, X, Y).certificate == model.certificate
+    assert np.mean(model.predict_mean(X.reshape(-1, 16)) != Y) < model.certificate.bound < 0.4
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for kind, (architecture, options) in KINDS.items():
+        if not (path := FOLDER / f"{kind}.model").exists():
+            pb.networks.fit(architecture, X, Y, **options).save(path)
