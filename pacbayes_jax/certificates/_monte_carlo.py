@@ -26,6 +26,7 @@ from pacbayes_jax.certificates._units import ERROR_RATE, Units
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
 from pacbayes_jax.risks._sampled import Drawn, key_of
+from pacbayes_jax.rows._blocks import host_blocks
 
 DRAWN_IN_JAX = (
     "The model runs in JAX, whose rounding is ignored, and whose pseudo-random normals are taken "
@@ -126,6 +127,27 @@ class Draws:
                     f"The posterior has {leaf.dtype} leaves, whose normals take too few values. "
                     "Cast it: jax.tree.map(lambda leaf: leaf.astype('float32'), posterior)."
                 )
+        for name, values in (("X", self.X), ("y", self.y)):
+            _check_narrowing(name, values, self.rows)
+
+
+def _check_narrowing(name: str, values: NDArray[Any], rows: Indices) -> None:
+    """JAX takes 64-bit numbers as 32-bit ones. A timestamp would lose what the loss measures."""
+    narrow = jax.dtypes.canonicalize_dtype(values.dtype)
+    if narrow == values.dtype:
+        return
+    moved, low, high = np.zeros(()), np.full((), np.inf), np.full((), -np.inf)
+    for block in host_blocks(rows, max(1, values[0].size)):
+        part = values[block]
+        with np.errstate(over="ignore"):
+            moved = np.maximum(moved, np.abs(part.astype(narrow) - part).max(axis=0))
+        low, high = np.minimum(low, part.min(axis=0)), np.maximum(high, part.max(axis=0))
+    allowed = np.maximum(1e-4 * (high - low), 1e-6) if values.dtype.kind == "f" else 0
+    if np.any(moved > allowed):
+        raise InputError(
+            f"As {narrow}, {name} would move by up to {moved.max():.3g}, which is too much beside "
+            "its spread. Subtract a constant from it, or work under jax.enable_x64."
+        )
 
 
 @jax.jit(static_argnums=(0, 1))

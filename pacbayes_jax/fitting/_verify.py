@@ -28,6 +28,8 @@ _REBUILT = (
 _RETRAINED = "The posterior that the model was drawn from was trained again, and came out the same."
 _OFFER = "To check that too, pass rebuild=True or --rebuild, which takes as long as fitting."
 _TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
+# These are plain sums, and 1e-5 of a timestamp's mean would be hours.
+_SUMMED, _NEVER_SOLVED = 1e-10, ("centre", "scale", "limit")
 
 
 def verify(
@@ -118,13 +120,18 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
             )
 
 
-def _same(ours: Any, theirs: Any) -> bool:
+def _same(ours: Any, theirs: Any, tolerance: float = _TOLERANCE) -> bool:
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        return ours.keys() == theirs.keys() and all(_same(ours[key], theirs[key]) for key in ours)
+        return ours.keys() == theirs.keys() and all(
+            _same(ours[key], theirs[key], _SUMMED if key in _NEVER_SOLVED else tolerance)
+            for key in ours
+        )
     if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
-        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
+        return len(ours) == len(theirs) and all(
+            _same(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
+        )
     if isinstance(theirs, np.ndarray | float) and np.shape(ours) == np.shape(theirs):
-        tolerance = _TOLERANCE if np.asarray(theirs).dtype.kind == "f" else 0
+        tolerance = tolerance if np.asarray(theirs).dtype.kind == "f" else 0
         sizes = np.abs(theirs)[np.isfinite(theirs)]
         typical = np.median(sizes) if sizes.size else 0
         return np.allclose(ours, theirs, tolerance, tolerance * max(typical, 1e-6))

@@ -43,7 +43,8 @@ class Finite:
         check_key(key)
         predictions = self._checked(predictions)
         rows = len(predictions)
-        drawn = jax.random.choice(key, len(self.weights), (rows,), p=self.weights)
+        # Not `choice`: its float32 cumulative sum gives a model of no weight a small chance.
+        drawn = jax.random.categorical(key, jnp.log(self.weights), shape=(rows,), mode="high")
         return (jnp.asarray(predictions) if is_traced(drawn) else predictions)[
             jnp.arange(rows), drawn
         ]

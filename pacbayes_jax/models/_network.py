@@ -117,8 +117,9 @@ class Network(Saved):
                 f"again from the stored weights. Rates agree to {_TOLERANCE:g}.",
             ),
             trusted=(
-                "No prior in the file, and no parameter of its theorem, depends on the rows that "
-                "score it, and the seed was not picked for its result.",
+                "No prior, fixed layer or held-out network in the file, and no parameter of its "
+                "theorem, depends on the rows that score it; and the "
+                "seed was not picked for its result.",
             ),
         )
 

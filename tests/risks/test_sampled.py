@@ -184,3 +184,11 @@ OBJECTIVE = pb.objective(TWICE, STANDARD, n=50)
 def test_bad_input(call, message):
     with pytest.raises(pb.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("y", [1.7e9 + np.linspace(-50, 50, 20), 2**32 + np.arange(20)])
+def test_targets_that_32_bits_cannot_hold_are_refused(y):
+    risk = pb.risks.sampled(lambda w, x: w + 1.7e9, lambda o, y: jnp.minimum(1, abs(o - y) / 10))
+    prior = pb.DiagonalGaussian(0.0, 1.0)
+    with pytest.raises(pb.InputError, match="Subtract a constant"):
+        pb.certify(risk, prior, prior, np.zeros(20), y, prior_data="none", key=KEY)
