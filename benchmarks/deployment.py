@@ -59,9 +59,8 @@ def routes(folder, repeats):
     pairs = [("hold-out", "logistic"), ("margin", "gibbs"), ("its mean", "gibbs")]
     for top, bottom in [*pairs, ("paid", "hold-out")]:
         ratios = results[top] / results[bottom]
-        print(
-            f"{top} / {bottom}: median {ratios.median():.3f}, {ratios.min():.3f} to {ratios.max():.3f}"
-        )
+        spread = f"{ratios.min():.3f} to {ratios.max():.3f}"
+        print(f"{top} / {bottom}: median {ratios.median():.3f}, {spread}")
 
 
 def adult(folder):
@@ -83,6 +82,16 @@ def adult(folder):
     alarms = np.mean(model.predict(new_X[new_y != rare]) == rare)
     print(f"miss rate: at most {model.certificate.bound}, test {model.risk(new_X, new_y):.4f}")
     print(f"false alarms: at most {model.certificate.false_alarm_bound:.4f}, test {alarms:.4f}")
+
+    # One test set's miss rate has a standard error of about 0.008, so here are many.
+    X, y, rates = pd.get_dummies(frame.drop(columns="label")).to_numpy(float), frame["label"], []
+    for seed in range(40):
+        fitted, tested = pb.split(len(frame), prior_fraction=0.5, seed=seed)
+        loss = pb.losses.miss_rate(positive=rare, at_most=0.1)
+        model = pb.fit(X[fitted], y[fitted], features="linear", loss=loss)
+        rates.append(model.risk(X[tested], y[tested]))
+    above = sum(rate > 0.1 for rate in rates)
+    print(f"40 splits, linear features: test miss rate {np.mean(rates):.4f}, above 0.1 on {above}")
 
 
 def main():

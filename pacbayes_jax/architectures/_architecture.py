@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -30,7 +29,7 @@ class Architecture(abc.ABC):
     """A classifier without its weights. Build one with `mlp`, `cnn` or `custom`."""
 
     @abc.abstractmethod
-    def init(self, key: chex.PRNGKey, shape: tuple[int, ...], classes: int) -> Any:
+    def init(self, key: Array, shape: tuple[int, ...], classes: int) -> Any:
         """Untrained weights, for examples of this shape."""
 
     @abc.abstractmethod
@@ -54,7 +53,7 @@ class Architecture(abc.ABC):
         return scores.shape[0]
 
     @abc.abstractmethod
-    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[chex.PRNGKey], Draw]:
+    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
         """Draws with exactly the law of an independent set of weights for each row."""
 
     @abc.abstractmethod
@@ -62,7 +61,7 @@ class Architecture(abc.ABC):
         """About how many numbers the sampler holds for each row."""
 
     @abc.abstractmethod
-    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: chex.PRNGKey) -> Array:
+    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: Array) -> Array:
         """For the search alone: a smooth guess at the log of each row's chance of being right."""
 
 
@@ -73,14 +72,14 @@ class Custom(Architecture):
     apply_fn: Callable[[Any, Array], Array]
     params: Any
 
-    def init(self, key: chex.PRNGKey, shape: tuple[int, ...], classes: int) -> Any:
+    def init(self, key: Array, shape: tuple[int, ...], classes: int) -> Any:
         return self.params
 
     def apply(self, params: Any, x: Array) -> Array:
         return self.apply_fn(params, x)
 
-    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[chex.PRNGKey], Draw]:
-        def draw(key: chex.PRNGKey) -> Draw:
+    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
+        def draw(key: Array) -> Draw:
             weights = jax.vmap(posterior.sample)(jax.random.split(key, len(X)))
             scores = jax.vmap(self.apply)(weights, X)
             return Draw(scores, jnp.zeros_like(scores), scores)
@@ -90,12 +89,12 @@ class Custom(Architecture):
     def _numbers_per_row(self, params: Any, shape: tuple[int, ...]) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(params))
 
-    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: chex.PRNGKey) -> Array:
+    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: Array) -> Array:
         scores = self._forward(DiagonalGaussian._of(mean, spelled_out(log_std)).sample(key), X)
         return jnp.take_along_axis(jax.nn.log_softmax(scores), y[:, None], axis=1)[:, 0]
 
 
-def custom(apply_fn: Callable[[Any, Array], Array], params: chex.ArrayTree) -> Architecture:
+def custom(apply_fn: Callable[[Any, Array], Array], params: Any) -> Architecture:
     """Any JAX classifier. It is slower to certify than `mlp` and `cnn`, and cannot be saved.
 
     Args:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -29,7 +28,7 @@ class Layers(Architecture):
     channels: tuple[int, ...]
     hidden: tuple[int, ...]
 
-    def init(self, key: chex.PRNGKey, shape: tuple[int, ...], classes: int) -> list[Layer]:
+    def init(self, key: Array, shape: tuple[int, ...], classes: int) -> list[Layer]:
         shapes = self._shapes(tuple(shape), check_count("classes", classes, at_least=2))
         return _init(key, tuple(shapes))
 
@@ -70,7 +69,7 @@ class Layers(Architecture):
             h = jax.nn.relu(dot(h, layer["w"]) + layer["b"][None])
         return exact_dot(h, dense[-1]["w"]) + dense[-1]["b"][None]
 
-    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[chex.PRNGKey], Draw]:
+    def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
         convolutions, dense = separate(posterior.mean)
         spreads, dense_spreads = separate(jax.tree.map(jnp.exp, log_stds(posterior)))
         variances = jax.tree.map(jnp.square, dense_spreads)
@@ -81,13 +80,13 @@ class Layers(Architecture):
             variance = exact_dot(h * h, variances[i]["w"]) + variances[i]["b"][None]
             return exact_dot(h, dense[i]["w"]) + dense[i]["b"][None], jnp.sqrt(variance)
 
-        def one_image(x: Array, key: chex.PRNGKey) -> Array:
+        def one_image(x: Array, key: Array) -> Array:
             # A convolution uses each weight at every pixel, so here the weights are really drawn.
             return convolve(_draw(convolutions, spreads, key), x[None], patches=True)[0]
 
         same_in_every_draw = None if convolutions else moments(0, X.reshape(len(X), -1))
 
-        def draw(key: chex.PRNGKey) -> Draw:
+        def draw(key: Array) -> Draw:
             first, *keys = jax.random.split(key, len(dense) + 1)
             mean, std = same_in_every_draw or moments(
                 0, jax.vmap(one_image)(X, jax.random.split(first, len(X)))
@@ -108,7 +107,7 @@ class Layers(Architecture):
             for i, layer in enumerate(convolutions)
         )
 
-    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: chex.PRNGKey) -> Array:
+    def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: Array) -> Array:
         (convolutions, dense), (spreads, dense_spreads) = separate(mean), separate(log_std)
         first, key = jax.random.split(key)
         shared = _draw(convolutions, jax.tree.map(jnp.exp, spelled_out(spreads)), first)
@@ -163,7 +162,7 @@ def log_stds(posterior: Gaussian) -> Any:
     return vars(posterior)["log_std"]
 
 
-def _draw(mean: list[Layer], std: list[Layer], key: chex.PRNGKey) -> list[Layer]:
+def _draw(mean: list[Layer], std: list[Layer], key: Array) -> list[Layer]:
     leaves, tree = jax.tree.flatten(mean)
     keys = jax.tree.unflatten(tree, list(jax.random.split(key, len(leaves))))
     return jax.tree.map(
@@ -172,7 +171,7 @@ def _draw(mean: list[Layer], std: list[Layer], key: chex.PRNGKey) -> list[Layer]
 
 
 @jax.jit(static_argnums=1)
-def _init(key: chex.PRNGKey, shapes: tuple[tuple[int, ...], ...]) -> list[Layer]:
+def _init(key: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Layer]:
     """He's initialisation."""
     sizes = [math.prod(shape) for shape in shapes]
     noise, layers = jax.random.normal(key, (sum(sizes),), jnp.float32), []

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -47,7 +46,7 @@ def log_right(
     log_stds: list[dict[str, Any]],
     h: Array,
     y: Array,
-    key: chex.PRNGKey,
+    key: Array,
 ) -> Array:
     """About the log of each row's chance of beating every other class.
 
@@ -85,7 +84,7 @@ def _variance(squares: Array, log_std: dict[str, Any]) -> Array:
     return total + variance["b"][None] + _TINY
 
 
-def _noise(key: chex.PRNGKey, like: Array) -> Array:
+def _noise(key: Array, like: Array) -> Array:
     """Nearly normal, at a fraction of the cost: the number of heads in 16 tosses."""
     words = jax.random.bits(key, (len(like), math.ceil(like.shape[1] / 2)), jnp.uint32)
     heads = jax.lax.population_count(jnp.concatenate([words >> 16, words & 0xFFFF], axis=1))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import chex
 import jax
 import numpy as np
 from jax.typing import ArrayLike
@@ -53,7 +52,7 @@ def certify(
     prior_data: str | ArrayLike,
     theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
     candidates: int = 1,
-    key: chex.PRNGKey | None = None,
+    key: jax.Array | None = None,
     passes: int | None = None,
     delta_mc: float | None = None,
     hosts: int = 1,

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,7 +85,7 @@ class Draws:
         affordable = min(effort * _DEFAULT_NUMBERS / self._numbers, effort * _DEFAULT_DRAWS)
         return 2 ** int(math.log2(np.clip(affordable / len(self.rows), 1, _DEFAULT_PASSES)))
 
-    def blocks(self, key: chex.PRNGKey, passes: int) -> Iterator[tuple[Indices, Any]]:
+    def blocks(self, key: Array, passes: int) -> Iterator[tuple[Indices, Any]]:
         """Rows and their draws, on the host. Each row comes `passes` times in all."""
         self._check_precision()
         posterior, n = jax.device_put(self.posterior), len(self.rows)
@@ -183,7 +182,7 @@ def _check_outputs(rows: Indices, finite: Any) -> None:
         )
 
 
-def fresh_key(key: chex.PRNGKey, posterior: Gaussian | None) -> Array:
+def fresh_key(key: Array, posterior: Gaussian | None) -> Array:
     """A key that depends on every bit of the posterior, so no search can have seen its draws."""
     hasher = hashlib.sha256(b"certificate")
     for leaf in jax.tree.leaves((jax.random.key_data(key), posterior)):

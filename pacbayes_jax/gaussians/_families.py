@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Self
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,7 +43,7 @@ class Gaussian(abc.ABC):
     def std(self) -> Any:
         """The standard deviation of each weight."""
 
-    def sample(self, key: chex.PRNGKey) -> Any:
+    def sample(self, key: Array) -> Any:
         """One draw, shaped like the mean."""
         blocks = self._blocks()
         noise = jax.random.normal(key, blocks.mean.shape, blocks.mean.dtype)
@@ -86,7 +85,7 @@ class IsotropicGaussian(Gaussian):
 
     log_std: Array
 
-    def __init__(self, mean: chex.ArrayTree, std: ArrayLike) -> None:
+    def __init__(self, mean: Any, std: ArrayLike) -> None:
         mean = _as_mean(mean)
         log_std = _log_of("std", std, _dtype(mean))
         if log_std.ndim:
@@ -120,7 +119,7 @@ class DiagonalGaussian(Gaussian):
 
     log_std: Any
 
-    def __init__(self, mean: chex.ArrayTree, std: chex.ArrayTree | ArrayLike) -> None:
+    def __init__(self, mean: Any, std: Any) -> None:
         mean = _as_mean(mean)
 
         def spread(part: Any, means: Any) -> Any:
@@ -162,7 +161,7 @@ class FullGaussian(Gaussian):
     log_diagonal: Array
     lower: Array  # only the entries below the diagonal count
 
-    def __init__(self, mean: chex.ArrayTree, scale_tril: ArrayLike) -> None:
+    def __init__(self, mean: Any, scale_tril: ArrayLike) -> None:
         mean = _as_mean(mean)
         check_full_size(_layout.block_shape(mean)[1])
         factor = _as_floats("scale_tril", scale_tril, _dtype(mean))
@@ -242,7 +241,7 @@ def check_pair(posterior: Gaussian, prior: Gaussian) -> None:
         )
 
 
-def _factor_shapes(mean: chex.ArrayTree) -> Iterable[tuple[int, ...]]:
+def _factor_shapes(mean: Any) -> Iterable[tuple[int, ...]]:
     classes, d = _layout.block_shape(mean)
     return [(d, d), (classes, d, d)] if _layout.is_per_class(mean) else [(d, d)]
 
@@ -251,7 +250,7 @@ def _dtype(mean: Any) -> Any:
     return jnp.result_type(*jax.tree.leaves(mean))
 
 
-def _as_mean(mean: chex.ArrayTree) -> Any:
+def _as_mean(mean: Any) -> Any:
     mean = jax.tree.map(lambda leaf: _as_floats("mean", leaf), mean)
     if not _layout.block_shape(mean)[0] * _layout.block_shape(mean)[1]:
         raise InputError("mean is empty. Pass at least one weight.")

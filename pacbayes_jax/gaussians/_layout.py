@@ -8,7 +8,6 @@ import math
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,11 +28,11 @@ class Blocks(NamedTuple):
         return diagonal if self.lower is None else diagonal + self.lower
 
 
-def is_per_class(tree: chex.ArrayTree) -> bool:
+def is_per_class(tree: Any) -> bool:
     return isinstance(tree, jax.Array | np.ndarray) and tree.ndim == 2
 
 
-def block_shape(tree: chex.ArrayTree) -> tuple[int, int]:
+def block_shape(tree: Any) -> tuple[int, int]:
     """(K, d)."""
     shapes = [np.shape(leaf) for leaf in jax.tree.leaves(tree)]
     if is_per_class(tree):
@@ -41,14 +40,14 @@ def block_shape(tree: chex.ArrayTree) -> tuple[int, int]:
     return 1, sum(map(math.prod, shapes))
 
 
-def flatten(tree: chex.ArrayTree, xp: ModuleType = jnp) -> Any:
+def flatten(tree: Any, xp: ModuleType = jnp) -> Any:
     """A tree shaped like the mean, as a (K, d) array."""
     if is_per_class(tree):
         return xp.asarray(tree).T
     return xp.concatenate([xp.ravel(leaf) for leaf in jax.tree.leaves(tree)])[None]
 
 
-def unflatten(flat: Array, like: chex.ArrayTree) -> Any:
+def unflatten(flat: Array, like: Any) -> Any:
     """The inverse of `flatten`."""
     leaves, structure = jax.tree.flatten(like)
     if is_per_class(like):
@@ -60,11 +59,11 @@ def unflatten(flat: Array, like: chex.ArrayTree) -> Any:
     )
 
 
-def shapes(tree: chex.ArrayTree) -> tuple[Any, list[tuple[int, ...]]]:
+def shapes(tree: Any) -> tuple[Any, list[tuple[int, ...]]]:
     leaves, structure = jax.tree.flatten(tree)
     return structure, [np.shape(leaf) for leaf in leaves]
 
 
-def describe(tree: chex.ArrayTree) -> str:
+def describe(tree: Any) -> str:
     """The shapes of a tree, for an error message."""
     return str(jax.tree.map(np.shape, tree))

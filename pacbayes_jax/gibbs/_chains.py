@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -163,14 +162,14 @@ def schedule(key: Any, chains: Any, warmup: Any, steps: Any) -> Schedule:
 
 
 def run(
-    init: Callable[[chex.PRNGKey], Any],
-    advance: Callable[[chex.PRNGKey, Any, Array], tuple[Any, Step]],
-    key: chex.PRNGKey,
+    init: Callable[[Array], Any],
+    advance: Callable[[Array, Any, Array], tuple[Any, Step]],
+    key: Array,
     plan: Schedule,
 ) -> Chains:
     """Runs `advance(key, state, step's number)`, in one loop so that it is compiled once."""
 
-    def one_chain(key: chex.PRNGKey) -> Chains:
+    def one_chain(key: Array) -> Chains:
         first_key, key = jax.random.split(key)
         _, history = jax.lax.scan(
             lambda state, t: advance(jax.random.fold_in(key, t), state, t),

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,7 +34,7 @@ class Finite:
     risk: Array
     kl: Array
 
-    def predict(self, predictions: Any, *, key: chex.PRNGKey) -> Any:
+    def predict(self, predictions: Any, *, key: Array) -> Any:
         """The Gibbs predictor, which a certificate's `bound` covers: a fresh model for each row.
 
         `predictions` has the shape (rows, models, ...). In a NumPy array they may be any labels.

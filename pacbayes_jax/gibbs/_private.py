@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import chex
 import jax
 import numpy as np
 from jax.typing import ArrayLike
@@ -31,7 +30,7 @@ class PrivateDraw:
 
 
 def private_draw(
-    losses: ArrayLike, *, epsilon: float, key: chex.PRNGKey, prior: ArrayLike | None = None
+    losses: ArrayLike, *, epsilon: float, key: jax.Array, prior: ArrayLike | None = None
 ) -> PrivateDraw:
     """Draws one candidate exactly from the Gibbs posterior at lam = epsilon n / 2, on the host.
 

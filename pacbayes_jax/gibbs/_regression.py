@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
@@ -41,7 +40,7 @@ class Regression:
     risk: Array
     kl: Array
 
-    def predict(self, features: ArrayLike, *, key: chex.PRNGKey) -> Array:
+    def predict(self, features: ArrayLike, *, key: Array) -> Array:
         """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
         check_key(key)
         mean = self.predict_mean(features)
@@ -79,7 +78,7 @@ class Average:
     risk: Array
     kl: Array
 
-    def predict(self, features: Sequence[ArrayLike], *, key: chex.PRNGKey) -> Array:
+    def predict(self, features: Sequence[ArrayLike], *, key: Array) -> Array:
         """The Gibbs predictor: a fresh model, and fresh weights, for each row."""
         check_key(key)
         model_key, weights_key = jax.random.split(key)

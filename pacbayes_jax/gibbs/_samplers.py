@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -25,7 +24,7 @@ from pacbayes_jax.gibbs._target import (
     one_number,
 )
 
-Proposal = tuple[Callable[[chex.PRNGKey, Any], Any], Callable[[Any, Any], Array]]
+Proposal = tuple[Callable[[Array, Any], Any], Callable[[Any, Any], Array]]
 
 _BEST_ACCEPTANCE = {"metropolis": 0.234, "mala": 0.574}  # in many dimensions
 _FIRST_STEP_SIZE = 0.1
@@ -40,9 +39,9 @@ class _Method(NamedTuple):
 
 def sample(
     log_density: LogDensity,
-    start: Gaussian | chex.ArrayTree,
+    start: Gaussian | Any,
     *,
-    key: chex.PRNGKey,
+    key: Array,
     method: Literal["metropolis", "mala", "ula", "sgld"] = "mala",
     step_size: ArrayLike | None = None,
     batch_size: int | None = None,
@@ -120,9 +119,9 @@ def _check_options(
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _sample(
-    method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: chex.PRNGKey
+    method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: Array
 ) -> Chains:
-    def first_position(key: chex.PRNGKey) -> Any:
+    def first_position(key: Array) -> Any:
         return start.sample(key) if isinstance(start, Gaussian) else start
 
     dtype = _inputs.float_type(*jax.tree.leaves(start))
@@ -135,7 +134,7 @@ def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> t
     mcmc = import_extra("blackjax", "samplers").mcmc
     flagged = functools.partial(_flagged, density, with_gradient=method.name == "mala")
 
-    def transition(key: chex.PRNGKey, state: Any, size: Array) -> Any:
+    def transition(key: Array, state: Any, size: Array) -> Any:
         if method.name == "mala":
             return mcmc.mala.build_kernel()(key, state, flagged, size)
         if method.proposal is None:
@@ -150,7 +149,7 @@ def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> t
         state = (mcmc.mala if method.name == "mala" else mcmc.random_walk).init(position, flagged)
         return state, step_size, ~jnp.isfinite(state.logdensity)
 
-    def advance(key: chex.PRNGKey, carry: Any, t: Array) -> tuple[Any, Step]:
+    def advance(key: Array, carry: Any, t: Array) -> tuple[Any, Step]:
         old, size, bad_start = carry
         new, info = transition(key, old, size)
         broken = jnp.isposinf(new.logdensity)
@@ -184,13 +183,13 @@ def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
 def _unadjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
     diffuse = import_extra("blackjax", "samplers").sgmcmc.diffusions.overdamped_langevin()
 
-    def estimate(position: Any, key: chex.PRNGKey) -> Array:
+    def estimate(position: Any, key: Array) -> Array:
         if method.batch_size is None:
             return one_number(density(position))
         rows = jax.random.randint(key, (method.batch_size,), 0, len(density._X))
         return one_number(density._on_rows(position, rows))
 
-    def advance(key: chex.PRNGKey, position: Any, t: Array) -> tuple[Any, Step]:
+    def advance(key: Array, position: Any, t: Array) -> tuple[Any, Step]:
         rows_key, noise_key = jax.random.split(key)
         value, slope = jax.value_and_grad(estimate)(position, rows_key)
         position = diffuse(noise_key, position, slope, step_size)

@@ -8,7 +8,6 @@ import dataclasses
 import functools
 from typing import Any, Literal, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +33,7 @@ class _Problem(NamedTuple):
     sigma: Array | None
     ratio: Array | None  # (sigma_prior / sigma)^2
 
-    def draw_sigma(self, key: chex.PRNGKey, squares: Array) -> Array:
+    def draw_sigma(self, key: Array, squares: Array) -> Array:
         """Given y's squared norm under its marginal covariance, and the prior 1 / sigma."""
         if self.sigma is not None:
             return self.sigma
@@ -45,7 +44,7 @@ def sparse_regression(
     features: ArrayLike,
     y: ArrayLike,
     *,
-    key: chex.PRNGKey,
+    key: Array,
     prior: Literal["subsets", "heavy-tailed"] = "subsets",
     sigma: ArrayLike | None = None,
     sigma_prior: ArrayLike | None = None,
@@ -126,7 +125,7 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _heavy_tailed(plan: Schedule, problem: _Problem, key: chex.PRNGKey) -> Chains:
+def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
     """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
     X, y, (n, d) = problem.X, problem.y, problem.X.shape
     default = _WIDTH**2 * problem.rows / (n * jnp.sum(X**2))
@@ -137,7 +136,7 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: chex.PRNGKey) -> Chain
         unexplained, y = jnp.sum((y - q @ (y @ q)) ** 2), y @ q
     eye = jnp.eye(len(y), dtype=y.dtype)
 
-    def advance(key: chex.PRNGKey, v: Array, t: Array) -> tuple[Array, Step]:
+    def advance(key: Array, v: Array, t: Array) -> tuple[Array, Step]:
         sigma_key, noise_key, v_key = jax.random.split(key, 3)
         # R'R = I + X V X'. Forming that matrix would lose the I in float32 once the noise is small.
         std = jnp.sqrt(v)
@@ -155,7 +154,7 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: chex.PRNGKey) -> Chain
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _subsets(plan: Schedule, slots: int, problem: _Problem, key: chex.PRNGKey) -> Chains:
+def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chains:
     """A model is a row of slots, each holding a column or the blank d.
 
     Redrawing a slot among all its options adds, drops and swaps columns in one exact move.
@@ -186,7 +185,7 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: chex.PRNGKey) -
         state = chosen.at[slot].set(pick), products.at[slot].set(columns @ columns[pick])
         return (*state, ratio, sigma), ~(scores < jnp.inf).all()
 
-    def advance(key: chex.PRNGKey, state: Any, t: Array) -> tuple[Any, Step]:
+    def advance(key: Array, state: Any, t: Array) -> tuple[Any, Step]:
         slots_key, sigma_key, noise_key, ratio_key = jax.random.split(key, 4)
         sweep = jnp.arange(slots), jax.random.split(slots_key, slots)
         (chosen, products, ratio, _), broken = jax.lax.scan(redraw, state, sweep)
@@ -215,7 +214,7 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: chex.PRNGKey) -
     return dataclasses.replace(draws, _may_rest=True)
 
 
-def _draw(key: chex.PRNGKey, scores: Array) -> Array:
+def _draw(key: Array, scores: Array) -> Array:
     """An index with a chance proportional to exp(scores), from one random number and not d."""
     totals = jnp.cumsum(jnp.exp(scores - scores.max()))
     level = totals[-1] * (1 - jax.random.uniform(key, dtype=scores.dtype))

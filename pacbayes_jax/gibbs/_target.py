@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,7 +36,7 @@ class Target:
     _y: Array
     _lam: Array
 
-    def __call__(self, params: chex.ArrayTree) -> Array:
+    def __call__(self, params: Any) -> Array:
         """The log density, less ln Z."""
         return self._on_rows(params, slice(None))
 
@@ -109,7 +108,7 @@ def tempered(
     return target(_Negated(log_likelihood), prior, X, y, lam=_inputs.positive("eta", eta) * len(X))
 
 
-def mode(log_density: LogDensity, start: chex.ArrayTree, *, steps: int = 100) -> Any:
+def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
     """Climbs from `start` to a mode of a smooth log density, by at most `steps` steps of L-BFGS.
 
     >>> print(f"{mode(lambda w: -((w - 3) ** 2), 0.0):.3f}")

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -92,7 +91,7 @@ def lam_by_cross_validation(
     lams: ArrayLike,
     *,
     n: int,
-    key: chex.PRNGKey,
+    key: Array,
     folds: int = 5,
 ) -> Temperature:
     """Chooses the lam, or the eta, with the least risk on held-out folds.

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -20,10 +19,10 @@ from pacbayes_jax.gibbs._target import one_number
 
 def transdimensional(
     log_density: Callable[[Array, Any], Array],
-    propose: Callable[[chex.PRNGKey, Array], tuple[Any, Array]],
+    propose: Callable[[Array, Array], tuple[Any, Array]],
     start: ArrayLike,
     *,
-    key: chex.PRNGKey,
+    key: Array,
     chains: int = 4,
     warmup: int = 1000,
     steps: int = 1000,
@@ -68,23 +67,21 @@ def transdimensional(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _sample(
-    plan: Schedule, log_density: Any, propose: Any, start: Array, key: chex.PRNGKey
-) -> Chains:
+def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: Array) -> Chains:
     # Move j flips covariate j, and the last move flips none.
     flips = jnp.eye(len(start) + 1, len(start), dtype=bool)
 
-    def candidate(key: chex.PRNGKey, mask: Array) -> Any:
+    def candidate(key: Array, mask: Array) -> Any:
         params, log_q = propose(key, mask)
         params = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
         return (mask, params), one_number(log_density(mask, params)) - log_q
 
-    def neighbours(key: chex.PRNGKey, mask: Array, shift: Array) -> Any:
+    def neighbours(key: Array, mask: Array, shift: Array) -> Any:
         masks = mask[None] ^ flips
         positions, log_weights = jax.vmap(candidate)(jax.random.split(key, len(masks)), masks)
         return positions, jnp.where(masks.sum(axis=1) - mask.sum() == shift, log_weights, -jnp.inf)
 
-    def advance(key: chex.PRNGKey, state: Any, t: Array) -> tuple[Any, Step]:
+    def advance(key: Array, state: Any, t: Array) -> tuple[Any, Step]:
         shift_key, out_key, pick_key, back_key, accept_key = jax.random.split(key, 5)
         (mask, _), log_weight = state
         shift = jax.random.randint(shift_key, (), -1, 2)

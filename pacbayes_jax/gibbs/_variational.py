@@ -4,7 +4,6 @@ import dataclasses
 import math
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -98,7 +97,7 @@ class _Cubature(Risk):
         pass
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> Pair:
         blocks = posterior._blocks()
 

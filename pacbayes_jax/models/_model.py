@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -21,9 +21,6 @@ from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Findings
 from pacbayes_jax.models.routes._threshold import Threshold
 from pacbayes_jax.tables._table import Table, column_names, take_column
-
-if TYPE_CHECKING:
-    import chex
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +42,7 @@ class Model(Saved):
         target = self._fitted.target
         return target.labels.copy() if isinstance(target, Classes) else None
 
-    def predict(self, X: Any, *, key: chex.PRNGKey | None = None) -> NDArray[Any]:
+    def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels or units.
 
         A Gibbs predictor draws afresh for each row, from `key` or else from the operating system's
@@ -148,7 +145,7 @@ class Model(Saved):
         return cls(certificate, Fitted.from_record(record, features), trace)
 
 
-def _generator(key: chex.PRNGKey | None) -> np.random.Generator:
+def _generator(key: jax.Array | None) -> np.random.Generator:
     """NumPy draws, because JAX's float32 normals stop short of the tails that the bound counts."""
     if key is None:
         return np.random.default_rng()

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import chex
 import jax
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +51,7 @@ class Network(Saved):
         mixed = len({isinstance(label, str) for label in self._labels}) > 1
         return np.array(self._labels, object if mixed else None)
 
-    def predict(self, X: Any, *, key: chex.PRNGKey | None = None) -> NDArray[Any]:
+    def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels.
 
         A Gibbs predictor draws a network for each row, by the very sampler that was certified,

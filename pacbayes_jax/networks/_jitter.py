@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +10,7 @@ from jax.scipy.ndimage import map_coordinates
 
 from pacbayes_jax._checks import InputError, check_number
 
-Augment = Callable[[chex.PRNGKey, Array], Array]
+Augment = Callable[[Array, Array], Array]
 
 
 def jitter(
@@ -33,7 +32,7 @@ def jitter(
         if check_number(name, value) < 0:
             raise InputError(f"{name} must be at least 0, got {value}. Pass 0 for none.")
 
-    def augment(key: chex.PRNGKey, image: Array) -> Array:
+    def augment(key: Array, image: Array) -> Array:
         if image.ndim not in (2, 3):
             raise InputError(
                 f"jitter needs images, but each row of X has the shape {image.shape}. Reshape X to "

@@ -3,7 +3,6 @@
 import abc
 from typing import Any
 
-import chex
 from jax import Array
 
 from pacbayes_jax.gaussians import Gaussian
@@ -17,7 +16,7 @@ class Exact(Risk):
         """fn, params and targets, where fn(params, X, targets) is each row's guide and loss."""
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> Pair:
         fn, params, targets = self._by_row(posterior, y, relax)
         return row_means(fn, params, (X, targets))

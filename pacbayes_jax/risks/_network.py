@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,14 +50,14 @@ class NetworkZeroOne(Drawn):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         """`_checked` does, since the number of classes can depend on the shape of X."""
 
-    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[chex.PRNGKey], Draw]:
+    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Draw]:
         return self.architecture._sampler(posterior, X)
 
     def _numbers_per_row(self, posterior: Gaussian, shape: tuple[int, ...]) -> int:
         return self.architecture._numbers_per_row(posterior.mean, shape) + math.prod(shape) // 8
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> tuple[Array, Array]:
         assert key is not None
         labels = y.astype(jnp.int32)

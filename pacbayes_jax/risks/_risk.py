@@ -4,7 +4,6 @@ import abc
 import functools
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +20,7 @@ class Risk(abc.ABC):
     """A model with a loss. Build one with a function of `pb.risks`; do not subclass it."""
 
     def __call__(
-        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: chex.PRNGKey | None = None
+        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: Array | None = None
     ) -> Array:
         """The posterior's Gibbs risk, averaged over the rows, and differentiable.
 
@@ -32,7 +31,7 @@ class Risk(abc.ABC):
         return jax.lax.stop_gradient(risk) + (guide - jax.lax.stop_gradient(guide))
 
     def _measure(
-        self, posterior: Gaussian, X: Any, y: Any, key: chex.PRNGKey | None
+        self, posterior: Gaussian, X: Any, y: Any, key: Array | None
     ) -> tuple[Array, Array]:
         """What training minimises, and the risk. They differ only if there is a surrogate."""
         self._check_key(key)
@@ -80,7 +79,7 @@ class Risk(abc.ABC):
 
     @abc.abstractmethod
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> tuple[Array, Array]:
         """A differentiable guide for the search, and the risk, from one pass.
 
@@ -96,7 +95,7 @@ def at_most_one(risk: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _compiled_means(
-    risk: Risk, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None
+    risk: Risk, posterior: Gaussian, X: Array, y: Array, key: Array | None
 ) -> tuple[Array, Array]:
     guide, value = risk._means(posterior, X, y, key, None)
     return at_most_one(guide), at_most_one(value)

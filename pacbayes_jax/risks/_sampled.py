@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,7 +28,7 @@ class Drawn(Risk):
         return True
 
     @abc.abstractmethod
-    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[chex.PRNGKey], Any]:
+    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Any]:
         """For a certificate: each call gives every row an independent draw."""
 
     @abc.abstractmethod
@@ -58,8 +57,8 @@ class Sampled(Drawn):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)
 
-    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[chex.PRNGKey], Any]:
-        def row(key: chex.PRNGKey, x: Array, y: Array) -> tuple[Array, Array]:
+    def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Any]:
+        def row(key: Array, x: Array, y: Array) -> tuple[Array, Array]:
             output = self.apply_fn(posterior.sample(key), x)
             return _one_number("loss_fn", self.loss_fn(output, y)), _is_finite(output)
 
@@ -69,7 +68,7 @@ class Sampled(Drawn):
         return sum(np.size(leaf) for leaf in jax.tree.leaves(posterior.mean)) + math.prod(shape)
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: chex.PRNGKey | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> tuple[Array, Array]:
         assert key is not None
         dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(posterior.mean))
@@ -83,7 +82,7 @@ class Sampled(Drawn):
             valid = _is_finite(output) & (loss >= 0) & (loss <= 1)
             return jnp.stack([guide, loss]) * jnp.where(valid, 1, jnp.nan)
 
-        def group(key: chex.PRNGKey, rows: Array) -> Array:
+        def group(key: Array, rows: Array) -> Array:
             return jax.vmap(row, (None, 0, 0))(posterior.sample(key), X[rows], y[rows])
 
         n, affordable = len(X), max(1, _SEARCH_NORMALS // self._numbers_per_row(posterior, ()))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,7 +32,7 @@ def init(
     y: ArrayLike,
     *,
     optimizer: optax.GradientTransformation | None = None,
-    key: chex.PRNGKey | None = None,
+    key: Array | None = None,
 ) -> State:
     """Starts a search for `step`. `optimizer` is as in `train`.
 
@@ -56,7 +55,7 @@ def step(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    key: chex.PRNGKey | None = None,
+    key: Array | None = None,
 ) -> tuple[State, History]:
     """Takes one step, at the cost of one pass over these rows. It is pure, and already compiled.
 
@@ -83,7 +82,7 @@ def train(
     optimizer: optax.GradientTransformation | None = None,
     steps: int = DEFAULT_STEPS,
     batch_size: int | None = None,
-    key: chex.PRNGKey | None = None,
+    key: Array | None = None,
     hosts: int = 1,
 ) -> tuple[Gaussian, History]:
     """Minimises an objective. It is pure and silent, so it runs under jit and vmap.

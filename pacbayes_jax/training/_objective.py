@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +30,7 @@ class Objective:
     _settings: dict[str, Any]
 
     def __call__(
-        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: chex.PRNGKey | None = None
+        self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: Array | None = None
     ) -> Array:
         """The objective's value on these rows, which may be a minibatch.
 

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -45,7 +44,7 @@ class Rows(NamedTuple):
 
     X: Array
     y: Array
-    key: chex.PRNGKey | None = None
+    key: Array | None = None
     weights: Array | None = None  # for an exact risk
 
     def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:

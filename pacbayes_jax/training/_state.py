@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -40,7 +39,7 @@ def next_state(state: State, problem: Problem) -> tuple[State, History]:
     return state, done.measured
 
 
-def draw_step(key: chex.PRNGKey, i: Any, batch_size: int | None, n: int) -> tuple[Any, Array]:
+def draw_step(key: Array, i: Any, batch_size: int | None, n: int) -> tuple[Any, Array]:
     """Step i's minibatch, or None for all the rows; and its key."""
     rows_key, key = jax.random.split(jax.random.fold_in(key, i))
     return None if batch_size is None else jax.random.randint(rows_key, (batch_size,), 0, n), key
