@@ -70,7 +70,7 @@ def fit(
         prior_fraction: The share of the rows for a learned prior; 0.7 by default.
         prior_epochs: Passes over those rows; 30 by default, or more if they are few.
         augment: `augment(key, x)` distorts one of those rows, as `jitter` does.
-        stages: How many a recursive prior has; 6 by default. Each doubles the rows seen.
+        stages: How many a recursive prior has; up to 6 by default. Each doubles the rows seen.
         prior_std: The prior's std, fixed in advance. By default it follows a learned prior's
             weights, or else is learned for each layer, and paid for.
         epochs: Passes that train the posterior; 10 by default from a learned prior, else 40, or
