@@ -108,7 +108,7 @@ def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
     def tried(kind: Kind) -> tuple[float, Floats]:
         return _ridge.leave_one_out(build(kind), rows, targets, weights, lesson.groups)
 
-    penalties, scores = zip(*side_by_side(tried, kinds), strict=True)
+    penalties, scores = zip(*side_by_side(tried, kinds, len(rows)), strict=True)
     root = np.sqrt(weights)[:, None]
     stacked, aim = np.stack([(root * s).ravel() for s in scores], axis=1), (root * targets).ravel()
     shares = nnls(stacked, aim)[0]

@@ -15,6 +15,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _ONE_THREAD_UP_TO = 2000  # rows and columns
+_THREADS_FROM = 200  # rows; with fewer, the time goes to Python, which threads cannot share
 
 
 def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
@@ -22,10 +23,10 @@ def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
     return _blas().limit(limits=1 if small else None)
 
 
-def side_by_side(fn: Callable[[A], B], items: Sequence[A]) -> list[B]:
+def side_by_side(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
     """Each on a core of its own, with the result that it would have alone."""
-    if len(items) == 1:
-        return [fn(items[0])]
+    if len(items) == 1 or rows < _THREADS_FROM:
+        return list(map(fn, items))
     with _blas().limit(limits=1), ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(fn, items))
 

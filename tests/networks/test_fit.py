@@ -260,4 +260,4 @@ def test_the_risk_serves_a_loop_of_your_own():
         risk, posterior, prior, X, labels, prior_data="none", key=key, passes=8
     )
     assert history.objective[-1] < certificate.bound < 0.35
-    assert certificate.parameters["mc_risk"] == pytest.approx(float(history.risk[-1]), abs=1e-3)
+    assert abs(certificate.parameters["mc_risk"] - history.risk[-1]) < 1e-3

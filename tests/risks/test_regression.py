@@ -8,8 +8,8 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting._gaussian import _MEAN_FACTORS
 from pacbayes_jax.proof._linear import losses_upper
+from pacbayes_jax.proof._margins import MEAN_FACTORS
 from pacbayes_jax.risks._regression import LinearRegression
 
 LOSSES = ["absolute", "squared", "within"]
@@ -68,4 +68,4 @@ def test_a_cancelling_score_cannot_flatter_the_proof(loss):
 @pytest.mark.parametrize("loss", ["absolute", "squared"])
 def test_the_mean_factor_covers_its_worst_case(loss):
     least = minimize_scalar(lambda s: float(true_loss(loss, 1, s)), bounds=(0.3, 3)).fun
-    assert 1 <= _MEAN_FACTORS[loss] * least < 1.001
+    assert 1 <= MEAN_FACTORS[loss] * least < 1.001
