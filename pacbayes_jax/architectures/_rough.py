@@ -1,6 +1,9 @@
 """A cheap and smooth guess at a dense network's Gibbs error. It guides the search, and no more."""
 
+import contextlib
+import functools
 import math
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,12 +16,25 @@ from pacbayes_jax.architectures._factored import Factored
 _TINY = 1e-20  # keeps the slope of a square root finite
 
 
+def dot(a: Array, b: Array) -> Array:
+    """A matrix product, in bfloat16 where that is faster."""
+    is_faster = jax.default_backend() != "cpu" or _cpu_has_bfloat16()
+    return _short_dot(a, b) if is_faster else jnp.dot(a, b)
+
+
+@functools.cache
+def _cpu_has_bfloat16() -> bool:
+    with contextlib.suppress(OSError):
+        return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    return False
+
+
 def _product(a: Array, b: Array) -> Array:
     return jnp.dot(a, b, preferred_element_type=jnp.float32)
 
 
 @jax.custom_vjp
-def dot(a: Array, b: Array) -> Array:
+def _short_dot(a: Array, b: Array) -> Array:
     """A matrix product of bfloat16 factors, in the backward pass too."""
     return _dot_forward(a, b)[0]
 
@@ -38,7 +54,7 @@ def _dot_backward(short: tuple[Array, Array], slope: Array) -> tuple[Array, Arra
     return by_a.astype(slope.dtype), by_b.astype(slope.dtype)
 
 
-dot.defvjp(_dot_forward, _dot_backward)
+_short_dot.defvjp(_dot_forward, _dot_backward)
 
 
 def log_right(
