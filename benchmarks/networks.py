@@ -6,35 +6,19 @@ DATA is a folder with mnist.npz or, for the row `fashion`, with Fashion-MNIST's 
 """
 
 import argparse
-import gzip
 import time
 from pathlib import Path
 
 import numpy as np
+from _images import fashion, mnist
 
 import pacbayes_jax as pb
 from pacbayes_jax.networks import cnn, jitter, mlp
 
 
-def mnist(folder):
-    with np.load(folder / "mnist.npz") as data:
-        return [(data[f"x_{part}"], data[f"y_{part}"]) for part in ("train", "test")]
-
-
 def halves(folder):
     """Digits 0-4 against 5-9, on as many rows as the record had."""
     return [(images[:55_000], digits[:55_000] > 4) for images, digits in mnist(folder)]
-
-
-def fashion(folder):
-    def read(name, header):
-        content = gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=header)
-
-    return [
-        (read(f"{part}-images-idx3", 16).reshape(-1, 28, 28), read(f"{part}-labels-idx1", 8))
-        for part in ("train", "t10k")
-    ]
 
 
 CLOTHES = jitter(shift=1.5, rotate=0, zoom=0, flip=True)

@@ -8,30 +8,13 @@ second model, fitted on four fifths of them.
 """
 
 import argparse
-import gzip
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from _images import fashion, mnist
 
 import pacbayes_jax as pb
-
-
-def mnist(options):
-    with np.load(options.data / "mnist.npz") as data:
-        return [(data[f"x_{part}"], data[f"y_{part}"]) for part in ("train", "test")]
-
-
-def fashion(options):
-    def read(name, header):
-        content = gzip.decompress((options.fashion / f"{name}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=header)
-
-    return [
-        (read(f"{part}-images-idx3", 16).reshape(-1, 28, 28), read(f"{part}-labels-idx1", 8))
-        for part in ("train", "t10k")
-    ]
 
 
 def table(name):
@@ -45,8 +28,8 @@ def table(name):
 IMAGE = {"features": "image", "prior": "data-free"}
 ROUTES = [{}, {"prior": "learned"}, {"predictor": "deterministic"}]
 TASKS = {
-    "mnist": (mnist, [IMAGE, {}]),
-    "fashion": (fashion, [IMAGE, {}]),
+    "mnist": (lambda options: mnist(options.data), [IMAGE, {}]),
+    "fashion": (lambda options: fashion(options.fashion), [IMAGE, {}]),
     "letter": (table("letter"), ROUTES),
     **{
         name: (table(name), [route | {"loss": loss} for route in ROUTES])

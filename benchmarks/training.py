@@ -16,7 +16,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import optax
-from _mnist import binary_task
+from _images import binary_task
 
 import pacbayes_jax as pb
 

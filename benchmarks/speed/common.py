@@ -12,7 +12,7 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from _mnist import binary_task
+from _images import binary_task
 
 PAIRS = {"1 v 7": ([1], [7]), "4 v 9": ([4], [9]), "5 v 6": ([5], [6])}
 
