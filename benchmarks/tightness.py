@@ -1,6 +1,6 @@
 """How tight `pb.fit` is on small tables, beside published bounds and plain hold-out tests.
 
-    python benchmarks/tightness.py DATA [--repeats 10] [--only NAME]...
+    python benchmarks/tightness.py DATA [--repeats 10] [--only NAME]... [--plot PNG]
 
 DATA/tables holds NAME.csv, with the class in `label`, and published.json, which gives each table's
 `train_rows` and `published` bound. Every figure is a mean over random training sets of that size.
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -77,11 +78,28 @@ def summarise(title, results):
     )
 
 
+def plot(results, path):
+    results = results.sort_values("published")
+    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for column, label, marker, colour in (
+        ("published", "Germain et al. (2009)", "s", "#999999"),
+        ("logistic", "hold-out test of a logistic regression", "x", "#b34700"),
+        ("bound", "pb.fit", "o", "#1f4e8c"),
+    ):
+        axes.plot(100 * results[column], results.index, marker, color=colour, label=label)
+    axes.set(xlabel="certified error rate (%), at 95% confidence; lower is better", xlim=0)
+    axes.grid(axis="y", color="#e5e5e5")
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=100)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--only", action="append")
+    parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
 
@@ -101,6 +119,8 @@ def main():
             print(part.to_string(float_format="{:.4f}".format))
             summarise(title, part)
     summarise("All", results)
+    if options.plot:
+        plot(results, options.plot)
 
 
 if __name__ == "__main__":
