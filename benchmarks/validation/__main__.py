@@ -1,0 +1,68 @@
+"""How often each kind of certificate is false, on simulated data sets whose true risk is known.
+
+    python benchmarks/validation [--only KIND]... [--runs N] [--seed S] [--out JSON]
+
+It prints a Markdown table, and writes the JSON again as each kind ends. The exit status is 1 if a
+rate is significantly above its delta. docs/validation.md explains the columns.
+"""
+
+import argparse
+import collections
+import json
+import sys
+import warnings
+import zlib
+from importlib import metadata
+from pathlib import Path
+
+import audits
+import fits
+import generalised
+import networks
+import numpy as np
+import parts
+from tally import HEADER, Row, faults
+
+KINDS = parts.KINDS | audits.KINDS | fits.KINDS | generalised.KINDS | networks.KINDS
+
+
+def simulate(kind, runs, seed):
+    """Each data set has its own seed, so that neither --only nor --runs changes it."""
+    found = collections.defaultdict(list)
+    for run in range(runs):
+        rng = np.random.default_rng([seed, zlib.crc32(kind.encode()), run])
+        for name, statement in KINDS[kind](rng):
+            found[name].append(statement)
+    return [Row.of(kind, name, statements) for name, statements in found.items()]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "--only", action="append", choices=KINDS, metavar="KIND", help=", ".join(KINDS)
+    )
+    parser.add_argument("--runs", type=int, default=1000, help="data sets of each kind")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, metavar="JSON")
+    options = parser.parse_args()
+    if options.runs < 2 or options.seed < 0:
+        parser.error("--runs must be at least 2, and --seed at least 0.")
+
+    # These tables are meant to be too small and too wide, and the library says so each time.
+    warnings.simplefilter("ignore", UserWarning)
+    versions = {name: metadata.version(name) for name in ("pacbayes-jax", "jax", "numpy", "scipy")}
+    rows = []
+    print(HEADER)
+    for kind in dict.fromkeys(options.only or KINDS):
+        fresh = simulate(kind, options.runs, options.seed)
+        print(*fresh, sep="\n", flush=True)
+        rows += fresh
+        if options.out:
+            record = {"seed": options.seed, "versions": versions, "rows": list(map(vars, rows))}
+            options.out.write_text(json.dumps(record, indent=2))
+    found = list(faults(rows))
+    print("", *found or [f"None of {len(rows)} rates is significantly above its delta."], sep="\n")
+    sys.exit(bool(found))
+
+
+main()
