@@ -36,6 +36,8 @@ def meaning(certificate: Certificate) -> Iterator[str]:
         else:
             worst = measured(certificate, certificate.max_loss)
             claim = f"the loss is at most {bound}, where 0 is perfect and {worst} is the worst"
+        if certificate.loss.startswith(("absolute", "squared")):
+            claim += ", if each error counts only up to the cap named above"
         yield f"On average over {new}, {claim}."
     else:
         count, total = _so_many_in(certificate, certificate.bound)
@@ -70,7 +72,7 @@ def limits(certificate: Certificate) -> Iterator[str]:
         yield "Every group counts the same, whatever its size. It is no average over all rows."
     yield "It does not show that the model is fair: some kinds of row may fare much worse."
     if certificate.loss.startswith(("absolute", "squared")):
-        yield "It does not limit the largest errors: each counts only up to the cap named above."
+        yield "It does not limit the largest errors, so the mean with no cap may be higher."
     if not certificate.vacuous:
         yield "It is a ceiling, not an estimate. The truth is usually lower."
 

@@ -5,14 +5,13 @@ import math
 from pacbayes_jax._checks import InputError, as_numbers, check_number
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models._verify import Verification, certificate_differences
 
 
 def check_certificate(certificate: Certificate) -> None:
     if not isinstance(certificate, Certificate):
         raise InputError(
-            f"certificate must be a Certificate, got a {type(certificate).__name__}. "
-            "Pass model.certificate, or what pb.certify returned."
+            "subject must be a model, a certificate or what verify returned; got a "
+            f"{type(certificate).__name__}."
         )
     for name in ("bound", "empirical_risk", "max_loss"):
         value = getattr(certificate, name)
@@ -37,10 +36,9 @@ def check_test_risk(test_risk: float | None, certificate: Certificate) -> float 
 
 
 def check_trace(trace: Trace | None) -> None:
+    """It comes from a file, and no proof has looked at it."""
     if trace is None:
         return
-    if not isinstance(trace, Trace):
-        raise InputError(f"trace must be a Trace, got a {type(trace).__name__}. Leave it out.")
     x = as_numbers("trace.x", trace.x)
     for name, values in trace.curves.items():
         shape = as_numbers(f"The trace's curve {name!r}", values).shape
@@ -49,18 +47,3 @@ def check_trace(trace: Trace | None) -> None:
                 f"The trace's curve {name!r} has the shape {shape}, and its x has {x.shape}. "
                 "Give one value for each x."
             )
-
-
-def check_verification(verification: Verification | None, certificate: Certificate) -> None:
-    """The page must never call one certificate verified on the strength of another."""
-    if verification is None:
-        return
-    if not isinstance(verification, Verification):
-        raise InputError(
-            f"verification must be a Verification, got a {type(verification).__name__}. "
-            "Pass what pb.verify returned."
-        )
-    if any(certificate_differences(certificate, verification.certificate)):
-        raise InputError(
-            "verification is of another certificate. Pass what pb.verify returned for this model."
-        )

@@ -12,11 +12,11 @@ from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._text import _printable
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
-from pacbayes_jax.reports import _advice, _inputs
+from pacbayes_jax.reports import _advice
 from pacbayes_jax.reports._bars import bar_charts
+from pacbayes_jax.reports._canvas import Canvas
 from pacbayes_jax.reports._drawing import draw_lines
 from pacbayes_jax.reports._lines import Lines, line_charts
-from pacbayes_jax.reports._sheet import Sheet
 
 _PLOT_WIDTH = 3.7  # inches: about a phone's width, so the lettering is never shrunk far
 
@@ -28,19 +28,7 @@ def page(
     test_risk: float | None = None,
     verification: Verification | None = None,
 ) -> str:
-    """A self-contained HTML page for a reader who has never heard of PAC-Bayes. Save it as UTF-8.
-
-    Args:
-        certificate: The guarantee to show.
-        trace: How fitting went. Without it there is no plot of training.
-        test_risk: The risk measured on other rows, in the certificate's units.
-        verification: What `pb.verify` returned for this certificate.
-    """
-    _inputs.check_certificate(certificate)
-    _inputs.check_trace(trace)
-    _inputs.check_verification(verification, certificate)
-    test_risk = _inputs.check_test_risk(test_risk, certificate)
-
+    """A self-contained HTML page for a reader who has never heard of PAC-Bayes."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -81,8 +69,8 @@ def _visible(value: object) -> object:
 
 
 def _image(chart: Lines) -> str:
-    sheet = Sheet(_PLOT_WIDTH)
-    svg = sheet.finish(draw_lines(sheet, chart, 0.02, 0.02, _PLOT_WIDTH - 0.04), "svg")
+    canvas = Canvas(_PLOT_WIDTH)
+    svg = canvas.finish(draw_lines(canvas, chart, 0.02, 0.02, _PLOT_WIDTH - 0.04), "svg")
     return f"data:image/svg+xml;base64,{_base64(svg)}"
 
 

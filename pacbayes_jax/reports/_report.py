@@ -7,6 +7,7 @@ from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import StrPath, write_atomically
 from pacbayes_jax.models._verify import Verification
+from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
 from pacbayes_jax.reports._page import page
 from pacbayes_jax.reports._picture import picture
 
@@ -29,7 +30,12 @@ def report(subject: Any, path: StrPath, *, test_risk: float | None = None) -> No
 def render(
     subject: Any, form: str, test_risk: float | None, verification: Verification | None
 ) -> bytes:
-    certificate, trace = getattr(subject, "certificate", subject), getattr(subject, "_trace", None)
+    # A page never calls one certificate verified on the strength of another.
+    certificate = getattr(verification or subject, "certificate", subject)
+    trace = getattr(subject, "_trace", None)
+    check_certificate(certificate)
+    check_trace(trace)
+    test_risk = check_test_risk(test_risk, certificate)
     if form == "html":
         return page(
             certificate, trace=trace, test_risk=test_risk, verification=verification

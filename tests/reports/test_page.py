@@ -1,6 +1,7 @@
 import dataclasses
 import math
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from pacbayes_jax.certificates._wording import guarantee, sections
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
 from pacbayes_jax.reports._page import page
-from pacbayes_jax.reports._picture import picture
+from pacbayes_jax.reports._report import render, report
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -53,6 +54,7 @@ def test_the_page_says_all_that_the_text_says(certificate):
         ("balanced", "If every class were equally common"),
         ("within", "off by more than the tolerance on at most 413,"),
         ("absolute", "a prediction is off by at most 61.86,"),
+        ("absolute", "of what is predicted, if each error counts only up to the cap"),
         ("own loss", "the loss is at most 0.7116, where 0 is perfect and 1 is the worst"),
         ("miss-rate", "it misses at most 50 on average"),
         ("miss-rate", "it flags at most 161 on average"),
@@ -102,26 +104,23 @@ def test_only_a_verified_certificate_is_called_verified(kinds):
     text = Parsed(kinds["gibbs"], verification=check).text
     assert all(words in text for words in ("Verified", "The rows match.", "The seed was fair."))
     assert "Verified" not in Parsed(kinds["gibbs"]).text
-    with pytest.raises(InputError, match="another certificate"):
-        page(dataclasses.replace(kinds["gibbs"], bound=0.05), verification=check)
-    with pytest.raises(InputError, match="must be a Verification"):
-        page(kinds["gibbs"], verification=True)
+    other = dataclasses.replace(kinds["gibbs"], bound=0.05)
+    assert render(other, "html", None, check) == render(check, "html", None, check)
 
 
 def test_the_same_certificate_gives_the_same_page(kinds, trace):
     assert page(kinds["gibbs"], trace=trace) == page(kinds["gibbs"], trace=trace)
 
 
-@pytest.mark.parametrize("report", [page, picture])
-def test_bad_input_is_named(kinds, report):
-    good = kinds["holdout"]
-    for certificate, options, words in [
-        (good.to_dict(), {}, "must be a Certificate, got a dict"),
-        (dataclasses.replace(good, bound=math.nan), {}, "bound is nan"),
-        (good, {"test_risk": math.nan}, "test_risk is nan"),
-        (good, {"test_risk": 4.1}, "test_risk must lie from 0 to 1"),
-        (good, {"trace": [0.1]}, "must be a Trace"),
-        (good, {"trace": Trace("", "", [1, 2], {"bound": [0.1]})}, "one value for each x"),
+@pytest.mark.parametrize("name", ["r.html", "r.png"])
+def test_bad_input_is_named(kinds, tmp_path, name):
+    good, uneven = kinds["holdout"], Trace("", "", [1, 2], {"bound": [0.1]})
+    for subject, test_risk, words in [
+        (good.to_dict(), None, "subject must be a model.*got a dict"),
+        (dataclasses.replace(good, bound=math.nan), None, "bound is nan"),
+        (good, math.nan, "test_risk is nan"),
+        (good, 4.1, "test_risk must lie from 0 to 1"),
+        (SimpleNamespace(certificate=good, _trace=uneven), None, "one value for each x"),
     ]:
         with pytest.raises(InputError, match=words):
-            report(certificate, **options)
+            report(subject, tmp_path / name, test_risk=test_risk)

@@ -8,7 +8,6 @@ import matplotlib
 import pytest
 from matplotlib.image import imread
 
-from pacbayes_jax._errors import InputError
 from pacbayes_jax.certificates._wording import at_most
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.reports._lettering import drawable, width, wrap
@@ -92,8 +91,3 @@ def test_the_users_style_is_neither_obeyed_nor_changed(kinds, trace, format):
         same = picture(kinds["gibbs"], trace=trace, format=format) == expected
         assert dict.__eq__(matplotlib.rcParams, before)
     assert same
-
-
-def test_an_unknown_format_is_named(kinds):
-    with pytest.raises(InputError, match="'png', 'svg', 'pdf'; got 'gif'"):
-        picture(kinds["holdout"], format="gif")

@@ -30,7 +30,7 @@ def plain(text: str, size: float, colour: str, *, bold: bool = False) -> dict[st
     return {"fontproperties": properties, "color": colour, "parse_math": False, "usetex": False}
 
 
-class Sheet:
+class Canvas:
     def __init__(self, width: float) -> None:
         self._width = width
         self._figure = Figure(facecolor="white", frameon=True)
