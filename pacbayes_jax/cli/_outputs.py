@@ -114,7 +114,8 @@ def output_options(*, out: bool = True) -> _flags.Decorator:
 
     path = functools.partial(click.option, type=_flags.PATH)
     return _flags.together(
-        *[path("--out", metavar="MODEL", help="Save the model and its certificate here.")] * out,
+        *[path("--out", metavar="MODEL", help="Save the model. It may hold rows of the data.")]
+        * out,
         _flags.as_json,
         path("--report", metavar="HTML", help="Write a page to hand over."),
         path("--plot", metavar="PNG", help="Write its plots alone, as PNG, SVG or PDF."),

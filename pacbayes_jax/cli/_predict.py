@@ -1,9 +1,7 @@
 """`pacbayes predict`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,12 +10,8 @@ from pacbayes_jax._files import write_atomically
 from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._interrupts import unwinding
 from pacbayes_jax.cli._outputs import check_targets
-from pacbayes_jax.cli._reading import reading_options
+from pacbayes_jax.cli._reading import reading_options, source_of
 from pacbayes_jax.readers._hints import Hints
-
-if TYPE_CHECKING:
-    from pacbayes_jax.models._saved import Saved
-    from pacbayes_jax.readers import Source
 
 
 @click.command()
@@ -54,10 +48,13 @@ def predict(
 
     check_targets([out], [model_file, file])
     model = models.load(model_file)
-    X = readers.read_like(file, hints, source_of(model), labelled=False).X
+    data = readers.read_like(file, hints, source_of(model), labelled=False)
     if mean and model.certificate.mean_predictor_bound is None:
         raise InputError("No bound covers this model's mean. Drop --mean.")
-    key = None if seed is None else jax.random.key(seed)
+    # The first note names the format. Any other is a guess, which no report will show.
+    for note in data.notes[1:]:
+        click.echo(f"Note: {note}", err=True)
+    X, key = data.X, None if seed is None else jax.random.key(seed)
     columns = {"prediction": model.predict_mean(X) if mean else model.predict(X, key=key)}
     if scores:
         columns |= _scores(model, X)
@@ -67,16 +64,6 @@ def predict(
     else:
         with unwinding():
             write_atomically(out, content)
-
-
-def source_of(model: Saved) -> Source:
-    """How to read a file for this model."""
-    from pacbayes_jax.readers import Source
-
-    columns = model._columns()
-    if model._source is None:
-        return Source.of_model(**columns._asdict())
-    return Source.from_dict(model._source)
 
 
 def _scores(model: Any, X: Any) -> dict[str, Any]:

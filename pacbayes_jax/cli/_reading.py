@@ -1,14 +1,21 @@
-"""The flags that settle how a file is read, shared by every command that reads one."""
+"""What settles how a command reads a file: its flags, and what a model remembers."""
+
+from __future__ import annotations
 
 import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pacbayes_jax.cli._flags import together
 from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
+from pacbayes_jax.readers._source import Source
+
+if TYPE_CHECKING:
+    from pacbayes_jax.models._saved import Saved
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 _OPTIONS = (
@@ -46,7 +53,12 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         flags["separator"] = _SPELT.get(flags["separator"], flags["separator"])
         return command(*args, hints=Hints(**flags), **options)
 
-    decorated: Callable[..., Any] = with_hints
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return together(*_OPTIONS)(with_hints)
+
+
+def source_of(model: Saved) -> Source:
+    """How to read a file for this model."""
+    columns = model._columns()
+    if model._source is None:
+        return Source.of_model(**columns._asdict())
+    return Source.from_dict(model._source)

@@ -8,8 +8,7 @@ import click
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._outputs import Outputs, output_options
-from pacbayes_jax.cli._predict import source_of
-from pacbayes_jax.cli._reading import reading_options
+from pacbayes_jax.cli._reading import reading_options, source_of
 from pacbayes_jax.readers._hints import Hints
 
 _REMEMBERED = "[as the model remembers]"

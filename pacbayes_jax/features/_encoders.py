@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
 from pacbayes_jax.tables._table import MOST_COLUMNS, Table
 
-MOST_CATEGORIES = 256
-_CLIP = 6.0  # standard deviations; one wild cell must not decide a row
+CLIP = 6.0  # standard deviations; one wild cell must not decide a row
 _HOT = 1.4  # a change of category then moves a row about as far as 2 standard deviations do
 _BUCKETS = 32
 
@@ -51,7 +51,7 @@ class Standardiser:
         missing = np.isnan(table.numbers)
         with np.errstate(over="ignore", invalid="ignore"):
             standard = np.nan_to_num((table.numbers - self.centre) / self.scale, copy=False)
-        parts = [np.clip(standard, -_CLIP, _CLIP), _HOT * missing[:, self.flagged]]
+        parts = [np.clip(standard, -CLIP, CLIP), _HOT * missing[:, self.flagged]]
         for column, vocabulary in zip(table.categories.T, self.vocabularies, strict=True):
             codes = np.array([vocabulary.get(cell, -1) for cell in column])
             parts.append(_HOT * (codes[:, None] == np.arange(len(vocabulary))))
@@ -59,8 +59,7 @@ class Standardiser:
 
 
 def _vocabulary(column: Any, most: int) -> dict[str, int]:
-    common = [cell for cell, count in collections.Counter(column).most_common(most) if count > 1]
-    return {cell: code for code, cell in enumerate(common)}
+    return {cell: code for code, cell in enumerate(commonest(collections.Counter(column), most))}
 
 
 @dataclasses.dataclass(frozen=True)

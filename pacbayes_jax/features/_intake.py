@@ -4,14 +4,14 @@ import copy
 import dataclasses
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, as_numbers, check_finite
-from pacbayes_jax.features._encoders import MOST_CATEGORIES
+from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.tables._table import (
     Layout,
@@ -23,8 +23,6 @@ from pacbayes_jax.tables._table import (
     select,
 )
 
-_LEAST_STRANGERS = 5
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Intake:
@@ -34,10 +32,14 @@ class Intake:
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
     layout: Layout
     image: tuple[int, int] | None
-    spellings: Mapping[str, frozenset[str]]  # serves a warning, and never a prediction
+    familiar: Familiar | None  # None for images, whose units do not matter
 
     def __call__(self, X: Any) -> Table:
-        return self.finish(self.read(X))
+        """For new rows. `verify` takes the two steps itself, since digests vouch for its rows."""
+        table = self.read(X)
+        for surprise in self.familiar.surprises(table) if self.familiar else ():
+            warnings.warn(surprise, stacklevel=3)
+        return self.finish(table)
 
     def read(self, X: Any) -> Table:
         if (
@@ -51,27 +53,13 @@ class Intake:
             )
         if self.inputs is not None:
             X = select(X, self.inputs)
-        table = as_table_like(_apply(self.function, X), self.layout)
-        self._warn_of_strangers(table)
-        return table
+        return as_table_like(_apply(self.function, X), self.layout)
 
     def finish(self, table: Table) -> Table:
         if self.image is None:
             return table
         check_finite("X", table.numbers)
         return as_table(image_features(table.numbers.reshape(-1, *self.image)))
-
-    def _warn_of_strangers(self, table: Table) -> None:
-        for name, cells in zip(table.layout.categorical, table.categories.T, strict=True):
-            if name in self.spellings:
-                strangers = [cell for cell in cells if cell and cell not in self.spellings[name]]
-                if len(strangers) >= max(_LEAST_STRANGERS, len(cells) / 2):
-                    warnings.warn(
-                        f"Most of the column {name!r} is new categories, such as "
-                        f"{strangers[0]!r:.40}. Check their spelling: the bound holds only for "
-                        "rows like those that were fitted.",
-                        stacklevel=5,
-                    )
 
 
 def take_in(
@@ -85,17 +73,12 @@ def take_in(
         _check_rows_alone(function, X, mapped)
     is_stack = len(getattr(X, "shape", ())) == 3
     is_image = features == "image" or (features == "auto" and is_stack)
-    spellings = zip(table.layout.categorical, map(frozenset, table.categories.T), strict=True)
     intake = Intake(
         function,
         None if function is None else column_names(X),
         table.layout,
         _image_shape(X, table) if is_image else None,
-        {
-            name: seen
-            for name, seen in spellings
-            if len(seen) <= min(MOST_CATEGORIES, len(table) / 2)
-        },
+        None if is_image else Familiar.of(table),
     )
     return intake, table
 

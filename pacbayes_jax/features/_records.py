@@ -6,6 +6,7 @@ from typing import Any
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.features._encoders import Hasher, Standardiser
+from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._maps import Features, Linear, Radial, Stumps
 from pacbayes_jax.tables._table import Layout
@@ -53,7 +54,7 @@ def intake_record(intake: Intake) -> dict[str, Any]:
         "function": intake.function is not None,
         "inputs": intake.inputs,
         "image": intake.image,
-        "spellings": [(name, sorted(seen)) for name, seen in intake.spellings.items()],
+        "familiar": intake.familiar and vars(intake.familiar),
     }
 
 
@@ -66,6 +67,6 @@ def intake_from(record: dict[str, Any], function: Callable[[Any], Any] | None) -
     if function is not None and not record["function"]:
         raise InputError("This model was fitted without a function of its own. Drop features=.")
     inputs, image = (record[name] and tuple(record[name]) for name in ("inputs", "image"))
-    layout = Layout(tuple(record["names"]), tuple(record["categorical"]), record["named"])
-    spellings = {name: frozenset(seen) for name, seen in record["spellings"]}
-    return Intake(function, inputs, layout, image, spellings)
+    lists = {name: tuple(record[name]) for name in ("names", "categorical", "dates")}
+    familiar = record["familiar"] and Familiar(**record["familiar"])
+    return Intake(function, inputs, Layout(**lists, named=record["named"]), image, familiar)

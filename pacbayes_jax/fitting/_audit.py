@@ -10,7 +10,7 @@ from pacbayes_jax.fitting._plan import checked_loss, checked_schema
 from pacbayes_jax.fitting._remarks import about_groups
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.losses import _OF_CLASSES, Loss
-from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs
+from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs, take_groups
 from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.tables import Schema
@@ -35,7 +35,8 @@ def audit(
             `decision_function` or `predict_proba` also gets a bound on its AUC.
         X: The held-out rows, as `model.predict` takes them.
         y: Their targets.
-        delta, loss, schema, groups, seed: As in `audit_predictions`.
+        groups: An id for each row, or the name of X's column of them.
+        delta, loss, schema, seed: As in `audit_predictions`.
 
     >>> from sklearn.dummy import DummyClassifier
     >>> always = DummyClassifier().fit([[0]] * 3, ["no", "no", "yes"])
@@ -48,6 +49,7 @@ def audit(
             f"model must have a predict method, and {type(model).__name__} has none. For "
             "predictions that are already made, use audit_predictions."
         )
+    X, groups = take_groups(model, X, groups)
     try:
         given = outputs(model, X)
     except (AttributeError, TypeError, ValueError) as error:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pacbayes_jax.features._encoders import MOST_CATEGORIES
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
+from pacbayes_jax.fitting._dependence import copied_rows, repeated_ids, time_orders
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models._targets import Numbers, Target
 from pacbayes_jax.rows._order import Order
+from pacbayes_jax.tables._cells import MOST_CATEGORIES
 from pacbayes_jax.tables._table import preview
 
 _LEAST_ID_ROWS = 20
@@ -68,6 +68,11 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
     if intake.image is not None or intake.function is not None:
         return
 
+    if not job.order.grouped and (copies := copied_rows(table, job.sample.y)):
+        yield (
+            f"At least {copies:,} rows repeat another exactly, far more than chance would. If they "
+            "are copies, as from oversampling or a join, the bound does not hold. Keep one of each."
+        )
     repeated = [] if job.order.grouped else repeated_ids(table)
     if repeated:
         yield (

@@ -12,10 +12,7 @@ from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.models._targets import Classes, Numbers, Target
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import as_floats, is_numeric
-from pacbayes_jax.tables._table import preview
-
-MOST_CLASSES = 1000
-_MOST_INTEGER_CLASSES = 30
+from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,7 +69,7 @@ def _guess(y: NDArray[Any], schema: Schema) -> str:
     if not is_numeric(y, parse=False):
         return "zero-one"
     values = np.unique(as_floats("The target", y))
-    few_integers = len(values) <= _MOST_INTEGER_CLASSES and (values % 1 == 0).all()
+    few_integers = len(values) <= MOST_INTEGER_CLASSES and (values % 1 == 0).all()
     return "zero-one" if len(values) <= 2 or few_integers else "absolute"
 
 

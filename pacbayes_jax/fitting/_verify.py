@@ -49,7 +49,7 @@ def verify(
         y: Their targets.
         groups: Their groups, if it was fitted with any.
         rebuild: Also build the prior again from the prior's rows alone. Without this, a file whose
-            author let the prior see the scored rows would pass.
+            author let the prior see the scored rows would pass. A network or an audit is refused.
         features: With a path, as in `load`.
 
     Raises:
@@ -66,6 +66,8 @@ def verify(
         raise InputError(
             f"model must come from fit or load, or be a file's path; got {type(model).__name__}."
         )
+    if features is not None:
+        raise InputError("features= goes with a file's path. Drop it: a model holds its own.")
     return verify_opened(model, [], X, y, groups, rebuild)
 
 
@@ -73,7 +75,10 @@ def verify_opened(
     model: Saved, changed: list[str], X: Any, y: Any, groups: Any, rebuild: bool
 ) -> Verification:
     if rebuild and not isinstance(model, Model):
-        raise InputError("Only a model from fit can be rebuilt. Verify this one without that.")
+        raise InputError(
+            "Rebuilding covers only a model from pb.fit, and not a network or an audit. Verify "
+            "this one without it; what that takes on trust is then listed."
+        )
     differences = tuple(f"The file's {part} has changed since it was saved." for part in changed)
     try:
         findings = model._check(X, y, groups)
@@ -94,7 +99,8 @@ def verify_opened(
 
 
 def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[str]:
-    fitted, table = model._fitted, model._fitted.intake(X)
+    fitted = model._fitted
+    table = fitted.intake.finish(fitted.intake.read(X))
     codes = as_groups(model._groups(X, groups), len(table))
     job = make_job(fitted.options, table, as_target(y, len(table)), codes, None)
     with threads_for(table):

@@ -26,6 +26,7 @@ from pacbayes_jax.models.routes._fixed import holdout_claim, ranking_test
 from pacbayes_jax.models.routes._route import Sample, require
 from pacbayes_jax.proof._leaves import U
 from pacbayes_jax.rows._order import shuffle
+from pacbayes_jax.tables._table import take_column
 
 
 class Answers(NamedTuple):
@@ -115,7 +116,8 @@ class Audit(Saved):
 
     def _check(self, X: Any, y: Any, groups: Any) -> Findings:
         if isinstance(X, tuple) and len(X) == 2 and hasattr(X[0], "predict"):
-            X = outputs(*X)
+            rows, groups = take_groups(X[0], X[1], groups)
+            X = outputs(X[0], rows)
         given = X if isinstance(X, dict) else {"predictions": X}
         scores = given.get("scores") if self._digests.columns["scores"] else None
         answers = Answers.of(given["predictions"], scores, y, groups)
@@ -145,6 +147,14 @@ class Audit(Saved):
     ) -> Self:
         terms = Terms(target_from(record["target"]), **record["options"])
         return cls(certificate, terms, Digests.from_record(record["data"]))
+
+
+def take_groups(model: Any, X: Any, groups: Any) -> tuple[Any, Any]:
+    """The model's rows, and their ids. A column of ids stays only if the model was fitted on it."""
+    if not isinstance(groups, str):
+        return X, groups
+    others, ids = take_column(X, groups)
+    return X if groups in list(getattr(model, "feature_names_in_", ())) else others, ids
 
 
 def outputs(model: Any, X: Any) -> dict[str, Any]:

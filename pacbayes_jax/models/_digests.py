@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.models._file import Record
-from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._table import Table, preview
 
 
@@ -72,8 +71,3 @@ def _canonical(values: NDArray[Any]) -> NDArray[Any]:
     numbers += 0.0
     numbers[np.isnan(numbers)] = np.nan
     return numbers
-
-
-def order_differences(stored: Order, found: Order) -> Iterator[str]:
-    if not all(map(np.array_equal, vars(stored).values(), vars(found).values())):
-        yield "The stored split is not the shuffle that the seed gives."

@@ -72,7 +72,8 @@ def read(path: StrPath) -> Contents:
             tensors = {key: np.array(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118
 
         def unpack(value: Record) -> Any:
-            return tensors[value[_ARRAY]] if value.keys() == {_ARRAY} else value
+            # A column may have that name too, but never has text as its value.
+            return tensors[value[_ARRAY]] if isinstance(value.get(_ARRAY), str) else value
 
         record = json.loads(metadata["record"], object_hook=unpack)
         digests = json.loads(metadata["digests"])

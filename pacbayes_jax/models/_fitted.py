@@ -12,7 +12,7 @@ from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._units import miss_rate_units
 from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._records import intake_from, intake_record
-from pacbayes_jax.models._digests import Digests, column_digests, digest, order_differences
+from pacbayes_jax.models._digests import Digests, column_digests, digest
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._issue import issue
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
@@ -66,10 +66,8 @@ class Fitted:
         raw = self.intake.read(X)
         y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
         found = fingerprint(self.intake, X, raw, self.target, y, codes)
-        differences = tuple(self.digests.differences(found)) or tuple(
-            order_differences(self.order, shuffle(len(y), self.options.seed, codes))
-        )
-        differences = differences or tuple(self._contradictions(found))
+        differences = tuple(self.digests.differences(found))
+        differences = differences or tuple(self._contradictions(found, codes))
         if differences:
             return Findings(differences)
         table = self.intake.finish(raw)
@@ -98,8 +96,11 @@ class Fitted:
         unless_rebuilt = (built, *[drawn] * self.is_one_draw)
         return Findings(differences, tuple(checked), (trusted,), unless_rebuilt)
 
-    def _contradictions(self, found: Digests) -> Iterator[str]:
+    def _contradictions(self, found: Digests, groups: Indices | None) -> Iterator[str]:
         """Where the file says one thing twice, the report reads one and the proof the other."""
+        shuffled = shuffle(found.rows, self.options.seed, groups)
+        if not all(map(np.array_equal, vars(self.order).values(), vars(shuffled).values())):
+            yield "The stored split is not the shuffle that the seed gives."
         if self.digests.columns.keys() != found.columns.keys():
             yield "The file does not hold a digest of each column."
         if isinstance(self.route, Posterior) and self.route.prior.seed != self.options.seed:

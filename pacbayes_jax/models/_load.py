@@ -23,6 +23,7 @@ def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:
     Args:
         path: The file. One that has changed since it was saved is refused.
         features: The function that was given to `fit` as `features`, if any: a file holds no code.
+            The bound covers only that very function, which `verify` can check and this cannot.
     """
     model, changed = open_model(path, features)
     if changed:

@@ -20,6 +20,7 @@ class Columns(NamedTuple):
     names: tuple[str, ...]  # "0", "1" and so on for an array
     categorical: tuple[str, ...] = ()
     named: bool = False
+    dates: tuple[str, ...] = ()
     image: tuple[int, int] | None = None
     labels: list[Any] | None = None  # None for regression
     target: str | None = None

@@ -13,7 +13,8 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._numbers import every, matches, some
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.readers._words import missing_words, respell, tally, tidy, without_point_zero
+from pacbayes_jax.readers._words import missing_words, respell, tally, tidy
+from pacbayes_jax.tables._cells import without_point_zero
 from pacbayes_jax.tables._table import preview
 
 _NEARLY_ALL = 0.9
@@ -62,17 +63,15 @@ class Columns:
         self._check_is_text(cells, is_target)
         return None
 
-    def numbers(self, name: str, *, or_dates: bool = False) -> pa.Array:
+    def numbers(self, name: str) -> pa.Array:
         stored = self._stored(name)
-        if stored is not None and (or_dates or stored.type == pa.float64()):
+        if stored is not None and stored.type == pa.float64():
             return stored
         cells = self.cells(name)
         if cells.numerals.marks:
             return self._numbers(cells)
         if (flags := _booleans(cells)) is not None:
             return flags
-        if or_dates and cells.orders:
-            return self._dates(cells)
         raise InputError(
             f"The column {name!r} should hold numbers, but "
             f"{cells.first(pc.invert(self._best_fit(cells)))}. Correct that cell, or empty it."

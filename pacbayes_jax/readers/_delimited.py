@@ -35,7 +35,7 @@ class Dialect:
     quote: str
 
     def records(self, text: Iterable[str], *, strict: bool, after: int = 0) -> Iterator[Record]:
-        """The rows that are not blank. `after` is the number of lines that came before."""
+        """The rows; blank ones only if `strict`. `after` counts the lines that came before."""
         if self.separator == " ":
             text = (line.replace("\t", " ").strip() + "\n" for line in text)
         elif strict:
@@ -51,7 +51,7 @@ class Dialect:
         try:
             for cells in reader:
                 line = after + reader.line_num
-                if any(map(str.strip, cells)):
+                if strict or any(map(str.strip, cells)):
                     yield line, cells
         except csv.Error as error:
             if not strict:
@@ -245,6 +245,8 @@ def _split_by_line(
         for line, cells in dialect.records(lines(body), strict=True, after=after):
             if len(cells) >= width and not any(map(str.strip, cells[width:])):
                 yield cells[:width]
+            elif not any(map(str.strip, cells)):
+                continue
             elif _is_remark(cells):
                 remarks.append(line)
             else:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pacbayes_jax._errors import InputError
+from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers._header import Evidence, Row, is_word
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._numbers import every, matches
@@ -33,26 +33,25 @@ def find_table(
     columns = (pc.utf8_trim_whitespace(column[:count]).to_pylist() for column in grid)
     head = list(zip(*columns, strict=True))
     top, has_header = _find_top(head, hints, earlier)
-    if len(blank):
-        notes.append(f"Rows with nothing in any cell were skipped: {len(blank):,}.")
+    gaps = blank.to_numpy() - np.arange(len(blank))
     if top:
         notes.append(skipped_note([next(filter(None, row)) for row in head[:top]]))
     if not has_header:
         notes.append("It has no header, so its columns go by their positions (--header).")
-        return _unnamed([column[top:] for column in grid], notes)
+        return _unnamed([column[top:] for column in grid], notes, gaps[gaps >= top] - top)
     start = top + 1
     if len(head) > start + 3 and Evidence(head[start], head[start + 1 :]).is_units():
         notes.append(f"A line of units below the header was skipped: {preview(head[start], 3)}.")
         start += 1
-    body = [column[start:] for column in grid]
+    body, gaps = [column[start:] for column in grid], gaps[gaps >= start] - start
     if (
         len(grid) > 1
         and any(map(is_word, head[top]))
         and len(again := _rows_equal(body, head[top]))
     ):
         notes.append("The header is repeated further down, and was skipped there.")
-        body = _without(body, again)
-    return _named(head[top], body, notes)
+        body, gaps = _without(body, again), gaps - np.searchsorted(again, gaps)
+    return _named(head[top], body, notes, gaps)
 
 
 def skipped_note(titles: Sequence[str]) -> str:
@@ -106,19 +105,19 @@ def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
     return verdict
 
 
-def _unnamed(body: Sequence[pa.Array], notes: list[str]) -> Sheet:
+def _unnamed(body: Sequence[pa.Array], notes: list[str], gaps: Indices) -> Sheet:
     names = positions(len(body))
-    sheet = Sheet(by_name(names, body), False, notes)
+    sheet = Sheet(by_name(names, body), False, notes, gaps=gaps.tolist())
     while len(names) > 1 and _is_blank(sheet.columns[names[-1]]):
         sheet.spare.add(names.pop())
     _check_no_total(body)
     return sheet
 
 
-def _named(header: Row, body: Sequence[pa.Array], notes: list[str]) -> Sheet:
+def _named(header: Row, body: Sequence[pa.Array], notes: list[str], gaps: Indices) -> Sheet:
     written = ["" if cell == "Unnamed: 0" else tidy(cell) for cell in header]
     names = [name or f"column {j}" for j, name in enumerate(written, 1)]
-    sheet = Sheet(by_name(names, body), True, notes)
+    sheet = Sheet(by_name(names, body), True, notes, gaps=gaps.tolist())
     unnamed = [name for name, given in zip(names, written, strict=True) if not given]
     sheet.spare = {name for name in unnamed if _is_blank(sheet.columns[name])}
     for name in sheet.names:

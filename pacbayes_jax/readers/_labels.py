@@ -12,10 +12,7 @@ from pacbayes_jax.readers._cells import Cells
 from pacbayes_jax.readers._columns import Columns
 from pacbayes_jax.readers._source import Label
 from pacbayes_jax.readers._words import fold, missing_words, respell, tally, tidy
-from pacbayes_jax.tables._table import preview
-
-MOST_CLASSES = 1000
-_FEW_CLASSES = 30
+from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
 
 
 def first_target(
@@ -89,12 +86,12 @@ def _is_numbers(columns: Columns, name: str) -> bool:
         # Declared as classes. `fit` takes a few integers as classes too, as it would from a CSV.
         written = cells.written.to_pylist()
         are_integers = all(cell.removeprefix("-").isdecimal() for cell in written)
-        if len(written) > _FEW_CLASSES or not are_integers:
+        if len(written) > MOST_INTEGER_CLASSES or not are_integers:
             return False
     values = columns.detect(name, is_target=True)
     if values is None:
         return False
-    if len(cells.written) <= min(_FEW_CLASSES, len(values) / 2):
+    if len(cells.written) <= min(MOST_INTEGER_CLASSES, len(values) / 2):
         return _are_distinct(cells, values)
     return True
 

@@ -89,6 +89,10 @@ def _by_position(sheet: Sheet, source: Source, given: Match, labelled: bool) -> 
     blank = [] if sheet.named else [name for name in sheet.columns if name in sheet.spare]
     for layout in layouts:
         if len(present) <= len(layout) <= len(present) + len(blank):
+            if other in layout and target not in layout:
+                sheet.notes.append(
+                    "It was taken to lack the target, and to have the ignored columns."
+                )
             names = dict(zip(layout, present + blank, strict=False))
             return Match(
                 [names[j] for j in range(len(inputs))],

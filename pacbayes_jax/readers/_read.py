@@ -1,6 +1,5 @@
 """Reads a file to fit, a later file like it, or a file of another model's predictions."""
 
-import collections
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -19,10 +18,10 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._matching import match_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
+from pacbayes_jax.readers._words import tally
 from pacbayes_jax.tables import _scratch
+from pacbayes_jax.tables._cells import commonest
 from pacbayes_jax.tables._table import MOST_COLUMNS, preview
-
-_MOST_SPELLINGS = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,6 +112,8 @@ def read_like(
     with _blame(path):
         sheet = open_sheet(path, hints, source)
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
+        if not labelled:
+            sheet.keep_blank_rows()
         pairs = zip(source.inputs, found.inputs, strict=False)  # a stack of images has no columns
         used = [own for name, own in pairs if name not in source.text]
         columns = Columns(sheet, hints, source, used)
@@ -245,14 +246,14 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
                 f"{fitted}. Resize them."
             )
         return images
-    X, dates = {}, set(source.dates or ())
+    X, dates = {}, set(source.dates)
     for name, own in zip(source.inputs, found, strict=True):
         if name in source.text:
             X[name] = columns.categories(own, source.text[name])
         elif name in dates:
             X[name] = columns.dates(own)
         else:
-            X[name] = _lean(columns.sheet, own, columns.numbers(own, or_dates=source.dates is None))
+            X[name] = _lean(columns.sheet, own, columns.numbers(own))
     if source.image is None:
         return pa.table(X)
     pixels = [column.to_numpy(zero_copy_only=False) for column in X.values()]
@@ -260,11 +261,9 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
 
 
 def _common(column: pa.Array) -> tuple[str, ...]:
-    """The spellings worth keeping. One seen once is not learned from, and may be a person's."""
     counted = column.drop_null().value_counts()
     words, counts = (counted.field(key).to_pylist() for key in ("values", "counts"))
-    common = collections.Counter(dict(zip(words, counts, strict=True))).most_common(_MOST_SPELLINGS)
-    return tuple(sorted(word for word, count in common if count > 1))
+    return tuple(sorted(commonest(tally(words, counts))))
 
 
 def _only(values: set[str]) -> str | None:
@@ -278,6 +277,8 @@ def _called(sheet: Sheet, name: str) -> str:
 def _notes(path: Path, columns: Columns, told: Sequence[str]) -> tuple[str, ...]:
     sheet = columns.sheet
     kind, *found = sheet.notes
+    if len(sheet.gaps):
+        found.append(f"Rows with nothing in any cell were skipped: {len(sheet.gaps):,}.")
     name = "Standard input" if str(path) == "-" else f"The file {path.name!r}"
     if sheet.images is None:
         shape = f"{len(sheet):,} rows and {len(sheet.names):,} columns"

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -27,6 +28,7 @@ class Sheet:
     separator: str | None = None  # None if the format has its own way to store a number
     date_order: str | None = None
     first_index: int | None = None
+    gaps: Sequence[int] = ()  # for each blank row that was skipped, how many rows are above it
 
     def __len__(self) -> int:
         if self.images is not None:
@@ -43,6 +45,15 @@ class Sheet:
         for name in self.columns:
             folded[fold(name)].append(name)
         return folded
+
+    def keep_blank_rows(self) -> None:
+        """Puts back those above the last row, so that each prediction stays beside its own row."""
+        inner = [gap for gap in self.gaps if gap < len(self)]
+        if inner:
+            rows = np.insert(np.arange(len(self)), inner, -1)
+            places = pa.array(rows, mask=rows < 0)
+            self.columns = {name: column.take(places) for name, column in self.columns.items()}
+            self.gaps = self.gaps[len(inner) :]
 
     def lookup(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing."""

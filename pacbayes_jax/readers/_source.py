@@ -19,7 +19,7 @@ class Source:
         ignored: The columns that play no part.
         named: Whether the names came from a header. If not, later columns match by position.
         text: The inputs that are categories, each with the spellings of its common ones.
-        dates: The inputs that are dates. None if any input that is not text might be.
+        dates: The inputs that are dates.
         labels: The classes. None for a target that was read as numbers.
         exact_text: Whether categories are taken as written.
         decimal, date_order: What settles a later file that shows no sign of its own.
@@ -33,7 +33,7 @@ class Source:
     ignored: tuple[str, ...] = ()
     named: bool = False
     text: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    dates: tuple[str, ...] | None = ()
+    dates: tuple[str, ...] = ()
     labels: tuple[Label, ...] | None = None
     exact_text: bool = False
     decimal: str | None = None
@@ -56,6 +56,7 @@ class Source:
         names: Sequence[str],
         categorical: Collection[str],
         named: bool,
+        dates: Sequence[str],
         image: tuple[int, int] | None,
         labels: Sequence[Any] | None,
         target: str | None,
@@ -71,7 +72,7 @@ class Source:
             columns=() if is_stack else tuple(names),
             named=named,
             text={name: () for name in names if name in categorical},
-            dates=None,
+            dates=tuple(dates),
             labels=None if labels is None else tuple(labels),
             exact_text=True,
             image=image if is_stack else None,
@@ -109,10 +110,8 @@ def _is_valid(key: str, value: Any) -> bool:
     match key:
         case "target" | "groups":
             return isinstance(value, str)
-        case "columns" | "ignored":
+        case "columns" | "ignored" | "dates":
             return _is_list(value, str) and len(set(value)) == len(value)
-        case "dates":
-            return value is None or _is_list(value, str)
         case "named" | "exact_text":
             return isinstance(value, bool)
         case "text":

@@ -5,22 +5,18 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
+from pacbayes_jax.tables._cells import without_point_zero
+
 NEVER_A_WORD = frozenset(
     {"", "?", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 NEVER_A_NUMBER = NEVER_A_WORD | {"na", "none", "nil", "missing", "-nan", ".", "-", "--", "\u2013"}
-_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
 def tidy(cell: str) -> str:
     """The same to the eye: composed accents, and single plain spaces."""
     return " ".join(unicodedata.normalize("NFC", cell).split())
-
-
-def without_point_zero(cell: str) -> str:
-    """A missing value turns a column of integers into floats; 3.0 is still the category 3."""
-    return _WHOLE.sub(r"\1", cell)
 
 
 def fold(cell: str) -> str:

@@ -1,6 +1,9 @@
 """One column at a time: is it numbers, and what is missing?"""
 
+import collections
+import datetime
 import numbers
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -10,13 +13,15 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
 
+MOST_CATEGORIES = 256
 _NUMBER = (numbers.Real, Decimal, np.bool_)
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
 def column_of(series: Any) -> NDArray[Any]:
     """A narwhals series, with NaN, NaT or None where it is missing."""
     missing = series.is_null().to_numpy().astype(bool)
-    if series.dtype in (nw.Datetime, nw.Date):
+    if series.dtype == nw.Datetime or (series.dtype == nw.Date and not missing.any()):
         return series.to_numpy().astype("datetime64[us]")
     if series.dtype == nw.Duration:
         return series.to_numpy().astype("timedelta64[us]")
@@ -26,7 +31,9 @@ def column_of(series: Any) -> NDArray[Any]:
         return np.where(missing, np.nan, series.fill_null(0.0).to_numpy())
     column = np.fromiter(series.to_list(), object, len(series))
     column[missing] = None
-    return column
+    # pandas has no type for plain dates, and holds them as objects.
+    is_dates = not missing.all() and all(type(cell) is datetime.date for cell in column[~missing])
+    return column.astype("datetime64[us]") if is_dates else column
 
 
 def is_missing(cell: Any) -> bool:
@@ -74,10 +81,19 @@ def as_categories(column: NDArray[Any]) -> list[str]:
     return [_category(cell) for cell in column.tolist()]
 
 
+def commonest(counts: collections.Counter[str], most: int = MOST_CATEGORIES) -> list[str]:
+    """The categories worth keeping. One seen once is not learned from, and may be a person's."""
+    return [cell for cell, count in counts.most_common(most) if count > 1]
+
+
+def without_point_zero(cell: str) -> str:
+    """A missing value turns a column of integers into floats; 3.0 is still the category 3."""
+    return _WHOLE.sub(r"\1", cell) if cell.endswith("0") else cell
+
+
 def _category(cell: Any) -> str:
     if is_missing(cell):
         return ""
-    # A missing value turns a column of integers into floats; 3.0 is still the category 3.
     if isinstance(cell, float | np.floating | bool | np.bool_) and float(cell).is_integer():
         return str(int(cell))
-    return str(cell).strip()
+    return without_point_zero(str(cell).strip())

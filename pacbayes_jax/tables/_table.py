@@ -9,12 +9,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_missing, is_numeric
 from pacbayes_jax.tables._scratch import scratch
 
 MOST_COLUMNS = 8192
+MOST_CLASSES = 1000
+MOST_INTEGER_CLASSES = 30  # a target with more whole numbers is taken for an amount
 _MOST_KEPT_CELLS = 10**7  # beyond, a frame's columns are converted one at a time
 
 _Columns = dict[str, Callable[[], NDArray[Any]]]
@@ -27,6 +29,7 @@ class Layout:
     names: tuple[str, ...]
     categorical: tuple[str, ...]
     named: bool
+    dates: tuple[str, ...] = ()  # among the numbers, as seconds since 1970
 
     @property
     def numeric(self) -> tuple[str, ...]:
@@ -66,12 +69,16 @@ def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
     declared = {str(name) for name in categorical}
     for name in declared - columns.keys():
         raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
-    # Text in a frame was typed so on purpose. In an array it may be numbers beside real text.
-    kinds = {name: is_numeric(column(), parse=not named) for name, column in columns.items()}
-    # An empty column might hold anything later, and only categories take anything.
-    declared |= {name for name, column in columns.items() if all(map(is_missing, column()))}
-    chosen = tuple(name for name in columns if name in declared or not kinds[name])
-    return _assemble(Layout(tuple(columns), chosen, named), columns, X)
+    chosen, dates = [], []
+    for name, convert in columns.items():
+        column = convert()
+        # An empty column might hold anything later, and only categories take anything.
+        # Text in a frame was typed so on purpose. In an array it may be numbers beside real text.
+        if name in declared or _is_empty(column) or not is_numeric(column, parse=not named):
+            chosen.append(name)
+        elif column.dtype.kind == "M":
+            dates.append(name)
+    return _assemble(Layout(tuple(columns), tuple(chosen), named, tuple(dates)), columns, X)
 
 
 def as_table_like(X: Any, layout: Layout) -> Table:
@@ -185,12 +192,13 @@ def _converted(series: Any) -> NDArray[Any]:
 
 def _assemble(layout: Layout, columns: _Columns, X: Any) -> Table:
     n = len(next(iter(columns.values()))())
-    if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf" and not layout.categorical:
+    is_plain = not layout.categorical and not layout.dates
+    if is_plain and type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf":
         numbers = np.asarray(X).reshape(n, -1)  # no copy, and no widening until a block is used
     else:
         numbers = scratch((n, len(layout.numeric)), order="F")
         for j, name in enumerate(layout.numeric):
-            numbers[:, j] = as_floats(f"The column {name!r}", columns[name]())
+            numbers[:, j] = _numbers(name, columns[name](), is_dates=name in layout.dates)
     categories = np.empty((n, len(layout.categorical)), object)
     for j, name in enumerate(layout.categorical):
         categories[:, j] = as_categories(columns[name]())
@@ -203,6 +211,21 @@ def _assemble(layout: Layout, columns: _Columns, X: Any) -> Table:
                 "Replace that with a number, or leave it missing."
             )
     return table
+
+
+def _numbers(name: str, column: NDArray[Any], *, is_dates: bool) -> Floats:
+    """Dates and numbers never stand for each other: a spreadsheet counts days, and we seconds."""
+    if is_dates != (column.dtype.kind == "M") and not _is_empty(column):
+        fitted = "dates" if is_dates else "numbers"
+        raise InputError(
+            f"The column {name!r} was fitted as {fitted}, but now has the type {column.dtype}. "
+            f"Convert it to {'a datetime type' if is_dates else 'those same numbers'}."
+        )
+    return as_floats(f"The column {name!r}", column)
+
+
+def _is_empty(column: NDArray[Any]) -> bool:
+    return all(map(is_missing, column))
 
 
 def _listing(columns: Collection[str]) -> str:

@@ -82,6 +82,24 @@ def test_a_model_of_an_array_matches_columns_by_position(folder):
     )
 
 
+def test_predict_tells_what_it_guessed_and_is_otherwise_silent():
+    FRAME[["size", "weight", "price"]].to_csv("a.csv", index=False, header=False)
+    run("fit", "a.csv", "--ignore", 1, "--out", "m", "--predictor", "deterministic")
+    assert "taken to lack the target" in run("predict", "m", "-", input="1,2\n").stderr
+    assert run("predict", kinds.FIXTURES / "hold-out.model", "t.csv").stderr == ""
+
+
+@pytest.mark.parametrize("name", ["version", "$array"])
+def test_text_that_looks_like_numbers_is_read_alike_in_python_and_by_the_command(name):
+    frame = pd.DataFrame({name: np.resize(["1.0", "1.5", "2.5"], 64), "size": FRAME["size"]})
+    y = np.where(frame[name] == "1.0", "old", "new")
+    frame.assign(y=y).to_csv("v.csv", index=False)
+    pb.fit(frame, y, predictor="deterministic").save("python")
+    run("fit", "v.csv", "--categorical", name, "--out", "command", "--predictor", "deterministic")
+    assert column(run("predict", "python", "v.csv").stdout) == y.tolist()
+    assert pb.load("command").predict(frame).tolist() == y.tolist()
+
+
 @pytest.mark.parametrize(
     ("frame", "message"),
     [

@@ -5,11 +5,13 @@ import json
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import beta
 from sklearn.linear_model import LogisticRegression
 
 import pacbayes_jax as pb
+from pacbayes_jax.tables._table import as_table
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 2))
@@ -38,6 +40,27 @@ def test_a_threshold_misses_the_safe_number_and_tests_its_alarms(y, positive):
     # The row that set the threshold stays positive when it is asked about alone.
     assert [model.predict(X[[row]])[0] == positive for row in HELD] == called.tolist()
     assert np.array_equal(model.decision_function(X[HELD]) >= 0, called)
+
+
+def test_rows_that_tie_with_the_threshold_stay_positive_in_float32():
+    rng = np.random.default_rng(0)
+    levels, kinds = np.array([[0.1], [0.3], [0.7]]), rng.integers(3, size=200)
+    y = rng.random(200) < np.array([0, 0.5, 0.9])[kinds]
+    loss = pb.losses.miss_rate(positive=True, at_most=0.2)
+    model = pb.fit(levels[kinds], y, loss=loss, features="linear")
+    for nudge in (-(2.0**-24), 0, 2.0**-24):
+        assert model.predict(levels * (1 + nudge)).tolist() == [False, True, True]
+
+
+@pytest.mark.filterwarnings("ignore:There are more columns")
+@pytest.mark.parametrize("width", [1, 500])
+def test_a_score_moves_between_blocks_far_less_than_ranks_allow(width):
+    rows = np.random.default_rng(0).standard_t(2, size=(40, width))
+    fitted = pb.fit(rows, Y[:40], features="rbf", predictor="deterministic")._fitted
+    stage, table = fitted.route.steady, as_table(rows)
+    together, slack = stage.settled_scores(table, np.arange(40))
+    alone = np.vstack([stage.settled_scores(table, np.array([row]))[0] for row in range(40)])
+    assert (np.abs(alone - together) <= slack / 1000).all()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -73,6 +96,15 @@ def test_an_audit_is_the_exact_test_of_each_class():
     ranked = scores[Y[100:] == "well", None] > scores[Y[100:] == "ill"]
     assert 0.7 < certificate.auc_bound < certificate.empirical_auc == pytest.approx(ranked.mean())
     assert not any("Read off" in sentence for sentence in certificate.assumptions)
+
+
+@pytest.mark.parametrize("inputs", [["x"], ["x", "who"]])
+def test_an_audit_takes_its_groups_from_a_column(inputs):
+    frame = pd.DataFrame({"x": X[:, 0], "who": np.arange(400) // 4})
+    model = LogisticRegression().fit(frame[inputs], Y)
+    audit = pb.audit(model, frame, Y, groups="who")
+    assert audit.certificate == pb.audit(model, frame[inputs], Y, groups=frame["who"]).certificate
+    assert pb.verify(audit, (model, frame), Y, groups="who").certificate.n == 100
 
 
 def test_an_audit_counts_the_models_classes_and_the_rows_own():

@@ -11,7 +11,7 @@ from sklearn import datasets
 import pacbayes_jax as pb
 from pacbayes_jax.features._maps import Linear, Radial
 from pacbayes_jax.fitting import _remarks, _ridge
-from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
+from pacbayes_jax.fitting._dependence import copied_rows, repeated_ids, time_orders
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.tables._table import as_table
 
@@ -108,6 +108,15 @@ def test_signs_of_dependence_bring_a_warning_and_change_nothing(monkeypatch, nam
     assert np.array_equal(warned.decision_function(frame), quiet.decision_function(frame))
 
 
+def test_copied_rows_bring_a_warning_and_rows_that_agree_by_chance_do_not():
+    rows = np.random.default_rng(1).normal(size=(40, 6))
+    with pytest.warns(UserWarning, match="At least 80 rows repeat"):
+        pb.fit(rows[IDS], Y[IDS], **OPTIONS)
+    with warnings.catch_warnings(action="error"):
+        pb.fit(rows[IDS], Y[IDS], groups=IDS, **OPTIONS)
+        pb.fit(X.round(), Y, **OPTIONS)
+
+
 def test_ordinary_columns_and_declared_groups_bring_none():
     frame = pd.DataFrame(
         {
@@ -128,5 +137,7 @@ def test_ordinary_columns_and_declared_groups_bring_none():
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "diabetes", "digits"])
 def test_well_known_tables_bring_none(name):
-    table = as_table(getattr(datasets, f"load_{name}")(as_frame=True).data)
+    data = getattr(datasets, f"load_{name}")(as_frame=True)
+    table = as_table(data.data)
+    assert not copied_rows(table, data.target.to_numpy())
     assert repeated_ids(table) == time_orders(table) == []

@@ -1,5 +1,8 @@
 """The tables that people bring, and the mistakes that they make."""
 
+import datetime
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -221,9 +224,49 @@ def test_a_feature_map_gets_a_copy_with_the_same_columns():
     assert model.risk(frame, Y) == model.risk(frame[["b", "a"]].assign(c=1), Y) < 0.1
 
 
-def test_respelled_categories_get_a_warning(model):
-    with pytest.warns(UserWarning, match="'colour' is new categories, such as 'Red'"):
-        model.predict(pd.DataFrame(COLUMNS).assign(colour="Red"))
+def test_rows_unlike_the_fitted_ones_get_a_warning(model):
+    frame = pd.DataFrame(COLUMNS)
+    with pytest.warns(UserWarning, match="'colour' is new categories, such as 'rouge'"):
+        model.predict(frame.assign(colour="rouge"))
+    with pytest.warns(UserWarning, match="numbers in 'size' are far"):
+        model.predict(frame.assign(size=100 * frame["size"]))
+    with warnings.catch_warnings(action="error"):
+        model.predict(frame)
+        model.predict(frame[:1].assign(colour="green", size=100))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later"),
+    [("red", "Red"), ("007", 7), (True, "TRUE"), (None, "NA"), ("?", None), (0.1, np.float32(0.1))],
+)
+def test_even_one_category_in_another_form_gets_a_warning(fitted, later):
+    rows, schema = np.array([[fitted], ["other"]] * 10, object), pb.Schema(categorical=[0])
+    model = pb.fit(rows, [0, 1] * 10, schema=schema, features="linear", predictor="deterministic")
+    with pytest.warns(UserWarning, match="where the fitted rows had"):
+        model.predict(np.array([[later]]))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda table: table,
+        pl.from_arrow,
+        lambda table: table.to_pandas(),
+        lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+)
+def test_dates_and_numbers_never_stand_for_each_other(form):
+    days = [datetime.date(2024, 1, day) for day in range(1, 20)]
+    dates, serial = form(pa.table({"d": [*days, None]})), pd.DataFrame({"d": 45292 + X[:20, 0]})
+    options = {"features": "linear", "predictor": "deterministic"}
+    model = pb.fit(dates, np.arange(20) > 9, **options)
+    assert model.predict(pd.DataFrame({"d": pd.to_datetime(days[::18])})).tolist() == [False, True]
+    assert len(model.predict([[np.nan]])) == 1
+    for rows in (serial, serial.to_numpy()):
+        with pytest.raises(pb.InputError, match="fitted as dates"):
+            model.predict(rows)
+    with pytest.raises(pb.InputError, match="fitted as numbers"):
+        pb.fit(serial, Y[:20], **options).predict(dates)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

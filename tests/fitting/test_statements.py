@@ -155,7 +155,7 @@ def test_tied_scores_are_not_ranked(monkeypatch, options):
     population, runs = blobs([0.7, 0.3], tied=True), 16
     assert worst(count_false(population, 200, runs, **options)) <= limit(runs)
     honest = _fixed.misranking_upper
-    monkeypatch.setattr(_fixed, "misranking_upper", lambda p, n, delta: honest(p + 1e-6, n, delta))
+    monkeypatch.setattr(_fixed, "misranking_upper", lambda p, n, delta: honest(p + 1e-3, n, delta))
     assert count_false(population, 200, runs, **options)["auc"] > limit(runs)
 
 
@@ -196,10 +196,10 @@ def test_scores_that_tie_with_the_threshold_are_positive(monkeypatch, nudge, bro
 
     def above_the_tie(route, *given):
         """The proof takes the tied rows for negative; with a nudge, `predict` still does not."""
-        return (math.fsum(honest(route, *given)) / 2 + 1e-6,) * 2
+        return (math.fsum(honest(route, *given)) / 2 + 1e-3,) * 2
 
     monkeypatch.setattr(_threshold.Threshold, "_range", above_the_tie)
     monkeypatch.setattr(
-        _threshold.Threshold, "rank", lambda self, s: self._lead(s) - self.threshold + nudge * 2e-6
+        _threshold.Threshold, "rank", lambda self, s: self._lead(s) - self.threshold + nudge * 2e-3
     )
     assert count_false(population, 200, runs, loss=MISSES)[broken] > limit(runs)

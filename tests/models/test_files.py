@@ -17,6 +17,7 @@ from hypothesis.extra import numpy as arrays
 
 import pacbayes_jax as pb
 from pacbayes_jax.models import _file
+from pacbayes_jax.models.routes import _gaussian
 
 from models import kinds
 
@@ -97,6 +98,21 @@ def test_a_function_must_be_given_again_and_only_then():
         pb.load(kinds.FIXTURES / "function.model")
     with pytest.raises(pb.InputError, match="Drop features"):
         pb.load(SAMPLE, features=np.tanh)
+
+
+def test_a_saved_draw_does_not_depend_on_the_random_generator(monkeypatch):
+    path, X = kinds.FIXTURES / "data-free-draw.model", FRAME[kinds.INPUTS]
+    expected = pb.load(path).decision_function(X)
+    monkeypatch.setattr(_gaussian, "draw", lambda posterior, *_: (posterior.mean, 0.0))
+    assert np.array_equal(pb.load(path).decision_function(X), expected)
+
+
+def test_a_category_that_one_row_has_stays_out_of_the_file(tmp_path):
+    frame = FRAME[kinds.INPUTS].assign(colour=FRAME["colour"].where(FRAME.index != 5, "Rarity"))
+    pb.fit(frame, FRAME["two"], features="linear", predictor="deterministic").save(tmp_path / "m")
+    content = (tmp_path / "m").read_bytes()
+    assert FRAME["colour"].mode()[0].encode() in content
+    assert b"Rarity" not in content
 
 
 def with_metadata(path, **changes):

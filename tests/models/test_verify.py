@@ -59,6 +59,7 @@ def forged(kind, tmp_path, where, change):
         ("learned-mean", ["posterior", "way"], lambda x: "draw", "theorem"),
         ("learned-mean", ["constants", "theta"], lambda x: -1.0, "prior"),
         ("data-free-draw", ["constants", "seed"], lambda x: 1, "seed of the draw"),
+        ("data-free-draw", ["posterior", "drawn"], lambda x: x * 1.000001, "not the draw"),
         ("sequential", ["data", "columns"], lambda x: x[1:], "digest of each column"),
         ("sequential", ["options", "features"], lambda x: "function", "feature function"),
         ("audit", ["certificate", "bound"], lambda x: x / 2, "bound"),
@@ -126,6 +127,8 @@ def test_groups_and_a_function_are_checked_too():
         pb.verify(kinds.FIXTURES / "sequential-groups.model", FRAME[kinds.INPUTS], FRAME["price"])
     with pytest.raises(pb.VerificationError, match="bound"):
         verify("function", features=np.negative)
+    with pytest.raises(pb.InputError, match="goes with a file's path"):
+        verify("hold-out", pb.load(kinds.FIXTURES / "hold-out.model"), features=np.tanh)
 
 
 @pytest.mark.parametrize("kind", ["sequential", "hold-out", "miss-rate", "learned"])

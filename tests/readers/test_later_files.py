@@ -31,7 +31,8 @@ def source(read):
 
 def of_model(**changes):
     fields = {"names": ["a", "b"], "categorical": ["b"], "named": True, "image": None}
-    return Source.of_model(**fields | {"labels": None, "target": None, "groups": None} | changes)
+    fields |= {"dates": [], "labels": None, "target": None, "groups": None}
+    return Source.of_model(**fields | changes)
 
 
 @pytest.mark.parametrize(
@@ -105,9 +106,29 @@ def test_groups_are_read_again_but_not_for_predicting(read, read_later):
     ],
 )
 def test_a_model_from_python_keeps_its_labels(labels, cells, y, read_later):
-    data = read_later("b,y,a\nRed,{},2024-01-01\nred,{},\n".format(*cells), of_model(labels=labels))
+    source = of_model(labels=labels, dates=["a"])
+    data = read_later("b,y,a\nRed,{},2024-01-01\nred,{},\n".format(*cells), source)
     assert (data.y.tolist(), type(data.y.tolist()[0])) == (y, type(y[0]))
     assert data.X.to_pydict() == {"a": [datetime.datetime(2024, 1, 1), None], "b": ["Red", "red"]}
+
+
+@pytest.mark.parametrize(
+    ("dates", "cell", "kind"), [(["a"], "45300", "dates"), ([], "2024-01-01", "numbers")]
+)
+def test_a_model_from_python_keeps_dates_and_numbers_apart(dates, cell, kind, read_later):
+    with pytest.raises(InputError, match=f"'a' should hold {kind}"):
+        read_later(f"a,b\n{cell},x\n", of_model(dates=dates), labelled=False)
+
+
+@pytest.mark.parametrize("spacer", ["", " \n"])  # a line of spaces takes the slower parser
+def test_a_blank_row_keeps_its_place_when_predicting(spacer, read_later):
+    content = f"a,b,y\n,,\n1,x,0\n{spacer}a,b,y\n,,\n,,\n2,x,1\n,,\n"
+    data = read_later(content, of_model(), labelled=False)
+    assert data.X["a"].to_pylist() == [None, 1, None, None, 2]
+    assert "Rows with nothing in any cell were skipped: 1." in data.notes
+    data = read_later(content, of_model())
+    assert data.X["a"].to_pylist() == [1, 2]
+    assert "Rows with nothing in any cell were skipped: 4." in data.notes
 
 
 def test_a_model_of_an_array_goes_by_position(read_later):

@@ -3,7 +3,7 @@
 `losses` has an entry for every row of the table, and those before `start` are never read.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from pacbayes_jax.models.routes._route import (
     NOTHING_KNOWN,
     Claim,
     Estimate,
+    Proved,
     Sample,
     average,
     unit_means,
@@ -28,21 +29,15 @@ from pacbayes_jax.tables._table import Table
 MOST_STAKE = 0.99
 
 
-class Tested(NamedTuple):
-    risk: Estimate
-    theorem: str
-    parameters: dict[str, Any]
-
-
 def fixed_losses(stage: Stage, table: Table, sample: Sample, start: int) -> Floats:
     return sample.marks(stage, table).losses(sample.order.span(start))
 
 
-def holdout_test(sample: Sample, losses: Floats, start: int, stake: float | None = None) -> Tested:
+def holdout_test(sample: Sample, losses: Floats, start: int, stake: float | None = None) -> Proved:
     """Exact where the loss is 0 or 1. Otherwise a stake gains from a small variance."""
     order, delta = sample.order, sample.delta
     if sample.target.balanced and stake is None:
-        return Tested(average(class_tests(sample, losses, start)), "clopper_pearson_upper", {})
+        return Proved(average(class_tests(sample, losses, start)), "clopper_pearson_upper", {})
     parameters = {"rows": [len(order) - start], "stakes": [stake]}
     if sample.target.balanced and stake is not None:
         classes = sample.by_class(start)
@@ -51,13 +46,13 @@ def holdout_test(sample: Sample, losses: Floats, start: int, stake: float | None
             Bet(share, min(MOST_STAKE, total / max(1, len(rows))), losses[rows], np.ones(len(rows)))
             for rows in classes
         ]
-        return Tested(betting(bets, delta), "sequential", parameters)
+        return Proved(betting(bets, delta), "sequential", parameters)
     units = unit_means(losses[order.span(start)], order.sizes(start))
     if sample.target.loss in ZERO_OR_ONE and not order.grouped:
-        return Tested(binomial_test(units, delta), "clopper_pearson_upper", {})
+        return Proved(binomial_test(units, delta), "clopper_pearson_upper", {})
     if stake is None:
-        return Tested(Estimate(*holdout_upper(units, delta, zero_one=False)), "kl_inv_upper", {})
-    return Tested(Estimate(*sequential_upper([stake], [units], delta)), "sequential", parameters)
+        return Proved(Estimate(*holdout_upper(units, delta, zero_one=False)), "kl_inv_upper", {})
+    return Proved(Estimate(*sequential_upper([stake], [units], delta)), "sequential", parameters)
 
 
 def holdout_claim(

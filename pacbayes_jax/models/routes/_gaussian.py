@@ -23,8 +23,8 @@ from pacbayes_jax.models.routes._fixed import (
     fixed_losses,
     holdout_test,
 )
-from pacbayes_jax.models.routes._route import Claim, Route, Sample, average, require
-from pacbayes_jax.models.routes._ways import GIBBS, Proved, Prover, Scored
+from pacbayes_jax.models.routes._route import Claim, Proved, Route, Sample, average, require
+from pacbayes_jax.models.routes._ways import GIBBS, Prover, Scored
 from pacbayes_jax.proof._linear import ZERO_OR_ONE
 from pacbayes_jax.proof._margins import draw
 from pacbayes_jax.tables._table import Table
@@ -38,6 +38,7 @@ _WAYS = {
 # From 0.01 to 10 times the clip. A classifier needs no such list: its scores have no scale.
 _DATA_FREE_LOG_STDS = (-4.6, -2.3, 0.0, 2.3)
 _OUTSIDER = 20  # a way that seldom wins gets 1 / this of delta
+_DRAW_ROUNDING = 1e-9
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +75,7 @@ class Posterior(Route):
     chosen: int  # among the candidates
     posterior: Gaussian
     way: str = GIBBS
+    drawn: Floats | None = None  # from a file, so that no change of generator can move the model
 
     @property
     def unscored(self) -> int:
@@ -88,9 +90,11 @@ class Posterior(Route):
     @functools.cached_property
     def steady(self) -> Stage:
         if self.way == "draw":
-            weights = draw(self.posterior, self.prior.candidates[self.chosen], self.prior.seed)[0]
-            return Stage(self.prior.features, weights)
+            return Stage(self.prior.features, self._draw() if self.drawn is None else self.drawn)
         return Stage(self.prior.features, np.asarray(self.posterior.mean, np.float64))
+
+    def _draw(self) -> Floats:
+        return draw(self.posterior, self.prior.candidates[self.chosen], self.prior.seed)[0]
 
     def is_data_free(self, table: Table, target: Target) -> bool:
         prior = self.prior
@@ -147,6 +151,10 @@ class Posterior(Route):
         chosen = prior.candidates[self.chosen]
         require(type(chosen) is IsotropicGaussian, "the prior's family")
         check_pair(self.posterior, chosen)
+        if self.drawn is not None:
+            room = _DRAW_ROUNDING * np.abs(np.asarray(self.posterior.mean, np.float64))
+            if not np.allclose(self.drawn, self._draw(), _DRAW_ROUNDING, room):
+                raise ValueError("the stored weights are not the draw that the seed gives")
         return Prover(sample.target.loss, self.posterior, chosen, prior.theta, prior.seed)
 
     def _main(
@@ -198,11 +206,13 @@ class Posterior(Route):
 
     def record(self) -> Record:
         constants = dict(vars(self.prior))
+        drawn = self.steady.weights if self.way == "draw" else None
+        choices = {"chosen": self.chosen, "way": self.way, "drawn": drawn}
         return {
             "prior": _prior_record(constants.pop("features"), constants.pop("candidates")),
             "rival": constants.pop("rival").record(),
             "constants": constants,
-            "posterior": {"chosen": self.chosen, "way": self.way} | gaussian_record(self.posterior),
+            "posterior": choices | gaussian_record(self.posterior),
         }
 
     @classmethod
@@ -214,7 +224,8 @@ class Posterior(Route):
             rival=Stage.from_record(record["rival"]),
             **record["constants"],
         )
-        return cls(prior, posterior["chosen"], gaussian_from(posterior), posterior["way"])
+        choices = {name: posterior[name] for name in ("chosen", "way", "drawn")}
+        return cls(prior, posterior=gaussian_from(posterior), **choices)
 
 
 def _prior_record(features: Features, candidates: Sequence[Gaussian]) -> Record:

@@ -57,6 +57,12 @@ class Estimate(NamedTuple):
 NOTHING_KNOWN = Estimate(1.0, None)
 
 
+class Proved(NamedTuple):
+    risk: Estimate
+    theorem: str
+    parameters: dict[str, Any]
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Claim:
     """The main statement, and then the separate ones."""

@@ -19,6 +19,9 @@ from pacbayes_jax.tables._table import Table
 
 THEOREM = "order_statistic"
 _PARTS = ("the miss rate", "the false alarms")
+# Many rows may tie with the threshold's own. If they later came as float32 and scored a hair lower,
+# all of them would be missed. Scores are of the order of 1, so this costs next to no false alarms.
+_INPUT_ROUNDING = 2.0**-14
 
 
 def allowance(miss_rate: float, delta: float) -> tuple[float, float]:
@@ -103,7 +106,7 @@ class Threshold(Route):
     def _scores(self, table: Table, sample: Sample, rows: Indices) -> tuple[Floats, Floats]:
         """With the most that rounding can move the difference of any two."""
         scores, slack = sample.marks(self.stage, table).scores(rows)
-        return scores, 2 * slack.max(axis=1)
+        return scores, 2 * slack.max(axis=1) + _INPUT_ROUNDING
 
     def _lead(self, scores: Floats) -> Floats:
         return _by_class(scores)[:, self.positive] - self._others(scores).max(axis=1)

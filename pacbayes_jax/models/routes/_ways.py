@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
 from pacbayes_jax.certificates._units import product_up
 from pacbayes_jax.features._maps import Features
 from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
-from pacbayes_jax.models.routes._route import NOTHING_KNOWN, Estimate, unit_means
+from pacbayes_jax.models.routes._route import NOTHING_KNOWN, Estimate, Proved, unit_means
 from pacbayes_jax.proof import _margins
 from pacbayes_jax.proof._balls import evaluate
 from pacbayes_jax.proof._divergences import kl_upper
@@ -26,12 +26,6 @@ from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.tables._table import Table
 
 GIBBS = "gibbs"
-
-
-class Proved(NamedTuple):
-    risk: Estimate
-    theorem: str
-    parameters: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
