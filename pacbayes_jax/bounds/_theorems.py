@@ -30,7 +30,8 @@ def _excess(xp: Arithmetic, risk: Real, on_error: Real, on_success: Real) -> Rea
     return risk * xp.maximum(0, on_error) + (1 - risk) * xp.maximum(0, on_success)
 
 
-# For the zero-one loss. Each errs on the safe side when the risk errs high.
+# Exact for the zero-one loss, and valid for any loss l in [0, 1], which splits about mu into
+# l (1 - mu) and (1 - l) mu. Each errs on the safe side when the risk errs high.
 _DERIVED: dict[str, Callable[[Arithmetic, Mapping[str, Real]], Real]] = {
     "var": lambda xp, known: _variance(xp, known["risk"], known["n"]),
     "second_moment": lambda xp, known: known["risk"],
@@ -146,7 +147,7 @@ _REFUSALS = {
     "holds only for the exact Gibbs posterior, and would pass a memorised table": ("lever",),
     "needs a prior from a differentially private mechanism, which cannot be checked": ("dp_prior",),
     "is one stage of a chain of priors, each with its own rows": ("recursive_step",),
-    "is for a risk estimated from draws, and this one is exact; use seeger": (
+    "is only for a risk estimated from draws, and fails at the rate delta + delta_mc": (
         "monte_carlo_seeger",
     ),
     "holds only for the exact Bayes posterior and its negative log-likelihood": (

@@ -1,6 +1,7 @@
 """The record of a guarantee."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -39,7 +40,7 @@ class Certificate:
         parameters: That theorem's other arguments.
         loss: The loss, with its range and units.
         quantity: What the risk of that loss is called.
-        max_loss: The top of its range.
+        max_loss: The top of its range, which is infinite for `gibbs.certify_hostile`'s `variance`.
         n: The rows that were scored, or the groups of rows. The prior saw none of them.
         unit: "rows" or "groups": what n counts.
         empirical_risk: The risk on those rows, rounded up.
@@ -96,7 +97,7 @@ class Certificate:
         return self.bound >= self.max_loss
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields and `vacuous`, as plain values for `json.dumps`."""
+        """The fields and `vacuous`, as plain values for strict JSON: infinity becomes None."""
         return _plain(dataclasses.asdict(self)) | {"vacuous": self.vacuous}
 
     def __str__(self) -> str:
@@ -108,4 +109,6 @@ def _plain(value: Any) -> Any:
         # JSON's keys are text, and the labels 1 and "1" must stay apart.
         spell = str if len(set(map(str, value))) == len(value) else repr
         return {spell(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return None if value == math.inf else value

@@ -72,7 +72,7 @@ def certify(
         y: Their labels.
         delta: The probability that the certificate is false.
         prior_data: What shaped the prior or the features. "none": no data. "disjoint": rows that
-            are not in X. Or the indices in X of those rows, and then only the others are scored.
+            are not in X. Or the positions in X of those rows, and then only the others are scored.
         theorem: A theorem of `pb.bounds` that holds for every posterior, or its name.
         candidates: If the prior, or a parameter of the theorem, was picked from G fixed options
             by looking at the scored rows, pass G: each gets delta / G.
@@ -167,6 +167,11 @@ def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
                 f"built the prior; got {prior_data!r}."
             )
         return np.arange(n), _PRIOR_DATA[prior_data]
+    if hasattr(prior_data, "get_indexer"):
+        raise InputError(
+            "prior_data is a pandas Index, whose labels differ from the rows' positions once a "
+            "frame is shuffled or filtered. Pass frame.index.get_indexer(labels)."
+        )
     rows = other_rows("prior_data", prior_data, n)
     if not len(rows):
         raise InputError(

@@ -22,7 +22,7 @@ from pacbayes_jax.bounds._theorems import Theorem, find_theorem, theorem_name
 from pacbayes_jax.certificates._certificate import BOUNDED
 from pacbayes_jax.certificates._ledger import Share, divide
 from pacbayes_jax.certificates._units import ERROR_RATE, Units
-from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gaussians._families import Gaussian, check_not_narrowed
 from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
 from pacbayes_jax.risks._sampled import Drawn, key_of
 from pacbayes_jax.rows._blocks import host_blocks
@@ -38,6 +38,7 @@ OWN_FUNCTIONS = (
 
 _BLOCK_NUMBERS, _BLOCK_ROWS = 2**22, 1024
 _PASSES_AT_ONCE = 32
+_MOST_ROUNDING = 1e-3  # what rounding y may change a mean loss by
 _DEFAULT_NUMBERS, _DEFAULT_DRAWS, _DEFAULT_PASSES = 2e8, 2e6, 256
 
 
@@ -65,10 +66,12 @@ class Draws:
     def estimate(self, key: Any, passes: int | None, delta: float, candidates: int = 1) -> Estimate:
         """It fails with probability delta, even if it is the best of so many candidates'."""
         passes = self.default_passes() if passes is None else check_count("passes", passes)
+        key = fresh_key(key, self.posterior)
         sums, zero_one = [], True
-        for rows, drawn in self.blocks(fresh_key(key, self.posterior), passes):
+        for rows, drawn in self.blocks(key, passes):
             sums.append(sum_upper(self.losses(rows, drawn)))
             zero_one &= isinstance(drawn, Draw) or drawn[0].dtype == bool
+        self._check_rounded_targets(key, passes)
         draws = passes * len(self.rows)
         upper, mean = monte_carlo_upper(sums, draws, divide(delta, candidates))
         shared = f", shared by {candidates} candidates" * (candidates > 1)
@@ -120,6 +123,7 @@ class Draws:
         return self.risk._numbers_per_row(self.posterior, self.X.shape[1:])
 
     def _check_precision(self) -> None:
+        check_not_narrowed(self.posterior)
         for leaf in jax.tree.leaves(self.posterior):
             if leaf.dtype.itemsize < 4:
                 raise InputError(
@@ -128,6 +132,22 @@ class Draws:
                 )
         for name, values in (("X", self.X), ("y", self.y)):
             _check_narrowing(name, values, self.rows)
+
+    def _check_rounded_targets(self, key: Array, passes: int) -> None:
+        """Only the loss knows how fine y must be. It is tried at the floats on both sides of y."""
+        near = self.y.astype(jax.dtypes.canonicalize_dtype(self.y.dtype))
+        if near.dtype.kind != "f" or np.array_equal(near, self.y):
+            return
+        towards = np.where(self.y == near, near, np.copysign(np.inf, self.y - near))
+        one, other = (
+            self.losses(*next(dataclasses.replace(self, y=side).blocks(key, passes)))
+            for side in (near, np.nextafter(near, towards.astype(near.dtype)))
+        )
+        if (change := np.abs(one - other).mean()) > _MOST_ROUNDING:
+            raise InputError(
+                f"As {near.dtype}, y is too coarse for this loss: its last bit moves the loss by "
+                f"{change:.2g} a row. Subtract a baseline from y, or work under jax.enable_x64."
+            )
 
 
 def _check_narrowing(name: str, values: NDArray[Any], rows: Indices) -> None:

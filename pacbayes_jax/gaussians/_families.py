@@ -44,13 +44,11 @@ class Gaussian(abc.ABC):
         """The standard deviation of each weight."""
 
     def sample(self, key: Array) -> Any:
-        """One draw, shaped like the mean."""
+        """One draw, shaped like the mean. A Gibbs risk is that of a fresh draw for each row."""
+        check_not_narrowed(self)
         blocks = self._blocks()
         noise = jax.random.normal(key, blocks.mean.shape, blocks.mean.dtype)
-        step = jnp.exp(blocks.log_scale) * noise
-        if blocks.lower is not None:
-            step += (blocks.lower @ noise[:, :, None])[:, :, 0]
-        return _layout.unflatten(blocks.mean + step, self.mean)
+        return _layout.unflatten(blocks.at(noise), self.mean)
 
     @abc.abstractmethod
     def _blocks(self, xp: ModuleType = jnp) -> Blocks:
@@ -227,6 +225,16 @@ def check_gaussian(name: str, value: Any) -> None:
             f"{name} must be an IsotropicGaussian, a DiagonalGaussian or a FullGaussian, "
             f"got {type(value).__name__}."
         )
+
+
+def check_not_narrowed(gaussian: Gaussian) -> None:
+    """The proof reads float64 leaves exactly, but without x64 JAX would draw from rounded ones."""
+    for leaf in jax.tree.leaves(gaussian):
+        if jax.dtypes.canonicalize_dtype(leaf.dtype) != leaf.dtype:
+            raise InputError(
+                f"The Gaussian has {leaf.dtype} leaves, which JAX would round here. Make this "
+                "call under jax.enable_x64(True), as when the Gaussian was built."
+            )
 
 
 def check_pair(posterior: Gaussian, prior: Gaussian) -> None:

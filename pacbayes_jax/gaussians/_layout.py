@@ -27,6 +27,14 @@ class Blocks(NamedTuple):
         diagonal = xp.exp(self.log_scale)[:, :, None] * eye
         return diagonal if self.lower is None else diagonal + self.lower
 
+    def at(self, noise: Array) -> Array:
+        """mean + L noise, of shape (K, d)."""
+        step = jnp.exp(self.log_scale) * noise
+        if self.lower is not None:
+            # Accelerators would multiply in fewer bits, and so draw from another distribution.
+            step += jnp.matmul(self.lower, noise[:, :, None], precision="highest")[:, :, 0]
+        return self.mean + step
+
 
 def is_per_class(tree: Any) -> bool:
     return isinstance(tree, jax.Array | np.ndarray) and tree.ndim == 2

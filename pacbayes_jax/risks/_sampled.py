@@ -60,7 +60,8 @@ class Sampled(Drawn):
     def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Any]:
         def row(key: Array, x: Array, y: Array) -> tuple[Array, Array]:
             output = self.apply_fn(posterior.sample(key), x)
-            return _one_number("loss_fn", self.loss_fn(output, y)), _is_finite(output)
+            # In the loss, a comparison or an argmax would hide a NaN.
+            return _one_number("loss_fn", self.loss_fn(output, y)), all_finite(output)
 
         return lambda key: jax.vmap(row)(jax.random.split(key, len(X)), X, y)
 
@@ -79,7 +80,7 @@ class Sampled(Drawn):
             guide = loss
             if self.surrogate is not None:
                 guide = _one_number("surrogate", self.surrogate(output, y)).astype(dtype)
-            valid = _is_finite(output) & (loss >= 0) & (loss <= 1)
+            valid = all_finite(output) & (loss >= 0) & (loss <= 1)
             return jnp.stack([guide, loss]) * jnp.where(valid, 1, jnp.nan)
 
         def group(key: Array, rows: Array) -> Array:
@@ -112,7 +113,8 @@ def sampled(
 
     Args:
         apply_fn: `apply_fn(params, x)`, on one example. Every leaf of `params` is drawn and pays
-            KL. Whatever it closes over counts as part of the prior.
+            KL. Whatever it closes over counts as part of the prior, and is read once, as under
+            jit: if that changes, build a new risk.
         loss_fn: `loss_fn(output, y)`, one number from 0 to 1. This is what is certified.
         surrogate: A smooth stand-in for training, called like `loss_fn`, and best from 0 to 1 too.
 
@@ -153,6 +155,5 @@ def _one_number(name: str, value: Any) -> Array:
     return array.reshape(())
 
 
-def _is_finite(output: Any) -> Array:
-    # Asked before the loss, where a comparison or an argmax would hide a NaN.
-    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(output)]).all()
+def all_finite(*trees: Any) -> Array:
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)]).all()

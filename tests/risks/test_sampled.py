@@ -81,6 +81,13 @@ def test_each_scored_row_is_drawn_equally_often_and_never_with_the_same_weights(
     assert len(set(np.concatenate(losses))) == 34 * 11
 
 
+def test_a_short_last_block_counts_by_its_rows(monkeypatch):
+    monkeypatch.setattr(_monte_carlo, "_BLOCK_ROWS", 4)
+    risk, y = pb.risks.sampled(lambda w, x: w, lambda w, y: y), np.arange(10) >= 8
+    certificate = pb.certify(risk, STANDARD, STANDARD, y, y, prior_data="none", key=KEY, passes=1)
+    assert certificate.parameters["mc_risk"] == pytest.approx(0.2)
+
+
 def test_a_large_model_is_drawn_in_small_blocks():
     large = pb.IsotropicGaussian(jnp.zeros(2**20), 1.0)
     draws = Draws(pb.risks.sampled(lambda w, x: w[0], wrong), large, ONES, ONES, np.arange(600))
