@@ -10,23 +10,30 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers
 from pacbayes_jax.bounds._theorems import theorem_name
-from pacbayes_jax.certificates._certificate import BOUNDED, Certificate
-from pacbayes_jax.certificates._units import ERROR_RATE, Units, product_up, regression_units
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._units import product_up, regression_units
 from pacbayes_jax.gaussians._families import check_pair
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._claims import LEVER, check_posterior, claim, weights_and_prior
+from pacbayes_jax.gibbs._claims import (
+    CONVEX,
+    LEVER,
+    MODELS,
+    bounded_losses,
+    check_posterior,
+    claim,
+    weights_and_prior,
+)
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.gibbs._private import PrivateDraw
 from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
 from pacbayes_jax.losses import _OF_NUMBERS, Loss
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+from pacbayes_jax.proof._leaves import exact_blocks
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
 from pacbayes_jax.proof._margins import MEAN_FACTORS
 from pacbayes_jax.rows._blocks import host_blocks
 
-MODELS = "The models in the list, and the loss, count as part of the prior."
-CONVEX = "For predict_mean: the loss is convex in the prediction, on the caller's word."
 _ROUNDED = "predict runs in JAX, whose rounding is ignored."
 _MOST_ROUNDING = 1e-3  # of the loss's limit
 
@@ -57,8 +64,8 @@ def certify_finite(
         theorem: As in `pb.certify`, or "lever" with the posterior's `lam`, fixed in advance. That
             has no KL term, and pays for any distance from the exact Gibbs posterior instead.
         candidates: As in `pb.certify`.
-        convex: Your word that the loss is convex in the prediction, which a clipped one is not.
-            Then `predict_mean` has the same bound.
+        convex: Your word that the loss is convex in the prediction, which a clipped or zero-one
+            loss is not. Then `predict_mean` has the same bound.
         **parameters: The theorem's parameters.
 
     >>> from pacbayes_jax.gibbs import finite
@@ -69,7 +76,7 @@ def certify_finite(
     """
     check_posterior(posterior, (Finite,), "pb.gibbs.finite or pb.gibbs.hostile")
     _inputs.check_flag("convex", convex)
-    table = _inputs.unit_losses(losses)
+    table, units = bounded_losses(losses, convex=convex)
     weights, prior = weights_and_prior(posterior, table.shape[1])
     chosen = LEVER if theorem_name(theorem) == "lever" else theorem
     settled = claim(len(table), delta, prior_data, chosen, candidates, parameters)
@@ -93,7 +100,7 @@ def certify_finite(
     else:
         bound = settled.bound(measured)
     return settled.issue(
-        ERROR_RATE if table.dtype == bool else Units(BOUNDED, "mean loss"),
+        units,
         bound=bound,
         risk=risk,
         kl=measured["kl"],
@@ -190,7 +197,9 @@ def certify_regression(
 
 def _check_resolution(model: Regression, features: Any, limit: float) -> None:
     """The proof scores in float64, and `predict` in the posterior's own type."""
-    dtype, sizes = model.posterior.mean.dtype, np.abs(np.asarray(model.posterior.mean, np.float64))
+    dtype, blocks = model.posterior.mean.dtype, exact_blocks("posterior", model.posterior)
+    # With collinear features a draw's weights are large and cancel, even where the mean's are 0.
+    sizes = np.abs(blocks.mean[0]) + np.linalg.norm(blocks.factor(np)[0], axis=1)
     features, step = np.asarray(features), float(jnp.finfo(dtype).eps) / limit
     with np.errstate(over="ignore"):
         lost = sum(
@@ -200,8 +209,8 @@ def _check_resolution(model: Regression, features: Any, limit: float) -> None:
     if lost > _MOST_ROUNDING * len(features):
         raise InputError(
             f"In {dtype}, predictions from these features are too coarse to keep errors of "
-            f"{limit:g}. Subtract constants from the features and y, or fit and predict in float64 "
-            "under jax.enable_x64."
+            f"{limit:g}. Centre the features and y on constants and drop redundant columns, or fit "
+            "and predict in float64 under jax.enable_x64."
         )
 
 

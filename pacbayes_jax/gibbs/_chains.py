@@ -42,12 +42,11 @@ class Chains:
     Attributes:
         samples: The draws after the warm-up. Each leaf has the shape (chains, steps, ...).
         acceptance_rate: For each chain, the share of its proposals that it took.
-        non_finite: For each chain, how many of those steps met a NaN or an infinity.
     """
 
     samples: Any
     acceptance_rate: Array
-    non_finite: Array
+    _non_finite: Array = dataclasses.field(repr=False)  # each chain's steps with a NaN or infinity
     _may_rest: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
 
     _uncertifiable: ClassVar[str] = (
@@ -91,7 +90,7 @@ class Chains:
         return tuple(text for text, applies in doubts.items() if applies)
 
     def __str__(self) -> str:
-        if is_traced(self) or self.non_finite.ndim != 1:
+        if is_traced(self) or self._non_finite.ndim != 1:
             return repr(self)
         chains, steps = jax.tree.leaves(self.samples)[0].shape[:2]
         r_hat, ess = self._extremes()
@@ -116,9 +115,9 @@ class Chains:
 
     def _faults(self) -> tuple[str, ...]:
         self._check_unbatched()
-        if (broken := np.flatnonzero(self.non_finite)).size:
+        if (broken := np.flatnonzero(self._non_finite)).size:
             return (
-                f"The log density or its gradient was not finite in {self.non_finite[broken[0]]} "
+                f"The log density or its gradient was not finite in {self._non_finite[broken[0]]} "
                 f"steps of chain {broken[0]}. Start where it is finite, return -inf and not NaN "
                 "outside its support, and try a smaller step_size.",
             )
@@ -130,7 +129,7 @@ class Chains:
         return ()
 
     def _check_unbatched(self) -> None:
-        if self.non_finite.ndim != 1:
+        if self._non_finite.ndim != 1:
             raise InputError(
                 "These chains are a batch from vmap. Take one with "
                 "jax.tree.map(lambda leaf: leaf[i], batch)."
@@ -146,7 +145,7 @@ def _is_alive(chains: Chains) -> Array:
 
 @jax.jit(static_argnums=1)
 def _summarise(chains: Chains, statistic: Callable[..., Array]) -> Any:
-    sound = ~chains.non_finite.any() & _is_alive(chains).all()
+    sound = ~chains._non_finite.any() & _is_alive(chains).all()
     return jax.tree.map(
         lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), chains.samples
     )
@@ -187,7 +186,3 @@ def reported(chains: Chains) -> Chains:
     if not is_traced(chains) and (faults := chains._faults()):
         raise InputError(faults[0])
     return chains
-
-
-def all_finite(*trees: Any) -> Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)]).all()

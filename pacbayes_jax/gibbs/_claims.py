@@ -5,16 +5,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError, check_count, check_delta, is_traced
 from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
+from pacbayes_jax.certificates._certificate import BOUNDED, INDEPENDENT_ROWS, ONE_RUN, Certificate
 from pacbayes_jax.certificates._certify import _scored_rows, _trusted
 from pacbayes_jax.certificates._ledger import divide, ledger
-from pacbayes_jax.certificates._units import Units
-from pacbayes_jax.gibbs._inputs import exact_weights
+from pacbayes_jax.certificates._units import ERROR_RATE, Units
+from pacbayes_jax.gibbs._inputs import exact_weights, unit_losses
 from pacbayes_jax.gibbs._private import PrivateDraw
 from pacbayes_jax.proof._theorems import theorem_upper
+
+MODELS = "The models in the list, and the loss, count as part of the prior."
+CONVEX = "For predict_mean: the loss is convex in the prediction, on the caller's word."
 
 # Neither holds for every prior and posterior, so each has a route that establishes its hypothesis.
 LEVER = Theorem("lever")
@@ -104,6 +108,19 @@ def check_posterior(posterior: Any, kinds: tuple[type, ...], source: str) -> Non
         raise InputError(f"posterior must come from {source}, got {type(posterior).__name__}.")
     if is_traced(posterior):
         raise InputError("A certificate is issued on the host. Call it outside jit, vmap and grad.")
+
+
+def bounded_losses(losses: Any, *, convex: bool) -> tuple[NDArray[Any], Units]:
+    """The table of losses in [0, 1], and what they measure."""
+    table = unit_losses(losses)
+    if table.dtype != bool:
+        return table, Units(BOUNDED, "mean loss")
+    if convex:
+        raise InputError(
+            "convex=True, but the losses are booleans, and an error rate is not convex: a vote can "
+            "err twice as often. Leave it out, or pass a convex loss as floats."
+        )
+    return table, ERROR_RATE
 
 
 def weights_and_prior(posterior: Any, models: int) -> tuple[Floats, Floats]:

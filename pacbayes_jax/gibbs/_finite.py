@@ -48,12 +48,20 @@ class Finite:
             jnp.arange(rows), drawn
         ]
 
-    def predict_mean(self, predictions: ArrayLike) -> Array:
-        """The aggregate: the weighted mean of `predictions`, of shape (rows, models, ...)."""
+    def predict_mean(self, predictions: ArrayLike) -> Any:
+        """The aggregate: the weighted mean of `predictions`, of shape (rows, models, ...).
+
+        Outside a transformation it is a NumPy array of float64, since float32 would move a large
+        prediction, such as a timestamp, by more than a certificate allows for.
+        """
         numbers = predictions if is_traced(predictions) else as_numbers("predictions", predictions)
+        numbers = self._checked(numbers)
         # As in a certificate, weights that were edited count by their shares.
-        shares = self.weights / jnp.sum(self.weights)
-        return jnp.einsum("rm...,m->r...", self._checked(numbers), shares, precision="highest")
+        if is_traced(numbers, self.weights):
+            shares = self.weights / self.weights.sum()
+            return jnp.einsum("rm...,m->r...", numbers, shares, precision="highest")
+        weights = np.asarray(self.weights, np.float64)
+        return np.einsum("rm...,m->r...", numbers, weights / weights.sum())
 
     def _checked(self, predictions: Any) -> Any:
         array = predictions if isinstance(predictions, Array) else np.asarray(predictions)

@@ -1,25 +1,24 @@
 """The certificate for heavy tails and for time series."""
 
 import math
-from typing import Any
 
 from flint import arb
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_number
 from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.certificates._certificate import (
-    BOUNDED,
-    INDEPENDENT_ROWS,
-    ONE_RUN,
-    Certificate,
-)
+from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
 from pacbayes_jax.certificates._certify import _scored_rows
 from pacbayes_jax.certificates._ledger import ledger
-from pacbayes_jax.certificates._units import ERROR_RATE, Units
+from pacbayes_jax.certificates._units import Units
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._certify import CONVEX, MODELS
-from pacbayes_jax.gibbs._claims import check_posterior, weights_and_prior
+from pacbayes_jax.gibbs._claims import (
+    CONVEX,
+    MODELS,
+    bounded_losses,
+    check_posterior,
+    weights_and_prior,
+)
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._balls import evaluate, precise, round_up
@@ -100,7 +99,11 @@ def certify_hostile(
             f"certify_hostile got the constants {constants}. Pass variance= for independent rows, "
             "mixing= for a series with a loss in [0, 1], or both with norm_squared= for any series."
         )
-    table, units = _table(losses, bounded=variance is None)
+    if variance is None:
+        table, units = bounded_losses(losses, convex=convex)
+    else:
+        table = _inputs.checked("losses", as_numbers("losses", losses), "rows", "models")
+        units = _UNBOUNDED
     weights, prior = weights_and_prior(posterior, table.shape[1])
     rows, separation = _scored_rows(prior_data, len(table))
     if mixing is not None and len(rows) < len(table):
@@ -147,10 +150,3 @@ def certify_hostile(
         ),
         mean_predictor_bound=bound if convex else None,
     )
-
-
-def _table(losses: Any, *, bounded: bool) -> tuple[Any, Units]:
-    if not bounded:
-        return _inputs.checked("losses", as_numbers("losses", losses), "rows", "models"), _UNBOUNDED
-    table = _inputs.unit_losses(losses)
-    return table, ERROR_RATE if table.dtype == bool else Units(BOUNDED, "mean loss")

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, is_traced
 from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian
+from pacbayes_jax.gaussians._families import check_not_narrowed
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite, finite
 from pacbayes_jax.risks._sampled import check_key
@@ -52,6 +53,7 @@ class Regression:
         return self._times(features, self.posterior.mean)
 
     def _times(self, features: Any, weights: Array) -> Array:
+        check_not_narrowed(self.posterior)
         features = jnp.asarray(checked_features(self, features), self.posterior.mean.dtype)
         # Accelerators would otherwise multiply in fewer bits than a certificate allows for.
         return jnp.dot(features, weights, precision="highest")
@@ -88,7 +90,7 @@ class Average:
     def predict_mean(self, features: Sequence[ArrayLike]) -> Array:
         """The weighted mean of the models' mean predictions."""
         each = [model.predict_mean(x) for model, x in paired(self, features)]
-        return self._mixture().predict_mean(jnp.stack(each, axis=1))
+        return jnp.asarray(self._mixture().predict_mean(jnp.stack(each, axis=1)), each[0].dtype)
 
     def _mixture(self) -> Finite:
         return Finite(self.weights, self.prior, self.risk, self.kl)

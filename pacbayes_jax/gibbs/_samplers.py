@@ -14,7 +14,7 @@ from pacbayes_jax._checks import InputError, check_choice, check_count
 from pacbayes_jax._errors import import_extra
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, all_finite, reported, run, schedule
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
 from pacbayes_jax.gibbs._target import (
     LogDensity,
     Target,
@@ -23,6 +23,7 @@ from pacbayes_jax.gibbs._target import (
     as_pytree,
     one_number,
 )
+from pacbayes_jax.risks._sampled import all_finite
 
 Proposal = tuple[Callable[[Array, Any], Any], Callable[[Any, Any], Array]]
 

@@ -17,7 +17,8 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, check_choice, check_count, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, all_finite, run, schedule
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, run, schedule
+from pacbayes_jax.risks._sampled import all_finite
 
 _SIZE_ODDS = 0.8  # the prior chance of k + 1 columns, over that of k
 _MAX_SIZE = 20
@@ -99,7 +100,7 @@ def sparse_regression(
     else:
         slots = _MAX_SIZE if max_size is None else check_count("max_size", max_size)
         draws = _subsets(plan, min(slots, problem.X.shape[1]), problem, key)
-    if not is_traced(draws) and np.any(draws.non_finite):
+    if not is_traced(draws) and np.any(draws._non_finite):
         raise InputError(
             f"The log density was not finite in {problem.y.dtype}. Put the features and y on a "
             "scale near 1, pass sigma= if there is no noise, or work under jax.enable_x64."

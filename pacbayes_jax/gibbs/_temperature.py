@@ -15,14 +15,19 @@ from jax.typing import ArrayLike
 from pacbayes_jax import bounds
 from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _inputs
+from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.risks._sampled import check_key
 
 _STILL_COVERED = (
     "The posterior at this value can still be certified, by a theorem with no lam of its own."
 )
 _BY_BOUND = (
-    "The kl bound holds for all posteriors at once, so this choice is free, and the least score is "
-    "the bound that certifying this posterior gives, to rounding."
+    "The kl bound holds for all posteriors at once, so this choice is free. For a loss in [0, 1] "
+    "and one prior fixed in advance, certify_finite gives the least score, to rounding."
+)
+_BY_ESTIMATE = (
+    "These risks may come from a batch, from draws or from quadrature, so the scores certify "
+    f"nothing. {_STILL_COVERED}"
 )
 _BY_FOLDS = f"Cross-validation estimates a risk, and certifies nothing. {_STILL_COVERED}"
 _BY_SAFE_BAYES = f"SafeBayes certifies nothing, and depends on the rows' order. {_STILL_COVERED}"
@@ -37,8 +42,8 @@ class Temperature:
         value: The entry of the grid with the least score; of several, the largest.
         grid: The values that were tried.
         scores: The score of each.
-        certifies: Whether the least score bounds the true risk.
-        note: Why, or why not.
+        certifies: Whether the least score is the bound of that posterior's certificate.
+        note: On what conditions, or why not.
     """
 
     value: Array
@@ -55,7 +60,8 @@ def lam_by_bound(
 
     Args:
         fit: Takes a lam, under vmap, and returns anything with a `risk` and a `kl`: a `Finite`,
-            or the history from `pb.train`, of which the last step counts.
+            or the history from `pb.train`, of which the last step counts. A history's risk may be
+            an estimate, so its score is no bound: pass the chosen posterior to `pb.certify`.
         lams: The values to try.
         n: How many rows the risk was measured on.
         delta: The bound's failure probability.
@@ -66,9 +72,12 @@ def lam_by_bound(
     >>> print(choice.value, f"{choice.scores.min():.3f}", choice.certifies)
     1000.0 0.174 True
     """
+    exact = False
 
     def measure(lam: Array) -> tuple[Array, Array]:
+        nonlocal exact
         fitted = fit(lam)
+        exact = isinstance(fitted, Finite)
         if not (hasattr(fitted, "risk") and hasattr(fitted, "kl")):
             raise InputError(
                 f"fit must return something with a risk and a kl, got {type(fitted).__name__}. "
@@ -83,7 +92,7 @@ def lam_by_bound(
 
     grid = _grid("lams", lams)
     scores = bounds.seeger_exact_xi(*jax.vmap(measure)(grid), n=n, delta=delta)
-    return _choose(grid, scores, certifies=True, note=_BY_BOUND)
+    return _choose(grid, scores, certifies=exact, note=_BY_BOUND if exact else _BY_ESTIMATE)
 
 
 def lam_by_cross_validation(

@@ -102,11 +102,7 @@ class _Cubature(Risk):
         blocks = posterior._blocks()
 
         def mean_loss(point: Array) -> Array:
-            noise = point.reshape(blocks.mean.shape)
-            step = jnp.exp(blocks.log_scale) * noise
-            if blocks.lower is not None:
-                step += (blocks.lower @ noise[:, :, None])[:, :, 0]
-            params = _layout.unflatten(blocks.mean + step, posterior.mean)
+            params = _layout.unflatten(blocks.at(point.reshape(blocks.mean.shape)), posterior.mean)
             return row_losses(self.loss, params, X, y).mean()
 
         points = jnp.asarray(_points(blocks.mean.size), blocks.mean.dtype)

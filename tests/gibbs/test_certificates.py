@@ -166,6 +166,8 @@ def test_a_hostile_certificate_is_just_above_the_truth(posterior, constants, sec
     assert all(f"at most {value}" in said for value in constants.values())
     assert ("stationary" in said) == ("mixing" in constants) != ("independent draws" in said)
     assert "With probability at least 95%" in str(certificate)
+    record = json.loads(json.dumps(certificate.to_dict(), allow_nan=False))
+    assert record["max_loss"] == (None if "variance" in constants else 1)
 
 
 @pytest.fixture
@@ -231,6 +233,8 @@ def test_what_is_refused(posterior, regressions):
         (finite, (posterior, LOSSES), {"theorem": "lever"}, "needs the parameter lam"),
         (finite, (posterior, LOSSES), {"convex": "no"}, "True or False"),
         (finite, (posterior, LOSSES), {"prior_data": None}, "prior_data must be"),
+        (finite, (posterior, LOSSES > 0.2), {"convex": True}, "not convex"),
+        (hostile, (posterior, LOSSES > 0.2), {"mixing": 1, "convex": True}, "not convex"),
         (hostile, (posterior, LOSSES), {}, "Pass variance="),
         (hostile, (posterior, LOSSES), {"variance": 1, "mixing": 1}, "Pass variance="),
         (hostile, (posterior, LOSSES), {"variance": 1, "p": 1.5}, "no higher moment"),
@@ -261,6 +265,20 @@ def test_a_regression_that_float32_cannot_carry_out_is_refused():
     with jax.enable_x64(True):
         model, certificate = certified()
         assert np.abs(model.predict(times, key=jax.random.key(0)) - y).mean() < certificate.bound
+    with jax.enable_x64(False), pytest.raises(pb.InputError, match="float64 leaves"):
+        model.predict(times, key=jax.random.key(0))
+
+
+def test_draws_that_cancel_beyond_float32_are_refused_though_the_mean_is_0():
+    features, y = np.outer(np.linspace(1e7, 2e7, N), [1, 1.3]), np.zeros(N)
+    model = pb.gibbs.linear_regression(features, y, sigma=0.01, sigma_prior=1.0)
+    with pytest.raises(pb.InputError, match="too coarse"):
+        pb.gibbs.certify_regression(model, features, y, loss=pb.losses.within(1), prior_data="none")
+
+
+def test_the_aggregate_of_timestamps_keeps_its_seconds(posterior):
+    times = 1.7e9 + np.arange(N)
+    assert np.abs(posterior.predict_mean(np.outer(times, np.ones(5))) - times).max() < 1e-5
 
 
 def test_edited_weights_predict_as_they_are_certified():

@@ -55,6 +55,8 @@ def test_predict_draws_a_model_for_each_row_and_predict_mean_averages():
     shares = [np.mean(labels == label) for label in "abcde"]
     np.testing.assert_allclose(shares, posterior.weights, atol=0.025)
     np.testing.assert_allclose(posterior.predict_mean(np.eye(5)), posterior.weights, rtol=1e-6)
+    traced = jax.jit(pb.gibbs.Finite.predict_mean)(posterior, np.eye(5))
+    np.testing.assert_allclose(traced, posterior.weights, rtol=1e-6)
 
 
 @pytest.mark.parametrize("p", [1.5, 2.0, 4.0])

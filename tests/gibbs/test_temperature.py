@@ -1,3 +1,5 @@
+import types
+
 import jax
 import numpy as np
 import pytest
@@ -73,6 +75,13 @@ def test_the_least_bound_is_the_certificate():
     assert choice.certifies
     assert lams[0] < choice.value < lams[-1]
     assert certificate.bound == pytest.approx(np.min(np.asarray(choice.scores)), rel=1e-5)
+
+
+def test_a_history_certifies_nothing_since_its_risk_may_be_a_lucky_batchs():
+    history = types.SimpleNamespace(risk=np.array([0.5, 0.3]), kl=np.zeros(2))
+    choice = jax.eval_shape(lambda: pb.gibbs.lam_by_bound(lambda lam: history, [1.0], n=300))
+    assert not choice.certifies
+    assert "certify nothing" in choice.note
 
 
 def test_the_bound_refuses_an_unbounded_risk():
