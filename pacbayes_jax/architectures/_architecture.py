@@ -17,7 +17,8 @@ from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian
 class Draw(NamedTuple):
     """Class scores, from a fresh network for each row. All have the shape (rows, classes).
 
-    Given all but the last layer, the scores are independent N(mean, std^2).
+    Given all but the last layer, the scores are independent N(mean, std^2). A row's scores may all
+    be shifted by one number.
     """
 
     mean: Array

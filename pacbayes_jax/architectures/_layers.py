@@ -18,7 +18,7 @@ from pacbayes_jax.architectures import _rough
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
-from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,12 @@ class Layers(Architecture):
             mean, std = same_in_every_draw or moments(
                 0, jax.vmap(one_image)(X, jax.random.split(first, len(X)))
             )
-            for i, key in enumerate(keys, 1):
-                scores = mean + std * jax.random.normal(key, mean.shape, mean.dtype)
-                if i < len(dense):
-                    mean, std = moments(i, jax.nn.relu(scores))
-            return Draw(mean, std, scores)
+            for i, key in enumerate(keys[:-1], 1):
+                mean, std = moments(i, jax.nn.relu(_normal(key, mean, std)))
+            # Beside large, equal means a small std would round away, and leave a tie where the
+            # proof counts on a fair draw. A common shift changes no winner.
+            mean -= mean.max(axis=1, keepdims=True)
+            return Draw(mean, std, _normal(keys[-1], mean, std))
 
         return draw
 
@@ -152,22 +153,24 @@ def separate(layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
 
 def log_stds(posterior: Gaussian) -> Any:
     """The log of each weight's std, shaped like the mean."""
-    if isinstance(posterior, FullGaussian):
-        raise InputError(
-            "The posterior is a FullGaussian, but pb.networks needs independent "
-            "weights. Use a DiagonalGaussian, or pb.risks.sampled with the architecture's apply."
-        )
+    if isinstance(posterior, DiagonalGaussian):
+        return posterior.log_std
     if isinstance(posterior, IsotropicGaussian):
         return jax.tree.map(lambda leaf: jnp.full_like(leaf, posterior.log_std), posterior.mean)
-    return vars(posterior)["log_std"]
+    raise InputError(
+        "The posterior is a FullGaussian, but pb.networks needs independent weights. Use a "
+        "DiagonalGaussian, or pb.risks.sampled with the architecture's apply."
+    )
 
 
 def _draw(mean: list[Layer], std: list[Layer], key: Array) -> list[Layer]:
     leaves, tree = jax.tree.flatten(mean)
     keys = jax.tree.unflatten(tree, list(jax.random.split(key, len(leaves))))
-    return jax.tree.map(
-        lambda m, s, key: m + s * jax.random.normal(key, m.shape, m.dtype), mean, std, keys
-    )
+    return jax.tree.map(_normal, keys, mean, std)
+
+
+def _normal(key: Array, mean: Array, std: Array) -> Array:
+    return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
 
 
 @jax.jit(static_argnums=1)

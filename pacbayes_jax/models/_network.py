@@ -117,8 +117,8 @@ class Network(Saved):
             ),
             trusted=(
                 "No prior, fixed layer or held-out network in the file, and no parameter of its "
-                "theorem, depends on the rows that score it; and the "
-                "seed was not picked for its result.",
+                "theorem, depends on the rows that score it; and the seed was not picked for its "
+                "result. Rebuilding does not cover networks, so only a new fit can show that.",
             ),
         )
 

@@ -10,6 +10,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
+from pacbayes_jax.architectures._layers import log_stds
 from pacbayes_jax.bounds._formula import FORMULAS
 from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
 from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, ZERO_ONE, Certificate
@@ -40,9 +41,7 @@ from pacbayes_jax.risks._sampled import key_of
 from pacbayes_jax.rows._order import shuffle
 
 _EFFORT = 10  # times that of `certify`, since training took longer still
-_EARLY_THRIFT = (
-    8  # an early stage of the recursion matters less, and gets so many times fewer passes
-)
+_EARLY_THRIFT = 8  # an early stage of the recursion gets so many times fewer passes
 
 _RUNS_IN_JAX = "The network runs in JAX in float32, and treats a row alike in any batch."
 _CLASSES_READ = "The classes were read off the data, and are taken as known in advance."
@@ -96,10 +95,10 @@ def single_draw(posterior: Gaussian, seed: int) -> Any:
     ends = np.cumsum([np.size(leaf) for leaf in leaves])
     noise = jax.random.normal(fresh_key(_key(seed, 0), posterior), (ends[-1],), np.float32)
     pieces = np.split(np.asarray(noise, np.float64), ends[:-1])
-    log_stds = jax.tree.leaves(vars(posterior)["log_std"])
+    spreads = jax.tree.leaves(log_stds(posterior))
     drawn = [
         mean + np.exp(np.asarray(log_std, np.float64)) * piece.reshape(np.shape(mean))
-        for mean, log_std, piece in zip(leaves, log_stds, pieces, strict=True)
+        for mean, log_std, piece in zip(leaves, spreads, pieces, strict=True)
     ]
     return jax.tree.unflatten(tree, drawn)
 

@@ -45,12 +45,12 @@ def test_the_fast_and_the_general_path_agree_in_distribution(architecture):
     draws = Draws(zero_one(architecture), posterior, X, y, np.arange(n))
     ((rows, drawn),) = draws.blocks(KEY, 8)
     fast, real = drawn.scores, real_scores(architecture, posterior, 8 * n)
-    for direction in ([1, 0, 0], [0, 1, -1], [1, 1, 1]):
+    for direction in ([1, -1, 0], [0, 1, -1], [1, 1, -2]):  # each row is shifted by its own number
         assert stats.ks_2samp(fast @ direction, real @ direction).pvalue > 0.002
     assert draws.losses(rows, drawn).mean() == pytest.approx((real.argmax(1) > 0).mean(), abs=0.02)
     # Rows that shared a draw would have means far more variable than this.
-    by_pass = fast[:, 0].reshape(8, n).mean(axis=1)
-    assert by_pass.std() < 2 * fast[:, 0].std() / np.sqrt(n)
+    leads = (fast @ [1, -1, 0]).reshape(8, n)
+    assert leads.mean(axis=1).std() < 2 * leads.std() / np.sqrt(n)
 
 
 def test_the_last_layer_is_exact():
@@ -74,6 +74,16 @@ def test_a_tie_is_an_error(classes):
     scores, y = np.array([[1.0, 1, 0], [1, 0, 0]])[:, :classes], np.zeros(2, int)
     assert list(is_wrong(scores, y)) == [1, 0]
     assert last_layer_upper(scores, 0 * scores, scores, y) == pytest.approx([1, 0], abs=1e-12)
+
+
+def test_the_certified_loss_covers_the_answers_where_float32_hides_the_std():
+    layer = {"w": np.zeros((1, 3), "f4"), "b": np.ones(3, "f4")}
+    X, y = np.zeros((1000, 1), "f4"), np.ones(1000, int)
+    for std, error in ((1e-9, 2 / 3), (1e-30, 1)):  # the second's square underflows
+        draws = Draws(zero_one(mlp([])), pb.IsotropicGaussian([layer], std), X, y, np.arange(1000))
+        ((rows, drawn),) = draws.blocks(KEY, 4)
+        assert np.mean(drawn.scores.argmax(axis=1) != 1) == pytest.approx(error, abs=0.025)
+        assert draws.losses(rows, drawn).mean() == pytest.approx(error, abs=0.025)
 
 
 def test_the_log_ratio_and_the_grid_are_rounded_against_us():
