@@ -13,6 +13,10 @@ def check_certificate(certificate: Certificate) -> None:
             "subject must be a model, a certificate or what verify returned; got a "
             f"{type(certificate).__name__}."
         )
+    if certificate.max_loss == math.inf:
+        raise InputError(
+            "The loss is unbounded, so it has no scale to plot. Print the certificate."
+        )
     for name in ("bound", "empirical_risk", "max_loss"):
         value = getattr(certificate, name)
         if not 0 <= value < math.inf:
