@@ -108,3 +108,16 @@ def parameters(theorem, n):
         "sub_gaussian": {"lam": 0.5 * n},
         "variance_grid": {"j": 3},
     }.get(theorem, {})
+
+
+def from_leaves(mean, log_scale, lower=None):
+    """A Gaussian with exactly these float64 leaves. Unlike a constructor, this compiles nothing."""
+    leaves = [np.array(leaf, float) for leaf in (mean, log_scale, lower) if leaf is not None]
+    if lower is not None:
+        return pb.FullGaussian._of(*leaves)
+    return (pb.DiagonalGaussian if leaves[1].ndim else pb.IsotropicGaussian)._of(*leaves)
+
+
+def assert_above(found, truth, slack):
+    """At least the truth, and within `slack` of it: relatively, once the truth is beyond 1."""
+    assert truth <= found <= truth + slack * max(1, abs(truth))

@@ -1,5 +1,6 @@
 """The proof's version of each formula: never below the truth, and hardly above it."""
 
+import dataclasses
 import itertools
 import math
 
@@ -10,7 +11,7 @@ from flint import arb
 from pacbayes_jax import InputError
 from pacbayes_jax.bounds._formula import FORMULAS
 from pacbayes_jax.proof import _balls
-from pacbayes_jax.proof._balls import BALLS, evaluate, precise, round_up
+from pacbayes_jax.proof._balls import BALLS, binomial_cdf, evaluate, precise, round_up
 
 import reference
 from bounds import cases
@@ -31,7 +32,8 @@ def assert_just_above(name, row, truth=None):
 
 
 def encloses(ball, truth):
-    return ball.overlaps(arb(str(truth)) * arb(1, 1e-45))
+    # NaN overlaps everything.
+    return not ball.is_nan() and ball.overlaps(arb(str(truth)) * arb(1, 1e-45))
 
 
 @pytest.mark.parametrize("name", cases.NAMES)
@@ -51,11 +53,16 @@ def test_nan_and_values_out_of_range_are_refused(name):
             evaluate(FORMULAS[name], row)
 
 
-def test_defaults_enter_as_balls():
-    rng = np.random.default_rng(0)
-    for var, kl in rng.uniform(0.01, 0.25, (60, 2)):
-        row = {"risk": 0, "var": var, "kl": kl, "n": 10**4, "delta": 0.05}
-        assert_just_above("empirical_bernstein", row)
+def test_defaults_and_lists_enter_as_balls():
+    def body(xp, **arguments):
+        assert isinstance(arguments["c1"], arb)
+        return 0
+
+    spy = dataclasses.replace(FORMULAS["empirical_bernstein"], body=body)
+    assert evaluate(spy, {"risk": 0, "var": 0.1, "kl": 1, "n": 100, "delta": 0.05}) == 0
+    for lams in ([10, 70], (10, 70)):
+        row = {"risk": 0.1, "kl": 1, "n": 100, "delta": 0.05, "lams": lams}
+        assert_just_above("catoni_grid", row)
 
 
 @pytest.mark.parametrize("name", INVERSES)
@@ -88,6 +95,16 @@ def test_too_little_work_widens_an_inverse_and_never_moves_it(name, bits, halvin
         assert encloses(ball, getattr(reference, name)(q, c))
 
 
+def test_the_bisection_starts_from_ends_that_hold(monkeypatch):
+    monkeypatch.setattr(_balls, "_BITS", 12)
+    for c in np.linspace(0.1, 3, 8):
+        with precise():
+            q = arb(2.0**-40)
+            low, high = (_balls._exponent(q, 1 - q, arb(c), err_high=x) for x in (False, True))
+        p = reference.kl_inv_upper(2.0**-40, c)
+        assert float(low) <= reference.ln((1 - 2.0**-40) / (1 - p)) <= float(high)
+
+
 @pytest.mark.parametrize("delta", [1e-12, 0.05, 0.9])
 @pytest.mark.parametrize("n", [1, 2, 7, 100, 10**4, 10**9])
 def test_clopper_pearson(n, delta):
@@ -108,6 +125,7 @@ def test_clopper_pearson_does_not_trust_scipy(guess, monkeypatch):
 def test_xi_is_enclosed_on_both_sides_of_its_switch(n):
     with precise():
         assert encloses(BALLS.xi(n), reference.xi(n))
+        assert BALLS.xi(n).rad() < (1e-40 if n <= 4096 else 0.084)
 
 
 def test_counts_must_be_whole():
@@ -116,9 +134,9 @@ def test_counts_must_be_whole():
 
 
 def test_an_undecided_branch_keeps_both_sides():
-    either = BALLS.if_positive(arb(0, 1), 3, 5)
-    assert either.contains(3)
-    assert either.contains(5)
+    either = BALLS.if_positive(arb(0, 1e-9), 3, 5)
+    assert encloses(either, 3)
+    assert encloses(either, 5)
     assert BALLS.if_positive(arb("nan"), 3, 5).is_nan()
 
 
@@ -129,3 +147,68 @@ def test_rounding_goes_up_and_refuses_nan():
         assert round_up(arb(-2000).exp()) > 0
         with pytest.raises(InputError, match="undefined"):
             round_up(arb("nan"))
+        with pytest.raises(InputError, match="undefined"):
+            round_up(arb(0, math.inf))
+        assert round_up(arb(2000).exp()) == math.inf
+
+
+def test_each_operation_holds_the_truth_narrowly():
+    mp = reference.mp
+    with precise():
+        pairs = [
+            *(
+                (getattr(BALLS, f)(0.3), getattr(mp, f)(0.3))
+                for f in ("exp", "expm1", "log", "log1p", "sqrt", "ceil")
+            ),
+            (BALLS.pi, +mp.pi),
+            (BALLS.lgamma(0.3), mp.loggamma(0.3)),
+            (BALLS.least(lambda x: x * x, [3, -2, 4]), 4),
+            (BALLS.log_mean_exp([arb(1), arb(2)]), mp.log((mp.e + mp.e**2) / 2)),
+            *((BALLS.binary_kl(q, 0.3), reference.binary_kl(q, 0.3)) for q in (0, 0.1, 1)),
+        ]
+        for ball, truth in pairs:
+            assert encloses(ball, truth)
+            assert ball.rad() < 1e-40
+        assert round_up(BALLS.binary_kl(0.5, 0)) == math.inf
+
+
+@pytest.mark.parametrize(("x", "y"), [(2, 3), (3, 2), (-2, -3), (0.5, 0.25), (2, 2)])
+def test_a_decided_branch_is_exact(x, y):
+    assert (BALLS.minimum(x, y), BALLS.maximum(x, y)) == (min(x, y), max(x, y))
+    assert BALLS.if_positive(x - y, 7, 9) == (7 if x > y else 9)
+
+
+@pytest.mark.parametrize("name", INVERSES)
+def test_an_inverse_clips_its_risk_and_passes_on_nan(name):
+    inverse, truth = getattr(BALLS, name), getattr(reference, name)
+    with precise():
+        assert encloses(inverse(arb(0, 0.125), arb(0.5, 1)), truth(0, 0))
+        assert encloses(inverse(arb(0, 0.125), arb(0.5, 1)), truth(0.125, 1.5))
+        assert (inverse(-0.5, 0), inverse(1.5, 0)) == (inverse(0, 0), inverse(1, 0))
+        assert encloses(inverse(0.25, -0.5), truth(0.25, 0))
+        assert inverse(0.5, arb("nan")).is_nan()
+        with pytest.raises(InputError, match="undefined"):
+            inverse(arb("nan"), 1)
+
+
+@pytest.mark.parametrize(
+    ("k", "n", "p"), [(0, 5, 0.3), (4, 5, 0.3), (90, 200, 0.5), (150, 200, 0.5)]
+)
+def test_a_binomial_tail_holds_the_terms_that_it_leaves_out(k, n, p):
+    mp = reference.mp
+    truth = mp.fsum(
+        math.comb(n, j) * mp.mpf(p) ** j * (1 - mp.mpf(p)) ** (n - j) for j in range(k + 1)
+    )
+    with precise():
+        ball = binomial_cdf(k, n, arb(p))
+        assert encloses(ball, truth)
+        assert ball.rad() < 1e-23
+
+
+def test_a_binomial_tail_that_would_take_minutes_is_refused(monkeypatch):
+    monkeypatch.setattr(_balls, "_MOST_SUMMED", 3)
+    for k in (3, 97):
+        assert_just_above("clopper_pearson_upper", {"k": k, "n": 100, "delta": 0.05})
+    for k in (4, 96):
+        with pytest.raises(InputError, match="too many to sum"):
+            BALLS.clopper_pearson_upper(k, 100, 0.05)

@@ -4,6 +4,7 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import THEOREMS
+from pacbayes_jax.proof._theorems import theorem_upper
 
 import reference
 
@@ -60,6 +61,18 @@ def test_the_default_is_the_default_certificate_from_few_rows_to_billions():
         assert reference.seeger_exact_xi(risk, kl, n=n - 1, delta=0.05) > target
 
 
+def test_a_target_that_is_met_exactly_is_met():
+    known = {"risk": 0.05, "kl": 0.0, "n": 300, "delta": 0.05}
+    target = theorem_upper(THEOREMS["seeger_exact_xi"], known)
+    assert pb.rows_needed(0.05, 0, target=target) == 300
+    assert pb.kl_budget(0.05, target=target, n=300) == 0
+
+
+def test_the_fewest_rows_may_be_the_fewest_that_the_theorem_takes():
+    assert pb.rows_needed(0, 0, target=0.9, delta=0.5) == 1
+    assert pb.rows_needed(0, 0, target=0.5, theorem="sub_gamma", lam=800, c=0.5, s2=1e-6) == 401
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -69,6 +82,9 @@ def test_the_default_is_the_default_certificate_from_few_rows_to_billions():
         (lambda: pb.rows_needed(0.05, -1, target=0.1), "kl >= 0"),
         (lambda: pb.rows_needed(0.05, float("nan"), target=0.1), "kl is nan"),
         (lambda: pb.rows_needed(-0.1, 1, target=0.1), "risk=-0.1"),
+        (lambda: pb.rows_needed(-0.1, 1, target=0.1, theorem="sub_gaussian", lam=9), "risk=-0.1"),
+        (lambda: pb.rows_needed(float("nan"), 1, target=0.1), "risk is nan"),
+        (lambda: pb.rows_needed(0.05, 1, target=0.1, delta=float("nan")), "delta must be"),
         (lambda: pb.rows_needed(0.05, 1, target=1), "target must be"),
         (lambda: pb.kl_budget(0.05, target=0.1, n=0), "n must be"),
         (lambda: pb.kl_budget(0.05, target=0.1, n=1000, theorem="lever"), "exact Gibbs"),

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import pacbayes_jax as pb
+from pacbayes_jax.risks._linear import LinearMargin
 
 import exact
 
@@ -87,8 +88,14 @@ def test_the_record_is_frozen_and_is_plain_json():
     assert record["mean_predictor_bound"] == min(1, 2 * certificate.bound)
     assert [set(share) for share in record["ledger"]] == [{"purpose", "delta"}]
     assert "independent" in record["assumptions"][0]
+    assert "only run that counts" in record["assumptions"][-1]
     with pytest.raises(dataclasses.FrozenInstanceError):
         certificate.bound = 0.0
+
+
+def test_the_means_bound_is_twice_the_gibbs_bound():
+    certificate = certify(prior=gaussian(2.0), X=X * [1, 0, 0, 0])
+    assert certificate.mean_predictor_bound == 2 * certificate.bound < 1
 
 
 def test_the_printed_bound_rounds_up():
@@ -97,6 +104,8 @@ def test_the_printed_bound_rounds_up():
 
 def test_lists_and_frames_are_read_as_arrays():
     assert certify(X=X.tolist(), y=Y.tolist()) == certify()
+    narrow = X.astype(np.float32)
+    assert certify(X=jax.device_put(narrow), y=jax.device_put(Y)) == certify(X=narrow)
     frame = pd.DataFrame(X, index=np.arange(N)[::-1])
     assert certify(X=frame, y=pd.Series(Y == 1, frame.index), prior_data=[0]) == certify(
         prior_data=[0]
@@ -173,11 +182,15 @@ def spoiled(array, value):
         ({"prior_data": Y == 1}, "For a mask"),
         ({"prior_data": [0.0, 1.0]}, "row indices"),
         ({"prior_data": X[:5]}, "row indices"),
+        ({"prior_data": pd.Index([3, 1])}, "pandas Index"),
         ({"prior_data": [-1]}, "index -1"),
         ({"prior_data": [N]}, "index 30"),
         ({"prior_data": range(N)}, "none to score"),
         ({"risk": lambda *_: 0.0}, "risk must come from"),
         ({"posterior": np.zeros(4)}, "not a distribution"),
+        ({"posterior": jax.device_put(np.zeros(4))}, "not a distribution"),
+        ({"posterior": type("Chain", (), {"_uncertifiable": "Why not."})()}, "^Why not.$"),
+        ({"risk": LinearMargin(0.1)}, "No proof is known"),
         ({"posterior": "wide"}, "posterior must be"),
         ({"prior": None}, "prior must be"),
         ({"prior": pb.DiagonalGaussian(np.zeros(1), 1.0)}, "same weights"),
@@ -206,10 +219,20 @@ def test_a_batch_of_posteriors_is_refused():
         certify(posterior=batch)
 
 
-@pytest.mark.parametrize(("name", "value"), [("posterior", gaussian()), ("X", X), ("delta", 0.05)])
-def test_certify_refuses_to_be_traced(name, value):
-    with pytest.raises(pb.InputError, match="outside jit"):
-        jax.jit(lambda traced: certify(**{name: traced}).bound)(value)
+@pytest.mark.parametrize("name", ["posterior", "prior", "delta", "lam", "X", "y"])
+def test_certify_refuses_to_be_traced(name):
+    # Built out here, because a Gaussian that is built under jit is traced as well.
+    given = {
+        "posterior": gaussian(),
+        "prior": gaussian(),
+        "delta": 0.05,
+        "lam": 9.0,
+        "X": X,
+        "y": Y,
+    }
+    message = f"{name} is being traced" if name in "Xy" else "certify runs on the host"
+    with pytest.raises(pb.InputError, match=message):
+        jax.jit(lambda x: certify(theorem="catoni", **given | {name: x}).bound)(given[name])
 
 
 def test_a_mask_of_integers_is_not_read_as_the_rows_0_and_1():

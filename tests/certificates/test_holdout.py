@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import pacbayes_jax as pb
+from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, UNSEEN
 
 import exact
 from exact import mp
@@ -55,6 +56,20 @@ def test_a_guess_that_the_loss_is_zero_one_is_listed():
     assert guessed.bound == known.bound < pb.certify_holdout([0, 1, 0], zero_one=False).bound
     (extra,) = set(guessed.assumptions) - set(known.assumptions)
     assert "only be 0 or 1" in extra
+
+
+@pytest.mark.parametrize(
+    ("losses", "zero_one", "words"),
+    [
+        ([0, 1], np.True_, ("clopper_pearson_upper", "zero-one", "error rate")),
+        ([0, 1], False, ("kl_inv_upper", "the", "mean loss")),
+        ([0, 0.5], None, ("kl_inv_upper", "the", "mean loss")),
+    ],
+)
+def test_the_record_names_its_loss_and_what_it_trusts(losses, zero_one, words):
+    found = pb.certify_holdout(losses, zero_one=zero_one)
+    assert (found.theorem, found.loss.split()[0], found.quantity) == words
+    assert found.assumptions == (INDEPENDENT_ROWS, UNSEEN, ONE_RUN)
 
 
 def test_a_model_that_is_always_wrong_is_vacuous():

@@ -191,3 +191,21 @@ def test_what_the_data_cannot_confirm_is_listed(theorem, parameters, phrase):
 def test_a_parameter_outside_its_theorem_never_gets_a_certificate(theorem, parameters, message):
     with pytest.raises(pb.InputError, match=message):
         certify(theorem, **parameters)
+
+
+@pytest.mark.parametrize(
+    ("theorem", "parameters", "fixed"),
+    [
+        ("seeger", {}, None),
+        ("thiemann", {"lam": 0.5}, None),
+        ("hoeffding_linear", {"lam": 300}, "lam"),
+        ("hoeffding_linear", {"lam": 300, "a": -1, "b": 2}, "lam and a and b"),
+        ("sub_gaussian", {"lam": 300, "s2": 0.1}, "lam"),
+    ],
+)
+def test_only_what_had_to_be_fixed_beforehand_is_listed_so(theorem, parameters, fixed):
+    listed = certify(theorem, **parameters).assumptions[2:-1]
+    expected = [f"The theorem's {fixed}"] if fixed else []
+    assert [
+        sentence.partition(" did not depend")[0] for sentence in listed if "did not" in sentence
+    ] == expected

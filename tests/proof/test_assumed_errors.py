@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from pacbayes_jax.proof._leaves import EXP_ERROR
+from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U
 from pacbayes_jax.proof._scores import PHI_ERROR
 from pacbayes_jax.proof._sequential import LOG_ERROR
 
@@ -46,3 +46,8 @@ def test_powers_and_hypot_are_well_within_the_same_allowance():
     for base, exponent, power, length in results:
         assert abs(power / mp.power(base, exponent) - 1) < EXP_ERROR / 2
         assert abs(length / mp.hypot(base, exponent) - 1) < EXP_ERROR / 2
+
+
+def test_the_allowances_are_those_that_the_manual_states():
+    assert np.finfo(np.float64).epsneg == U
+    assert (EXP_ERROR, LOG_ERROR, PHI_ERROR, UNDERFLOW) == (8 * U, 8 * U, 2.0**-45, 2.0**-480)

@@ -14,7 +14,7 @@ RISK = pb.risks.linear_zero_one()
 
 
 def certified(posterior, X, y):
-    prior = pb.IsotropicGaussian(np.zeros(X.shape[1]), 1.0)
+    prior = exact.from_leaves(np.zeros(X.shape[1]), 0)
     return pb.certify(RISK, posterior, prior, X, y, prior_data="none").empirical_risk
 
 

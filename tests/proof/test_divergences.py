@@ -5,10 +5,13 @@ import itertools
 import jax
 import numpy as np
 import pytest
+from flint import arb, arb_mat
 from scipy.linalg import solve_triangular
 
 import pacbayes_jax as pb
-from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+from pacbayes_jax.proof import _divergences
+from pacbayes_jax.proof._balls import precise
+from pacbayes_jax.proof._divergences import exact_sum, kl_upper, norm_upper, renyi_upper
 
 import exact
 
@@ -129,3 +132,111 @@ def test_values_beyond_the_budgets_range_are_refused():
         kl_upper(pb.DiagonalGaussian(np.full(4, 1e200), 1.0), prior)
     with pytest.raises(pb.InputError, match="standard deviation outside"):
         kl_upper(pb.DiagonalGaussian(np.zeros(4), 1e-100), prior)
+
+
+def pair_of(ours, theirs, seed=0):
+    rng = np.random.default_rng(seed)
+    return exact.draw_gaussian(ours, rng, std=0.6), exact.draw_gaussian(theirs, rng)
+
+
+@pytest.mark.parametrize("family", ["diagonal", "full"])
+def test_wide_balls_only_raise_a_divergence(family, slack):
+    for seed in range(4):
+        assert_tight(*pair_of(family, family, seed), 10 * slack)
+
+
+def test_a_sum_is_enclosed_though_it_cancels_or_rounds():
+    ball = exact_sum(np.array([1e17, 1, 2.0**-53, -1e17]))
+    assert (ball.mid(), float(ball.rad())) == (1, pytest.approx(2.0**-51, rel=1e-6, abs=0))
+    with pytest.raises(pb.InputError, match="overflows"):
+        exact_sum(np.full(2, 1e308))
+
+
+def test_a_norm_carries_its_whole_budget(coarse):
+    rng = np.random.default_rng(0)
+    left, right, offset = (rng.normal(size=shape) for shape in ((2, 5), (5, 3), (2, 3)))
+    epsilon = 2 * ((5 + 8) * coarse.U + coarse.EXP_ERROR)
+    entries = abs(left @ right - offset) * (1 + 4 * coarse.U) + epsilon * abs(left) @ abs(right)
+    expected = np.linalg.norm(entries) * (1 + 4 * coarse.U) + coarse.UNDERFLOW
+    assert abs(float(norm_upper(left, right, offset)) - expected) < 1e-13
+
+
+def test_a_norm_covers_the_rounding_of_its_sum_without_the_budget(monkeypatch):
+    for name in ("U", "EXP_ERROR"):
+        monkeypatch.setattr(_divergences, name, 0)
+    with precise():
+        assert norm_upper(np.eye(1), np.array([[1, 2.0**-30]]), 0) > 1 + arb(2.0**-61)
+
+
+def test_squares_of_balls_reach_their_far_ends():
+    with precise():
+        assert _divergences._squares(arb_mat([[1, 1e-100]])) > 1
+    assert 13 <= _divergences._squares(arb_mat([[arb(1, 1), arb(-2, 1)]])) < 13.001
+
+
+@pytest.mark.parametrize("family", ["diagonal", "full"])
+def test_a_diagonal_priors_squares_carry_their_whole_budget(family, coarse):
+    posterior, prior = pair_of(family, "diagonal")
+    (mean, covariance), (mean0, covariance0) = exact.moments(posterior), exact.moments(prior)
+    squares = sum(
+        (covariance[i, i] + (mean[i] - mean0[i]) ** 2) / covariance0[i, i] for i in range(4)
+    )
+    budget = (squares * (4 * coarse.EXP_ERROR + 8 * coarse.U) + coarse.UNDERFLOW) / 2
+    assert abs(kl_upper(posterior, prior) - exact.kl(posterior, prior) - budget) < 1e-13
+
+
+def test_an_inverse_that_is_used_pays_for_its_defect(monkeypatch):
+    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", 1)
+    monkeypatch.setattr(
+        _divergences, "solve_triangular", lambda a, b, lower: 0.99 * np.linalg.inv(a)
+    )
+    posterior, prior = pair_of("full", "full")
+    both = np.column_stack([posterior.scale_tril, posterior.mean - prior.mean])
+    squares = np.sum(np.linalg.solve(prior.scale_tril, both) ** 2)
+    budget = squares * ((0.99 / (1 - 0.01 * 4**0.5)) ** 2 - 1) / 2
+    assert abs(kl_upper(posterior, prior) - exact.kl(posterior, prior) - budget) < 1e-11
+
+
+def test_a_whitener_that_is_used_pays_for_its_defect(monkeypatch):
+    # M is 2 * 1 - 0.25 times the identity, and the whitener makes that 0.99.
+    posterior = exact.from_leaves(np.ones(4), np.full(4, np.log(0.5)), np.zeros((4, 4)))
+    prior = exact.from_leaves(np.zeros(4), 0)
+    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", 1)
+    monkeypatch.setattr(_divergences, "_whitener", lambda *_: np.eye(4) * (0.99 / 1.75) ** 0.5)
+    ratio = 0.99 / (1 - 0.01 * 4**0.5)
+    budget = 4 / 1.75 * (ratio - 1) + 4 * np.log(ratio) / 2
+    assert (
+        abs(renyi_upper(posterior, prior, 2.0) - exact.renyi(posterior, prior, 2) - budget) < 1e-12
+    )
+
+
+def test_nothing_rests_on_the_solvers_zeros(monkeypatch):
+    monkeypatch.setattr(
+        _divergences, "solve_triangular", lambda a, b, lower: np.linalg.solve(a, b) + 0.01
+    )
+    assert_tight(*pair_of("full", "full"), 1e-12)
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.3, 1])
+def test_no_whitener_passes_a_mixture_that_is_not_positive_definite(scale, monkeypatch):
+    # Two negative directions leave the determinant positive.
+    monkeypatch.setattr(_divergences, "_whitener", lambda *_: np.diag([scale, scale, 1]))
+    posterior = exact.from_leaves(np.ones(3), [0.35, 0.35, 0], np.zeros((3, 3)))
+    assert renyi_upper(posterior, exact.from_leaves(np.zeros(3), 0), 2.0) == np.inf
+
+
+@pytest.mark.parametrize("defect", [0, 1e-8], ids=["on balls", "in floats"])
+def test_each_class_pays_for_its_own_factor(defect, monkeypatch):
+    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", defect)
+    classes = [pair_of("full", "full", seed) for seed in range(3)]
+    posterior, prior = (
+        exact.from_leaves(
+            np.transpose([g.mean for g in side]),
+            [g.log_diagonal for g in side],
+            [g.lower for g in side],
+        )
+        for side in zip(*classes, strict=True)
+    )
+    exact.assert_above(kl_upper(posterior, prior), sum(exact.kl(*c) for c in classes), 1e-11)
+    truth = sum(exact.renyi(*pair, 2) for pair in classes)
+    exact.assert_above(renyi_upper(posterior, prior, 2.0), truth, 1e-11)

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import kstest, multivariate_normal
 
 import pacbayes_jax as pb
+from pacbayes_jax.proof._linear import score_losses_upper
 from pacbayes_jax.proof._margins import (
     draw,
     margin_losses_upper,
@@ -17,7 +18,7 @@ from pacbayes_jax.proof._margins import (
 )
 from pacbayes_jax.proof._scores import Scores
 
-from exact import FAMILIES, draw_gaussian, matrix, mp
+from exact import FAMILIES, assert_above, draw_gaussian, from_leaves, matrix, mp
 
 QUANTILES = ndtri((np.arange(4000) + 0.5) / 4000)
 
@@ -121,3 +122,87 @@ def test_a_draw_has_the_posteriors_law_and_its_density_ratio(family, classes):
             noise.extend(np.linalg.solve(factor, w - mean))
         assert exact - 1e-13 <= log_ratio <= exact + 1e-10
     assert kstest(noise, "norm").pvalue > 0.001
+
+
+@pytest.mark.parametrize(("loss", "power"), [("absolute", 1), ("squared", 2)])
+def test_without_a_margin_the_factor_is_that_of_the_worst_spread(loss, power):
+    losses = np.minimum(1, abs(1 + np.linspace(0.5, 2, 151)[:, None] * QUANTILES) ** power)
+    assert 1 <= mean_factor_upper(loss, 0, 1) * losses.mean(axis=1).min() < 1.001
+    assert mean_factor_upper("zero-one", 0, 1) == mean_factor_upper("within", 0, 1) == 2
+
+
+def test_a_margin_carries_its_whole_budget(coarse):
+    x, prior = np.array([[3.0, 4], [0, 0], [0, 1]]), from_leaves([0, 0], 0.5)
+    epsilon = 2 * ((2 + 8) * coarse.U + coarse.EXP_ERROR)
+    expected = 1.5 * np.exp(0.5) * (np.array([5, 0, 1]) + coarse.UNDERFLOW) * (1 + epsilon)
+    assert abs(margins_upper(prior, 1.5, x) - expected).max() < 1e-13
+
+
+@pytest.mark.parametrize("margin", [0.1, 0.6])
+def test_a_margin_loss_carries_its_whole_budget(margin, coarse):
+    def scores(means, error):
+        return Scores(*np.broadcast_arrays(np.array([means]), error, 0.2, 1e-3))
+
+    def assert_loss(loss, means, expected):
+        found = margin_losses_upper(loss, scores(means, 0.01), y, np.array([margin]))
+        assert abs(found - np.minimum(1, expected)) < 1e-14
+
+    y, rounding = np.zeros(1), 1 + 4 * coarse.U
+    lead = scores([1, 0.2], 0.01 + margin * 0.5**0.5 * rounding)
+    assert_loss("zero-one", [1, 0.2], score_losses_upper("zero-one", lead, y))
+    for mean in (0.1, -0.9):
+        near = score_losses_upper("within", scores([mean], 0.01 + 2 * margin), y)
+        for loss, slope in (("absolute", 1), ("squared", 2)):
+            plain = score_losses_upper(loss, scores([mean], 0.01), y)
+            assert_loss(loss, [mean], (plain + min(1, 2 * margin * slope) * near) * rounding)
+
+
+def test_a_factor_and_a_widening_are_rounded_up(slack):
+    for x in np.linspace(0.1, 2, 8).tolist():
+        assert_above(mean_factor_upper("absolute", x, 1.1), 1 / mp.ncdf(mp.mpf(x) / 1.1), slack)
+        kappa = widening_upper(from_leaves([0, 0], [x, -1]), from_leaves([0, 0], 0.25))
+        assert_above(kappa, mp.exp(mp.mpf(x) - 0.25), slack)
+
+
+@pytest.mark.parametrize("widest", range(3))
+@pytest.mark.parametrize("part", ["diagonal", "lower", "shared lower"])
+def test_the_widest_class_sets_the_widening(part, widest):
+    logs, lowers = np.zeros((3, 2)), np.zeros((3, 2, 2))
+    if part == "diagonal":
+        logs[widest, 0] = np.log(2)
+    else:
+        lowers[widest, 1, 0] = 1.5
+    leaves = (logs[0], lowers[widest]) if part == "shared lower" else (logs, lowers)
+    kappa = widening_upper(from_leaves(np.zeros((2, 3)), *leaves), from_leaves(np.zeros((2, 3)), 0))
+    assert_above(kappa, 2, 1e-5)
+
+
+def test_nothing_rests_on_the_accuracy_of_the_eigenvalue(slack, monkeypatch):
+    monkeypatch.setattr(np.linalg, "eigvalsh", lambda _: np.array([3.0]))
+    monkeypatch.setattr(np.linalg, "cholesky", lambda _: np.diag([0, 2**0.5]))
+    for log in np.linspace(0.7, 1, 12):
+        posterior = from_leaves([0, 0], [log, 0], np.zeros((2, 2)))
+        assert_above(widening_upper(posterior, from_leaves([0, 0], 0)), mp.exp(log), 1e-5)
+
+
+def test_a_draws_density_ratio_is_rounded_up(slack):
+    for seed in range(8):
+        (weight,), found = draw(from_leaves([0.5], 0), from_leaves([0], 0), seed)
+        assert_above(found, weight / 2 - 0.125, slack)
+
+
+@pytest.mark.parametrize("correlated", [False, True])
+def test_a_draws_density_ratio_carries_its_whole_budget(correlated, coarse):
+    rng = np.random.default_rng(0)
+    mean, logs, lower = *rng.normal(size=(2, 4)), np.tril(rng.normal(size=(4, 4)), -1)
+    posterior = from_leaves(mean, logs, lower if correlated else None)
+    weights, found = draw(posterior, from_leaves(np.full(4, 0.2), -0.5), seed=3)
+    factor = np.diag(np.exp(logs)) + correlated * lower
+    # A saved model's draw is made again from its seed, so the stream must never change.
+    noise = np.random.default_rng([3, 1]).standard_normal(4)
+    assert weights == pytest.approx(mean + factor @ noise, abs=1e-14)
+    epsilon = 2 * ((4 + 8) * coarse.U + coarse.EXP_ERROR)
+    error = epsilon * (abs(factor) @ abs(noise) + abs(mean - 0.2)) + coarse.UNDERFLOW
+    far = np.sum(((abs(weights - 0.2) + error) * np.exp(0.5)) ** 2)
+    squares = far * (1 + 2 * coarse.EXP_ERROR + 8 * coarse.U) - noise @ noise * (1 - 2 * coarse.U)
+    assert abs(found - (squares / 2 - 4 * 0.5 - logs.sum())) < 1e-12

@@ -7,18 +7,21 @@ from math import comb
 import numpy as np
 import pytest
 
+from pacbayes_jax.proof import _ranks
 from pacbayes_jax.proof._ranks import misranking_upper, positives_needed, safe_rank
 
-from exact import mp
+import reference
+from exact import assert_above, mp
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.05, 0.3, 0.9])
 @pytest.mark.parametrize("delta", [1e-9, 0.025, 0.45])
 def test_the_rank_is_the_largest_safe_one(rate, delta):
-    p = Fraction(rate)
+    a, b = rate.as_integer_ratio()
     for n in (0, 1, 2, 10, 59, 150):
-        tails = itertools.accumulate(comb(n, j) * p**j * (1 - p) ** (n - j) for j in range(n))
-        assert safe_rank(n, rate, delta) == sum(tail <= delta for tail in tails)
+        tails = itertools.accumulate(comb(n, j) * a**j * (b - a) ** (n - j) for j in range(n))
+        limit = int(Fraction(delta) * b**n)
+        assert safe_rank(n, rate, delta) == sum(tail <= limit for tail in tails)
     needed = positives_needed(rate, delta)
     assert safe_rank(needed - 1, rate, delta) == 0 < safe_rank(needed, rate, delta)
 
@@ -44,3 +47,22 @@ def test_misranking_counts_ties_and_rests_on_the_smaller_class(sizes):
 
 def test_scores_that_all_tie_promise_nothing():
     assert misranking_upper(np.ones(500), np.ones(500), 0.05) == (1, 1)
+
+
+@pytest.mark.parametrize(("n", "expected"), [(5, 0), (10, 1), (59, 12)])
+def test_the_rank_does_not_trust_scipy(n, expected, monkeypatch):
+    assert safe_rank(n, 0.3, 0.05) == expected
+    monkeypatch.setattr(_ranks, "bdtr", lambda k, n, p: 0 * k)
+    assert safe_rank(n, 0.3, 0.05) == expected
+
+
+def test_a_miss_rate_of_0_needs_more_rows_than_any_table_has():
+    assert positives_needed(0.0, 0.05) > 1e29
+
+
+def test_misranking_is_rounded_up(slack):
+    for wrong in range(8):
+        positives = np.array([7.5 - wrong] + [9] * 6)
+        bound, risk = misranking_upper(positives, np.arange(8.0)[::-1], 0.05)
+        assert_above(risk, mp.mpf(wrong) / 56, slack)
+        assert_above(bound, reference.kl_inv_upper(mp.mpf(wrong) / 56, -mp.log(0.05) / 7), slack)

@@ -10,12 +10,15 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from pacbayes_jax.models.routes._sequential import deal
+from pacbayes_jax.proof import _sequential
 from pacbayes_jax.proof._sequential import Bet, bets_upper, sequential_upper
 from pacbayes_jax.proof._theorems import holdout_upper
 
+from exact import assert_above
+
 
 @pytest.mark.parametrize("seed", range(5))
-def test_against_mpmath(seed):
+def test_against_mpmath(seed, slack):
     rng = np.random.default_rng(seed)
     stakes = rng.uniform(0.01, 0.99, 4).tolist()
     losses = [rng.random(size).round(seed + 1) ** 3 for size in (5, 20, 1, 70)]
@@ -26,8 +29,8 @@ def test_against_mpmath(seed):
         exact = 96 * (1 - (wealth * mp.mpf(0.05)) ** (mp.mpf(1) / 96)) / weight
         measured = mp.fsum(a * x for a, x in pairs) / weight
         bound, risk = sequential_upper(stakes, losses, 0.05)
-        assert exact <= bound <= exact + 1e-14
-        assert measured <= risk <= measured + 1e-14
+        assert_above(bound, exact, slack / 100)
+        assert_above(risk, measured, slack / 100)
 
 
 def worst_failure_rate(bound_at, n, steps=8):
@@ -58,7 +61,7 @@ def test_no_learner_beats_delta_though_one_beats_a_plain_test():
     assert worst_failure_rate(plain, n) > 1.5 * delta
 
 
-@pytest.mark.parametrize("stake", [0, 1, np.nan])
+@pytest.mark.parametrize("stake", [0, 1 - 2.0**-20, 1, np.nan])
 def test_a_stake_out_of_range_is_refused(stake):
     with pytest.raises(ValueError, match="stake"):
         sequential_upper([stake], [np.zeros(3)], 0.05)
@@ -120,3 +123,57 @@ def test_dealt_rows_score_no_later_stage_and_are_used_once():
         assert (total == 1).all()
         # No stage goes without, unless every row of the class came before its block.
         assert [len(taken) > 0 for taken, _ in hands] == [(places >= e).any() for e in edges[:-1]]
+
+
+def test_the_boldest_stake_covers_the_rounding_of_its_product():
+    stake = np.nextafter(1 - 2.0**-20, 0)
+    for loss in 1 - 1e-7 * np.random.default_rng(0).random(12):
+        with mp.workdps(50):
+            truth = -mp.log(1 - mp.mpf(stake) * loss)
+            assert_above(float(_sequential._nats_lost(stake, np.array([loss]), 1.0)), truth, 1e-10)
+
+
+def test_the_nats_lost_carry_their_whole_budget(coarse):
+    found = _sequential._nats_lost(0.5, np.array([1, 0.5]), np.array([2.0, 1]))
+    expected = -np.log(0.5**2 * 0.75) * (1 + 2 * coarse.LOG_ERROR + 4 * coarse.U) + coarse.UNDERFLOW
+    assert abs(float(found) - expected) < 1e-14
+
+
+def test_losses_of_1_give_exactly_1():
+    assert sequential_upper([0.3, 0.7], [np.ones(3), np.ones(2)], 0.05) == (1, 1)
+    assert bets_upper([Bet(1.0, 0.3, np.ones(3), np.ones(3))], 0.05) == 1
+
+
+ONE_BET = (1.0, 0.4, np.zeros(50), np.ones(50))
+
+
+def test_a_bet_allows_for_the_rounding_of_its_count_and_its_share(coarse):
+    nats = np.log(20) + coarse.UNDERFLOW
+    expected = -np.expm1(-nats / (50 * (1 - 2 * coarse.U))) / 0.4 * (1 + 2.0**-40)
+    assert abs(bets_upper([Bet(*ONE_BET)], 0.05) - expected) < 1e-14
+
+
+@pytest.mark.parametrize("price", [0.03, 0.05, 0.08])
+@pytest.mark.parametrize("guess", [0.0, 0.1, 0.6, 1.0])
+def test_nothing_rests_on_the_guess_at_the_worst_case(price, guess, monkeypatch):
+    monkeypatch.setattr(_sequential, "_worst_case", lambda *_: (price, np.array([guess])))
+    risks = np.linspace(0, 1, 101)
+    dual = price * np.log(20) + np.max(risks + price * 50 * np.log1p(-0.4 * risks))
+    assert dual <= bets_upper([Bet(*ONE_BET)], 0.05)
+
+
+def test_wide_balls_only_raise_a_bet(slack):
+    for delta in np.geomspace(1e-4, 0.5, 8):
+        truth = -np.expm1(np.log(delta) / 50) / 0.4
+        assert_above(bets_upper([Bet(*ONE_BET)], delta), truth, 10 * slack)
+
+
+def test_no_sum_drifts_however_many_rows_it_has(monkeypatch):
+    tiny = np.array([1] + [2.0**-54] * 10**4)
+    nats = _sequential._nats_lost(0.5, np.ones(len(tiny)), tiny)
+    assert_above(float(nats), np.log(2) * (1 + 10**4 * 2.0**-54), 1e-14)
+    # Each of these weights rounds a running sum up, which would count rows that are not there.
+    counts, weights = [], np.array([1] + [0.75 * 2.0**-52] * 1000)
+    monkeypatch.setattr(_sequential, "_worst_case", lambda _, n, nats: (counts.extend(n) or 1, [0]))
+    bets_upper([Bet(1.0, 0.5, 0 * weights, weights)], 0.05)
+    assert 1 < counts[0] <= 1 + 750 * 2.0**-52

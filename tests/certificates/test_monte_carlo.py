@@ -1,0 +1,251 @@
+"""The host's side of a sampled risk. Most tests replace the compiled draws with known numbers."""
+
+import dataclasses
+from fractions import Fraction
+
+import jax
+import numpy as np
+import pytest
+
+import pacbayes_jax as pb
+from pacbayes_jax.architectures._architecture import Draw
+from pacbayes_jax.certificates import _monte_carlo
+from pacbayes_jax.certificates._monte_carlo import Draws, fresh_key, share_out
+from pacbayes_jax.risks._sampled import key_of
+
+import reference
+from exact import assert_above, from_leaves, mp
+
+
+def gaussian(mean):
+    return jax.tree.map(np.float32, from_leaves(mean, 0))
+
+
+KEY = key_of(np.array([0, 1], np.uint32))
+RISK = pb.risks.sampled(lambda w, x: w[0], lambda w, y: w)
+STANDARD = gaussian([0])
+LOSSES = np.arange(14, dtype=np.float32) / 16
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(_monte_carlo, "_BLOCK_ROWS", 4)
+
+
+@pytest.fixture
+def keys(monkeypatch):
+    """Makes each row's loss its target, and its X whether its output is finite. Lists the keys."""
+    seen = []
+
+    def draw(risk, passes, posterior, X, y, key, *place):
+        seen.append((*jax.random.key_data(key).tolist(), *place))
+        return np.tile(np.asarray(y), (passes, 1)), np.tile(np.asarray(X) > 0, (passes, 1))
+
+    monkeypatch.setattr(_monte_carlo, "_draw", draw)
+    return seen
+
+
+def certify(y=LOSSES, X=None, posterior=STANDARD, **options):
+    options = {"key": KEY, "prior_data": [0, 1, 2], "passes": 34} | options
+    return pb.certify(RISK, posterior, STANDARD, np.ones(len(y)) if X is None else X, y, **options)
+
+
+@pytest.mark.parametrize(("candidates", "passes"), [(1, 34), (2, 1), (3, 37)])
+def test_the_draws_and_the_theorem_each_pay_their_share_for_each_candidate(
+    candidates, passes, keys, small_blocks
+):
+    found = certify(
+        theorem="monte_carlo_seeger",
+        delta=0.25,
+        delta_mc=0.0625,
+        candidates=candidates,
+        passes=passes,
+    )
+    risk = reference.kl_inv_upper(0.5, mp.log(16 * candidates) / (11 * passes))
+    assert_above(found.empirical_risk, risk, 1e-11)
+    assert_above(found.bound, reference.seeger(risk, 0, n=11, delta=0.1875 / candidates), 1e-11)
+    assert 0.5 < found.parameters["mc_risk"] < 0.5 + 1e-12
+    assert (found.n, found.parameters["passes"], found.parameters["delta_mc"]) == (
+        11,
+        passes,
+        0.0625,
+    )
+    assert (
+        0.25 - 1e-11 < sum(Fraction(share.delta) for share in found.ledger) <= found.delta == 0.25
+    )
+    shared = f", shared by {candidates} candidates" if candidates > 1 else ""
+    assert (
+        found.ledger[-1].purpose
+        == f"Monte Carlo: {11 * passes} draws, {passes} for each row{shared}"
+    )
+    assert found.mean_predictor_bound is None
+    assert found.assumptions[2:4] == (_monte_carlo.DRAWN_IN_JAX, _monte_carlo.OWN_FUNCTIONS)
+
+
+def test_any_theorem_on_the_mean_may_follow_the_draws(keys):
+    found = certify(theorem="catoni", lam=20)
+    assert (found.theorem, found.parameters["lam"]) == ("catoni", 20)
+
+
+def test_only_booleans_are_called_an_error_rate(keys):
+    assert (certify(LOSSES > 0.5).quantity, certify().quantity) == ("error rate", "mean loss")
+
+
+def test_no_two_blocks_posteriors_or_keys_share_their_draws(keys, small_blocks):
+    certify()
+    certify(posterior=gaussian([1e-30]))
+    certify(key=key_of(np.array([0, 2], np.uint32)))
+    assert len(set(keys)) == len(keys) == 3 * 3 * 2
+    assert (0, 1) not in {key[:2] for key in keys}
+
+
+def test_a_key_is_the_same_on_every_machine():
+    swapped = jax.tree.map(lambda leaf: leaf.astype(">f8"), from_leaves([0.3], 0.1))
+    assert fresh_key(KEY, swapped) == fresh_key(KEY, from_leaves([0.3], 0.1))
+
+
+def test_each_row_of_each_pass_gets_weights_of_its_own(small_blocks):
+    scored = np.arange(3, 14)
+    blocks = list(Draws(RISK, STANDARD, LOSSES, LOSSES, scored).blocks(KEY, 34))
+    assert sorted(np.concatenate([rows for rows, _ in blocks])) == sorted(np.tile(scored, 34))
+    assert len(set(np.concatenate([weights for _, (weights, _) in blocks]))) == 34 * 11
+
+
+@pytest.mark.parametrize(
+    ("weights", "rows", "effort", "passes", "block"),
+    [
+        (1, 1024, 1, 256, 1024),
+        (1, 1025, 1, 256, 513),
+        (1, 40_000, 1, 32, 1000),
+        (1, 40_000, 2, 64, 1000),
+        (2**15 - 1, 128, 1, 32, 128),
+        (2**15 - 1, 129, 0.5, 16, 65),
+        (2**22, 200, 1, 1, 1),
+    ],
+)
+def test_passes_and_blocks_follow_from_sizes(weights, rows, effort, passes, block, keys):
+    """A saved certificate is checked by making the same draws again."""
+    ones = np.ones(rows, np.float32)
+    draws = Draws(RISK, gaussian(np.zeros(weights)), ones, ones, np.arange(rows))
+    assert (draws.default_passes() if effort == 1 else draws.default_passes(effort)) == passes
+    assert len(next(draws.blocks(KEY, 64))[0]) == 32 * block
+
+
+def test_a_rows_features_count_towards_its_size():
+    assert Draws(RISK, STANDARD, np.ones((14, 3)), LOSSES, np.arange(14))._numbers == 1 + 3
+
+
+def test_by_default_the_draws_spend_a_tenth_of_delta(keys):
+    found = certify(passes=None).parameters
+    assert (found["passes"], found["delta_mc"]) == (256, 0.005)
+
+
+def test_the_two_shares_never_add_up_to_more_than_delta():
+    for delta, part in np.random.default_rng(0).random((30, 2)).tolist():
+        left, spent = share_out(delta, delta * part)
+        assert spent == delta * part
+        assert delta * (1 - 1e-12) < Fraction(left) + Fraction(spent) <= delta
+
+
+def spoiled(array, value):
+    return np.where(np.arange(len(array)) == 5, value, array).astype(np.result_type(array, value))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": spoiled(LOSSES, 1.001)}, "gave 1.001 on row 5"),
+        ({"y": spoiled(LOSSES, -1e-30)}, "gave -1e-30 on row 5"),
+        ({"X": spoiled(np.ones(14), 0)}, "output on row 5 is NaN"),
+        ({"key": None}, "Pass key="),
+        ({"passes": 0}, "passes must be"),
+        ({"delta_mc": 0}, "delta_mc must be"),
+        ({"delta_mc": 0.05}, "must be smaller"),
+        ({"theorem": "split_kl"}, "bound only its mean"),
+        ({"posterior": from_leaves([0], 0)}, "float64 leaves"),
+        ({"posterior": jax.tree.map(np.float16, STANDARD)}, "float16 leaves"),
+    ],
+)
+def test_bad_input_never_gets_a_certificate(options, message, keys):
+    with pytest.raises(pb.InputError, match=message):
+        certify(**options)
+
+
+def test_losses_may_be_0_or_1_but_not_nan():
+    draws, rows = Draws(RISK, STANDARD, LOSSES, LOSSES, np.arange(2)), np.arange(2)
+    assert draws.losses(rows, (np.array([0.0, 1]), np.ones(2, bool))).tolist() == [0, 1]
+    with pytest.raises(pb.InputError, match="gave nan on row 1"):
+        draws.losses(rows, (np.array([0, np.nan]), np.ones(2, bool)))
+
+
+def test_a_networks_scores_are_checked_and_then_integrated(monkeypatch):
+    def estimate(drawn):
+        monkeypatch.setattr(_monte_carlo, "_draw", lambda *_: drawn)
+        return draws.estimate(KEY, 1, 0.05)
+
+    risk = pb.networks.zero_one(pb.networks.mlp([]))
+    monkeypatch.setattr(Draws, "_numbers", 1)
+    draws = Draws(risk, STANDARD, LOSSES[:3], np.array([0, 1, 1], np.int32), np.arange(1, 3))
+    drawn = Draw(np.array([[[0, 5], [0, 10]]]), np.array([[[3.0, 4]] * 2]), np.zeros((1, 2, 2)))
+    found = estimate(drawn)
+    assert_above(found.parameters["mc_risk"], (mp.ncdf(-1) + mp.ncdf(-2)) / 2, 1e-12)
+    assert (found.units.quantity, found.assumptions) == ("error rate", (_monte_carlo.DRAWN_IN_JAX,))
+    assert_above(
+        found.upper, reference.kl_inv_upper(found.parameters["mc_risk"], -mp.log(0.05) / 2), 1e-15
+    )
+    for part in Draw._fields:
+        with pytest.raises(pb.InputError, match="output on row 2 is NaN"):
+            estimate(drawn._replace(**{part: np.array([[[1, 1], [np.inf, 1]]])}))
+
+
+BIG = 2.0**24  # float32 has no BIG + 1
+
+
+@pytest.mark.parametrize(
+    ("column", "refused"),
+    [
+        ([BIG + 1, BIG + 9_990], True),
+        ([BIG + 1, BIG + 10_010], False),
+        ([-BIG - 1, -BIG - 9_990], True),
+        ([-BIG - 1, -BIG - 10_010], False),
+        ([64 + 1.1e-6, 64], True),
+        ([64 + 0.9e-6, 64], False),
+        ([1e39, 0], True),
+        ([2**31, -(2**62)], True),
+        ([2**31 - 1, 0], False),
+    ],
+)
+@pytest.mark.parametrize("name", ["X", "y"])
+def test_a_column_that_32_bits_would_blur_is_refused(name, column, refused, monkeypatch):
+    monkeypatch.setattr(_monte_carlo, "host_blocks", lambda rows, _: [rows[:2], rows[2:]])
+    table = np.column_stack([[*column, column[1]], [0, 2**30, 0]])
+    draws = Draws(RISK, STANDARD, LOSSES[:3], LOSSES[:3], np.arange(3))
+    draws = dataclasses.replace(draws, **{name: table})
+    if refused:
+        with pytest.raises(pb.InputError, match=f"{name} would move"):
+            draws._check_precision()
+    else:
+        assert draws._check_precision() is None
+
+
+def test_rows_are_checked_before_they_are_drawn(keys):
+    with pytest.raises(pb.InputError, match="X would move"):
+        certify(X=np.arange(14) + 2**40)
+    assert not keys
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize(("jump", "refused"), [(0.0021, True), (0.0019, False)])
+def test_a_loss_that_feels_the_rounding_of_y_is_refused(side, jump, refused, monkeypatch):
+    def draw(risk, passes, posterior, X, y, *_):
+        losses = 0.5 + jump * (side * np.asarray(y) > side * 0.75)
+        return losses[None], np.ones((1, len(y)), bool)
+
+    monkeypatch.setattr(_monte_carlo, "_draw", draw)
+    # Only the first lies between two floats, so the mean loss moves by half of the jump.
+    y = np.array([0.75 + side * 1e-9, 0.75])
+    if refused:
+        with pytest.raises(pb.InputError, match="too coarse for this loss"):
+            certify(y, prior_data="none", passes=1)
+    else:
+        assert certify(y, prior_data="none", passes=1).n == 2

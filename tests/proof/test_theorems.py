@@ -1,0 +1,50 @@
+"""The last step of a proof, against mpmath."""
+
+import numpy as np
+import pytest
+
+from pacbayes_jax import InputError
+from pacbayes_jax.bounds._theorems import THEOREMS
+from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
+
+import reference
+from exact import assert_above, mp
+
+KNOWN = {"risk": 0.1, "kl": 3.0, "n": 500, "delta": 0.05}
+
+
+def test_a_theorem_is_rounded_up_and_capped_at_1(slack):
+    for kl in [*range(8), 1e4]:
+        truth = min(1, reference.mcallester(**KNOWN | {"kl": kl}))
+        assert_above(theorem_upper(THEOREMS["mcallester"], KNOWN | {"kl": kl}), truth, slack)
+
+
+def test_a_renyi_divergence_of_any_size_gives_a_bound():
+    def bound(renyi):
+        return theorem_upper(THEOREMS["begin_renyi"], KNOWN | {"renyi": renyi, "alpha": 2.0})
+
+    truth = reference.begin_renyi(0.1, 1.5, alpha=2, n=500, delta=0.05)
+    assert_above(bound(1.5), truth, 1e-15)
+    assert [bound(renyi) for renyi in (1e3, 1e29, 1e300, np.inf)] == [1] * 4
+
+
+def test_a_measurement_out_of_range_is_refused():
+    with pytest.raises(InputError, match="kl >= 0"):
+        theorem_upper(THEOREMS["mcallester"], KNOWN | {"kl": -1.0})
+
+
+def test_a_holdout_of_errors_gets_the_binomial_limit():
+    for k in range(8):
+        bound, risk = holdout_upper(1.0 * (np.arange(21) < k), 0.05, zero_one=True)
+        assert_above(risk, mp.mpf(k) / 21, 1e-15)
+        assert_above(bound, reference.clopper_pearson_upper(k, n=21, delta=0.05), 1e-14)
+
+
+def test_a_holdout_of_fractions_gets_the_kl_limit(slack):
+    lost = [np.array([1, 2.0**-60, 0, 0]), np.array([1] + [2.0**-54] * 63)]
+    for losses in [*lost, *np.random.default_rng(0).random((8, 7))]:
+        bound, risk = holdout_upper(losses, 0.05, zero_one=False)
+        truth = mp.fsum(losses) / len(losses)
+        assert_above(risk, truth, slack)
+        assert_above(bound, reference.kl_inv_upper(truth, -mp.log(0.05) / len(losses)), slack)
+    assert holdout_upper(np.ones(3), 0.05, zero_one=False) == (1, 1)
