@@ -185,7 +185,7 @@ def test_an_inverse_clips_its_risk_and_passes_on_nan(name):
         assert encloses(inverse(arb(0, 0.125), arb(0.5, 1)), truth(0, 0))
         assert encloses(inverse(arb(0, 0.125), arb(0.5, 1)), truth(0.125, 1.5))
         assert (inverse(-0.5, 0), inverse(1.5, 0)) == (inverse(0, 0), inverse(1, 0))
-        assert encloses(inverse(0.25, -0.5), truth(0.25, 0))
+        assert encloses(inverse(0, -0.5), truth(0, 0))
         assert inverse(0.5, arb("nan")).is_nan()
         with pytest.raises(InputError, match="undefined"):
             inverse(arb("nan"), 1)

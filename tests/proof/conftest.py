@@ -13,7 +13,7 @@ def coarse(monkeypatch):
     """Magnifies the allowances until real rounding is nothing beside them.
 
     No input attains a worst-case budget, and a missing 2^-53 hides in the rounding. This way a
-    test can measure each term of a budget, and compare it with docs/soundness.md.
+    test can measure each term of a budget, and so notice the loss of any.
     """
     sizes = {"U": 1e-9, "EXP_ERROR": 11e-9, "LOG_ERROR": 7e-9, "PHI_ERROR": 5e-9, "UNDERFLOW": 3e-9}
     modules = [
