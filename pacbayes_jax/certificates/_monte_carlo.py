@@ -139,8 +139,9 @@ class Draws:
         if near.dtype.kind != "f" or np.array_equal(near, self.y):
             return
         towards = np.where(self.y == near, near, np.copysign(np.inf, self.y - near))
+        rows = np.random.default_rng(0).permutation(self.rows)  # the table may be sorted
         one, other = (
-            self.losses(*next(dataclasses.replace(self, y=side).blocks(key, passes)))
+            self.losses(*next(dataclasses.replace(self, y=side, rows=rows).blocks(key, passes)))
             for side in (near, np.nextafter(near, towards.astype(near.dtype)))
         )
         if (change := np.abs(one - other).mean()) > _MOST_ROUNDING:

@@ -157,7 +157,7 @@ def _whitener(factor: Floats, prior_factor: Floats, alpha: float) -> Floats | No
         white = inverse @ factor
         root = np.linalg.cholesky(alpha * eye + (1 - alpha) * white @ white.T)
         return np.tril(solve_triangular(root, inverse, lower=True))
-    except (np.linalg.LinAlgError, ValueError):
+    except ValueError:  # LinAlgError is one
         return None
 
 

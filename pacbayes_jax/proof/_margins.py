@@ -18,6 +18,7 @@ from pacbayes_jax.proof._divergences import exact_sum, log_det_ratio, norm_upper
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
 from pacbayes_jax.proof._linear import ZERO_OR_ONE, score_losses_upper
 from pacbayes_jax.proof._scores import Scores
+from pacbayes_jax.rows._order import lasting_generator
 
 MEAN_FACTORS = {"zero-one": 2.0, "within": 2.0, "absolute": 1.32, "squared": 1.48}
 """With no margin, the mean's risk over the Gibbs risk: 1 / the least loss of 1 + s N(0, 1)."""
@@ -63,8 +64,7 @@ def widening_upper(posterior: Gaussian, prior: IsotropicGaussian) -> float:
         if ours.lower is None:
             widest = arb(ours.log_scale.max()).exp()
         else:
-            shared = len(ours.lower) == 1 and not np.ptp(ours.log_scale, axis=0).any()
-            factors = (ours._replace(log_scale=ours.log_scale[:1]) if shared else ours).factor(np)
+            factors = ours._replace(log_scale=ours.log_scale[: len(ours.lower)]).factor(np)
             widest = arb(max(round_up(_spectral_norm(factor)) for factor in factors))
         return round_up(widest / arb(exact_blocks("prior", prior).log_scale.min()).exp())
 
@@ -81,7 +81,7 @@ def draw(posterior: Gaussian, prior: IsotropicGaussian, seed: int) -> tuple[Floa
     """The seed's draw from the posterior, and at least ln(posterior / prior) there."""
     ours, theirs = exact_blocks("posterior", posterior), exact_blocks("prior", prior)
     # A stream of its own, apart from the shuffle's.
-    noise = np.random.default_rng([seed, 1]).standard_normal(ours.mean.shape)
+    noise = lasting_generator([seed, 1]).standard_normal(ours.mean.shape)
     step = np.exp(ours.log_scale) * noise
     size = np.abs(step)
     if ours.lower is not None:

@@ -38,9 +38,14 @@ class Order:
         return None if self.starts is None else np.diff(self.starts)[start:stop]
 
 
+def lasting_generator(seed: int | list[int]) -> np.random.RandomState:
+    """A saved model must verify for ever, and NumPy freezes this stream but not `default_rng`'s."""
+    return np.random.RandomState(np.random.PCG64(seed))
+
+
 def shuffle(n: int, seed: int, groups: Indices | None) -> Order:
     """Sees no data but `groups`, which numbers each row's group from 0."""
-    generator = np.random.default_rng(seed)
+    generator = lasting_generator(seed)
     rows = generator.permutation(n)
     if groups is None:
         return Order(rows, None)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError, check_count, check_fraction
+from pacbayes_jax.rows._order import lasting_generator
 
 
 def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indices, Indices]:
@@ -27,7 +28,7 @@ def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indice
             f"prior_fraction={prior_fraction} of n={n} rows leaves one side empty. "
             "Use more rows, or a fraction nearer 0.5."
         )
-    order = np.random.default_rng(check_count("seed", seed, at_least=0)).permutation(n)
+    order = lasting_generator(check_count("seed", seed, at_least=0)).permutation(n)
     return order[:size], order[size:]
 
 

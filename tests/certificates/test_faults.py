@@ -50,6 +50,13 @@ def test_targets_are_not_rounded_where_the_loss_would_notice():
     assert certify(x / 1e6).empirical_risk == 1
 
 
+def test_coarse_targets_are_found_at_the_end_of_a_sorted_table():
+    x, prior = np.repeat([0.0, 2.0**31], 1024), pb.DiagonalGaussian(0.0, 1.0)
+    risk = pb.risks.sampled(lambda w, x: x + w, lambda output, y: abs(output - y) > 10)
+    with pytest.raises(pb.InputError, match="too coarse for this loss"):
+        pb.certify(risk, prior, prior, x, x + 20.1, prior_data="none", key=KEY, passes=1)
+
+
 def test_no_product_that_is_certified_or_predicts_is_left_to_an_accelerators_default():
     def everything(X):
         network = pb.networks.cnn([5, 2], [3])

@@ -199,7 +199,7 @@ def test_a_draws_density_ratio_carries_its_whole_budget(correlated, coarse):
     weights, found = draw(posterior, from_leaves(np.full(4, 0.2), -0.5), seed=3)
     factor = np.diag(np.exp(logs)) + correlated * lower
     # A saved model's draw is made again from its seed, so the stream must never change.
-    noise = np.random.default_rng([3, 1]).standard_normal(4)
+    noise = np.random.RandomState(np.random.PCG64([3, 1])).standard_normal(4)
     assert weights == pytest.approx(mean + factor @ noise, abs=1e-14)
     epsilon = 2 * ((4 + 8) * coarse.U + coarse.EXP_ERROR)
     error = epsilon * (abs(factor) @ abs(noise) + abs(mean - 0.2)) + coarse.UNDERFLOW
