@@ -7,7 +7,6 @@ use_directory_urls: false # so that the pages open from disk
 exclude_docs: |
   *.py
   __pycache__/
-watch: [pacbayes_jax]
 
 validation:
   omitted_files: warn
