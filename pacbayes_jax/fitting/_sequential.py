@@ -17,9 +17,6 @@ from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models.routes._route import Sample
 from pacbayes_jax.models.routes._sequential import Sequential, block_losses
 
-_COSTLY_ROWS = 450
-_REGROWTH = 1.35
-
 
 def boundaries(n: int, regression: bool) -> list[int]:
     """Where each block starts, and n. Blocks grow with the rows before them, as learning slows."""
@@ -37,22 +34,17 @@ def _build(job: Job) -> Built:
     tested = int(np.abs(np.array(edges[:-1]) - learning_count(size, regression)).argmin())
     stages, forecasts = [], []
     seen: list[Forecast] = []
-    recipe, chosen_at = None, 0
+    settled = None
     with job.bar("Fitting and scoring", job.unit, total=size - edges[0]) as bar:
         for start, stop in itertools.pairwise(edges):
-            # Choosing takes the cube of the rows, and a few more seldom change the choice.
-            is_settled = chosen_at >= CHOOSING_ROWS
-            is_recent = _COSTLY_ROWS <= start < _REGROWTH * chosen_at
-            if not (is_settled or is_recent):
-                recipe, chosen_at = None, start
-            stage, recipe = job.fit_first(start, recipe)
+            stage, recipe = job.fit_first(start, settled)
             # Once the recipe has seen all the rows that it will, the last block forecasts better.
-            forecasts.append(seen[-1] if is_settled else Forecast.of(recipe))
+            forecasts.append(seen[-1] if settled else Forecast.of(recipe))
             stages.append(stage)
             seen.append(_block_losses(job, sample, stage, start, stop))
+            settled = recipe if start >= CHOOSING_ROWS else None
             bar.update(stop - start)
 
-    assert recipe is not None
     stakes = [forecast.stake(size - edges[0], sample.delta) for forecast in forecasts]
     tested_stake = forecasts[tested].stake(size - edges[tested], sample.delta)
     note = (
