@@ -10,3 +10,9 @@ if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not k
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", FLAGS)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-kernel", action="store_true", help="fail, not skip, if the kernel was not built"
+    )

@@ -20,7 +20,7 @@ from pacbayes_jax.gaussians import (
 from pacbayes_jax.gaussians._families import check_gaussian
 from pacbayes_jax.gibbs._target import RowFn, Target, row_losses
 from pacbayes_jax.risks._risk import Relax, Risk
-from pacbayes_jax.rows._blocks import Pair
+from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training import History, objective, train
 from pacbayes_jax.training._loop import DEFAULT_STEPS
 from pacbayes_jax.training._problem import _LAM_RANGE

@@ -1,34 +1,87 @@
-"""A risk that has a closed form on each row."""
+"""A risk that is a closed-form loss of a linear model's Gaussian scores.
+
+A subclass gives that loss, in plain JAX. The kernel does the products with the rows around it.
+"""
 
 import abc
-from typing import Any
+from typing import ClassVar, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
+from pacbayes_jax import kernel
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import Relax, Risk
-from pacbayes_jax.rows._blocks import Pair, RowFn, row_means
+from pacbayes_jax.risks._scores import Scores, Weights, moments, scores, weights_of
+from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
+
+# A search forms a full covariance's curvature without the rows that weigh less than this share of
+# the average row. They lie far from the boundary, and together weigh about a hundredth.
+_SEARCH_CUTOFF = 0.1
+
+
+class Search(NamedTuple):
+    """What a default optimiser says about the measurement that it asks for."""
+
+    relaxed: Array  # whether it follows the convex guide
+    finished: Array  # whether it will discard the result, as a finished run under vmap does
 
 
 class Exact(Risk):
+    # How many numbers the loss and its gradient hold at once, for each score of each row.
+    _numbers_per_score: ClassVar[int] = 32
+
     @abc.abstractmethod
-    def _by_row(self, posterior: Gaussian, y: Array, relax: Relax) -> tuple[RowFn, Any, Array]:
-        """fn, params and targets, where fn(params, X, targets) is each row's guide and loss."""
+    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+        """Each row's guide and loss."""
 
     def _means(
         self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> Pair:
-        fn, params, targets = self._by_row(posterior, y, relax)
-        return row_means(fn, params, (X, targets))
+        return self._table_means(posterior, (X, y, None), relax, jnp.bool_(False))
 
-    def _weighted_means(
-        self, posterior: Gaussian, X: Array, y: Array, weights: Array, relax: Relax
-    ) -> Pair:
-        """The weights have a mean of 1. A row that only pads the others has a weight of 0."""
-        fn, params, targets = self._by_row(posterior, y, relax)
+    def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Array) -> Pair:
+        """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""
+        weights, (X, _, row_weights) = weights_of(posterior), rows
+        search = None if relax is None else Search(relax, finished)
+        takes = kernel.accepts(X, *jax.tree.leaves((weights, row_weights)))
+        loss = RowLoss(self._plain, self._native if takes else None, self._row_bytes(weights, X))
+        return row_means(loss, weights, search, rows)
 
-        def weighted(params: Any, X: Array, targets: Array, weights: Array) -> Pair:
-            guide, loss = fn(params, X, targets)
-            return weights * guide, weights * loss
+    def _row_bytes(self, weights: Weights, X: Array) -> int:
+        count, d = weights.mean.shape
+        # A row and its square; or its product with each factor, and that product's slopes.
+        products = 3 * d * (len(weights.spread) if weights.is_full else 1)
+        size = jnp.result_type(X, weights.mean, jnp.float32).itemsize
+        return size * (products + count * self._numbers_per_score)
 
-        return row_means(weighted, params, (X, targets, weights))
+    def _plain(self, weights: Weights, search: Search | None, rows: Table) -> Pair:
+        return self._weighted(moments(weights, rows[0]), search, rows)
+
+    def _weighted(self, moments: Pair, search: Search | None, rows: Table) -> Pair:
+        X, y, weights = rows
+        guide, loss = self._losses(scores(*moments), X, y, search and search.relaxed)
+        return (guide, loss) if weights is None else (weights * guide, weights * loss)
+
+    def _native(
+        self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
+    ) -> Totals:
+        """One pass of the kernel for the scores, and one to carry their slopes back."""
+
+        def sums(moments: Pair) -> Pair:
+            guide, loss = self._weighted(moments, search, rows)
+            return guide.sum(), loss.sum()
+
+        skip, cutoff = shortcuts(search)
+        found = kernel.moments(rows[0], *weights, skip=skip)
+        if not gradient:
+            return sums(found), None
+        totals, slopes = jax.value_and_grad(sums, has_aux=True)(found)
+        pulled = kernel.pull_back(rows[0], *weights, slopes, skip=skip, cutoff=cutoff)
+        return totals, Weights(*pulled)
+
+
+def shortcuts(search: Search | None) -> tuple[Array | bool, float]:
+    """The kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
+    return (False, 0.0) if search is None else (search.finished, _SEARCH_CUTOFF)

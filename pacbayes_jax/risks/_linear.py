@@ -1,21 +1,20 @@
 """The Gibbs risk of a linear classifier."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pacbayes_jax import kernel
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._exact import Exact
+from pacbayes_jax.risks._exact import Exact, Search, shortcuts
 from pacbayes_jax.risks._risk import Relax, Risk
-from pacbayes_jax.risks._scores import Weights, check_shapes, normal_tail, scores, weights_of
-from pacbayes_jax.rows._blocks import Pair, RowFn
+from pacbayes_jax.risks._scores import Scores, Weights, check_shapes, normal_tail
+from pacbayes_jax.rows._means import Pair, Table, Totals
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 
@@ -23,6 +22,8 @@ _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 @dataclass(frozen=True)
 class LinearZeroOne(Exact):
     """The zero-one loss of "class 1 if w.x > 0", or of "the class with the largest w_k.x"."""
+
+    _numbers_per_score = 8 * len(_NODES)
 
     def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
         check_shapes(posterior, X, y, classes=True)
@@ -37,13 +38,30 @@ class LinearZeroOne(Exact):
                 "For labels of -1 and 1, pass y > 0; for K classes, a mean of shape (columns, K)."
             )
 
-    def _by_row(self, posterior: Gaussian, y: Array, relax: Relax) -> tuple[RowFn, Any, Array]:
-        weights = weights_of(posterior)
-        if weights.mean.ndim == 2:
-            return functools.partial(_class_errors, self._margin), weights, y
-        sign = jax.lax.stop_gradient(jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan)))
-        tail = None if relax is None else jnp.asarray(relax, weights.mean.dtype)
-        return functools.partial(_sign_errors, self._margin), (weights, tail), sign
+    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+        least = self._margin and self._margin * jnp.linalg.norm(X.astype(scores.mean.dtype), axis=1)
+        if len(scores.mean) == 1:
+            return _sign_errors(scores, y, least, relax)
+        return _class_errors(scores, y, least)
+
+    def _native(
+        self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
+    ) -> Totals:
+        """The kernel has its own copy of this loss, in csrc/errors.h, so one pass is enough."""
+        (X, y, row_weights), (skip, cutoff) = rows, shortcuts(search)
+        totals, slopes = kernel.sum_errors(
+            X,
+            weights.mean,
+            weights.spread,
+            y,
+            row_weights,
+            gradient=gradient,
+            margin=self._margin,
+            relaxed=search is not None and search.relaxed,
+            skip=skip,
+            cutoff=cutoff,
+        )
+        return (totals[0], totals[1]), slopes and Weights(*slopes)
 
     @property
     def _margin(self) -> float:
@@ -61,11 +79,10 @@ class LinearMargin(LinearZeroOne):
         return self.margin
 
 
-def _sign_errors(least: float, params: tuple[Weights, Array | None], X: Array, sign: Array) -> Pair:
-    """Each row's guide and chance of an error."""
-    weights, relax = params
-    mean, std, certain = scores(weights, X)
-    margin = sign * mean - (least and least * jnp.linalg.norm(X, axis=1))
+def _sign_errors(scores: Scores, y: Array, least: Array | float, relax: Relax) -> Pair:
+    """Each row's guide and chance of an error, if its score must be right by `least`."""
+    mean, std, certain = (part[0] for part in scores)
+    margin = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan)) * mean - least
     z = margin / std
     # A row with no variance is decided by its margin, and a tie is an error.
     errors = jnp.where(certain, margin <= 0, normal_tail(z))
@@ -73,17 +90,17 @@ def _sign_errors(least: float, params: tuple[Weights, Array | None], X: Array, s
     if relax is None:
         return errors, errors
     # The error flattens on badly wrong rows, and a search gives them up. Its tangent at 0 does not.
-    return jnp.where((relax > 0) & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
+    return jnp.where(relax & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
 
 
-def _class_errors(least: float, weights: Weights, X: Array, y: Array) -> Pair:
+def _class_errors(scores: Scores, y: Array, least: Array | float) -> Pair:
     """Each row's chance of an error, by quadrature over the right class's score."""
-    mean, std, certain = scores(weights, X)
+    mean, std, certain = (part.T for part in scores)
     right = y[:, None] == jnp.arange(mean.shape[1])[None]
-    own_mean, own_std = (jnp.sum(right * x, axis=1, keepdims=True) for x in (mean, std))
-    own_mean -= least and least * math.sqrt(2) * jnp.linalg.norm(X, axis=1, keepdims=True)
+    own_mean, own_std = (jnp.sum(right * x, axis=1) for x in (mean, std))
+    lead = (own_mean - math.sqrt(2) * least)[:, None] - mean
     nodes = jnp.asarray(_NODES, mean.dtype)[:, None, None]
-    z = ((own_mean - mean) / std)[None] + nodes * (own_std / std)[None]
+    z = (lead / std)[None] + nodes * (own_std[:, None] / std)[None]
     beaten = jnp.where(right[None], 0, normal_tail(z))
     log_wins = jnp.log1p(-beaten * (1 - jnp.finfo(z.dtype).eps)).sum(axis=2)
     errors = jnp.asarray(_MASSES / _MASSES.sum(), z.dtype) @ -jnp.expm1(log_wins)

@@ -16,8 +16,8 @@ from pacbayes_jax._checks import check_finite
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._exact import Exact
 from pacbayes_jax.risks._risk import Relax
-from pacbayes_jax.risks._scores import Weights, check_shapes, normal_tail, scores, weights_of
-from pacbayes_jax.rows._blocks import Pair, RowFn
+from pacbayes_jax.risks._scores import Scores, check_shapes, normal_tail
+from pacbayes_jax.rows._means import Pair
 
 
 def expected_loss(
@@ -52,11 +52,8 @@ class LinearRegression(Exact):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)
 
-    def _by_row(self, posterior: Gaussian, y: Array, relax: Relax) -> tuple[RowFn, Any, Array]:
-        return self._losses, weights_of(posterior), y
-
-    def _losses(self, weights: Weights, X: Array, y: Array) -> Pair:
-        mean, std, certain = scores(weights, X)
+    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+        mean, std, certain = (part[0] for part in scores)
         std = jnp.where(certain, math.sqrt(jnp.finfo(std.dtype).eps), std)
         # Far out the loss is 1 anyway, and the formulas would cancel.
         mu = jnp.minimum(jnp.abs(mean - y), 1 + 8 * std)

@@ -12,11 +12,22 @@ from pacbayes_jax.gaussians import FullGaussian, Gaussian, _layout
 
 
 class Weights(NamedTuple):
-    """A posterior, ready to multiply rows. Exactly one of `variance` and `factor` is set."""
+    """A posterior, ready to multiply rows. Two classes or a regression have K = 1 score."""
 
-    mean: Array  # (d,) or (d, K)
-    variance: Array | None  # shaped like the mean
-    factor: Array | None  # (d, d), or (K, d, d)
+    mean: Array  # (K, d)
+    spread: Array  # the variances, (K, d); or factors, (K, d, d) or one that is shared, (1, d, d)
+
+    @property
+    def is_full(self) -> bool:
+        return self.spread.ndim == 3
+
+
+class Scores(NamedTuple):
+    """The scores of some rows. Each array has the shape (K, rows), or broadcasts to it."""
+
+    mean: Array  # NaN where the variance overflows
+    std: Array  # 1 where there is no variance, to keep gradients finite
+    certain: Array  # where there is none
 
 
 def check_shapes(
@@ -36,29 +47,29 @@ def check_shapes(
 
 
 def weights_of(posterior: Gaussian) -> Weights:
+    blocks = posterior._blocks()
     if isinstance(posterior, FullGaussian):
-        return Weights(posterior.mean, None, posterior.scale_tril)
-    variance = jnp.exp(2 * posterior._blocks().log_scale)
-    return Weights(posterior.mean, _layout.unflatten(variance, posterior.mean), None)
+        return Weights(blocks.mean, posterior.scale_tril.reshape(blocks.lower.shape))
+    return Weights(blocks.mean, jnp.exp(2 * blocks.log_scale))
 
 
-def scores(weights: Weights, X: Array) -> tuple[Array, Array, Array]:
-    """Each score's mean and std, and whether it has no variance.
-
-    There the std reads 1, to keep gradients finite. Where it overflows, the mean reads NaN.
-    """
+def moments(weights: Weights, X: Array) -> tuple[Array, Array]:
+    """Each score's mean and variance. It is the plain twin of `kernel.moments`."""
     X = X.astype(jnp.result_type(X, weights.mean, jnp.float32))
-    mean = X @ weights.mean
-    if weights.variance is not None:
-        variance = (X * X) @ weights.variance
-    else:
-        assert weights.factor is not None
-        variance = jnp.sum((X @ weights.factor) ** 2, axis=-1).T
-    if variance.ndim < mean.ndim:
-        variance = variance[:, None]
+    if weights.is_full:
+        return _products(X, weights.mean), jnp.sum((X @ weights.spread) ** 2, axis=-1)
+    return _products(X, weights.mean), _products(X * X, weights.spread)
+
+
+def _products(X: Array, vectors: Array) -> Array:
+    # XLA's CPU back end is much faster on a vector than on a matrix of one column.
+    return (X @ vectors[0])[None] if len(vectors) == 1 else (X @ vectors.T).T
+
+
+def scores(mean: Array, variance: Array) -> Scores:
     certain = variance == 0
     mean *= jnp.where(jnp.isfinite(variance), 1, jnp.nan)
-    return mean, jnp.sqrt(jnp.where(certain, 1, variance)), certain
+    return Scores(mean, jnp.sqrt(jnp.where(certain, 1, variance)), certain)
 
 
 def normal_tail(z: Array) -> Array:

@@ -46,12 +46,13 @@ class Rows(NamedTuple):
     y: Array
     key: Array | None = None
     weights: Array | None = None  # for an exact risk
+    finished: Array | None = None  # true if the measurement will be discarded, and may be skipped
 
     def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:
-        if self.weights is None:
+        if not isinstance(risk, Exact):
             return risk._means(posterior, self.X, self.y, self.key, relax)
-        assert isinstance(risk, Exact)
-        return risk._weighted_means(posterior, self.X, self.y, self.weights, relax)
+        finished = jnp.bool_(False) if self.finished is None else self.finished
+        return risk._table_means(posterior, (self.X, self.y, self.weights), relax, finished)
 
 
 class Summary(NamedTuple):

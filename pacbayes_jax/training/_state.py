@@ -49,23 +49,24 @@ def draw_step(key: Array, i: Any, batch_size: int | None, n: int) -> tuple[Any, 
 def train_compiled(
     method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
 ) -> tuple[Gaussian, History]:
-    def problem(i: Array) -> Problem:
+    def problem(i: Array, finished: Array) -> Problem:
         objective, rows = whole
         assert isinstance(rows, Rows)
-        if rows.key is None:
-            return whole
-        batch, key = draw_step(rows.key, i, batch_size, len(rows.X))
-        X, y = (a if batch is None else _taken(a, batch) for a in (rows.X, rows.y))
-        return Problem(objective, Rows(X, y, key))
+        if rows.key is not None:
+            batch, key = draw_step(rows.key, i, batch_size, len(rows.X))
+            X, y = (a if batch is None else _taken(a, batch) for a in (rows.X, rows.y))
+            rows = Rows(X, y, key)
+        # Under vmap the loop goes on until every run has converged, and discards the extra steps.
+        return Problem(objective, rows._replace(finished=finished))
 
     def advance(carry: tuple[Array, State, History]) -> tuple[Array, State, History]:
         i, state, history = carry
-        state, latest = next_state(state, problem(i))
+        state, latest = next_state(state, problem(i, state.converged))
         return i + 1, state, jax.tree.map(lambda past, now: past.at[i].set(now), history, latest)
 
     zero = jnp.int32(0)
-    state = first_state(method, problem(zero), start)
-    entry = jax.eval_shape(next_state, state, problem(zero))[1]
+    state = first_state(method, problem(zero, jnp.bool_(False)), start)
+    entry = jax.eval_shape(next_state, state, problem(zero, jnp.bool_(False)))[1]
     blank = jax.tree.map(lambda leaf: jnp.zeros(steps, leaf.dtype), entry)
     taken, state, history = jax.lax.while_loop(
         lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)

@@ -1,0 +1,134 @@
+"""The kernel's three calls. They work under jit and vmap, and have no derivatives of their own.
+
+Each takes a Gaussian over the weights of K scores: a `mean` of shape (K, d), and a `spread` that
+is either the variances, (K, d), or lower-triangular factors, (1, d, d) or (K, d, d). Where `skip`
+is true, a call does no work and gives zeros.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from pacbayes_jax.kernel import _library
+
+_TYPES_OF_X = ("float32", "int32", "int16", "int8", "uint8", "bool")
+
+Shape = tuple[int, ...]
+
+
+def accepts(X: Array, *floats: Array) -> bool:
+    """Whether the kernel reads rows of this type, and the other arrays are in its own float32."""
+    return X.dtype.name in _TYPES_OF_X and all(array.dtype == jnp.float32 for array in floats)
+
+
+def moments(
+    X: Array, mean: Array, spread: Array, *, skip: ArrayLike = False
+) -> tuple[Array, Array]:
+    """Each score's mean and variance on each row: X m and X^2 v, or |X L|^2 for a factor.
+
+    Their shapes are (K, rows), but a shared factor gives one variance: (1, rows).
+    """
+    shapes = (len(mean), len(X)), (len(spread), len(X))
+    means, variances = _call("moments", shapes, X, (mean, spread, skip), ())
+    return means, variances
+
+
+def pull_back(
+    X: Array,
+    mean: Array,
+    spread: Array,
+    slopes: tuple[Array, Array],
+    *,
+    skip: ArrayLike = False,
+    cutoff: float = 0.0,
+) -> tuple[Array, Array]:
+    """The transpose of `moments`: from slopes in its results to slopes in the mean and the spread.
+
+    A factor's slopes are given on and below the diagonal. They leave out each row whose share of
+    the curvature is at most `cutoff` times the average share.
+    """
+    arrays, shapes = (mean, spread, skip, *slopes), (mean.shape, spread.shape)
+    by_mean, by_spread = _call("pull_back", shapes, X, arrays, (), cutoff=cutoff)
+    return by_mean, by_spread
+
+
+def sum_errors(
+    X: Array,
+    mean: Array,
+    spread: Array,
+    labels: Array,
+    weights: Array | None = None,
+    *,
+    gradient: bool,
+    margin: float = 0.0,
+    relaxed: ArrayLike = False,
+    skip: ArrayLike = False,
+    cutoff: float = 0.0,
+) -> tuple[Array, tuple[Array, Array] | None]:
+    """`moments`, the zero-one loss and `pull_back`, with one read of X.
+
+    Returns the sums over the rows of the surrogate and of the error, and the surrogate's slopes.
+    """
+    weights = jnp.zeros(0, jnp.float32) if weights is None else weights
+    arrays = mean, spread, skip, labels.astype(jnp.float32), weights, relaxed
+    shapes = (2,), *((mean.shape, spread.shape) if gradient else ((0,), (0,)))
+    totals, by_mean, by_spread = _call(
+        "sum_errors", shapes, X, arrays, (3, 4), margin=margin, cutoff=cutoff
+    )
+    return totals, (by_mean, by_spread) if gradient else None
+
+
+def _call(
+    name: str,
+    shapes: Sequence[Shape],
+    X: Array,
+    arrays: Sequence[ArrayLike],
+    shareable: Sequence[int],
+    **attributes: float,
+) -> list[Array]:
+    """Calls a handler, which takes a batch of posteriors along the first axis of each array.
+
+    A vmap joins that batch, so that its posteriors share one pass over X. The arrays at the
+    positions `shareable` may have one entry for the whole batch.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def batch(X: Array, arrays: list[Array]) -> list[Array]:
+        # Inside shard_map, the results must vary over the devices as the rows do.
+        like = functools.partial(jax.typeof(X).update, dtype=np.dtype("float32"), weak_type=False)
+        whole = jax.typeof(X).sharding.update(spec=jax.P())
+        results = [like(shape=(len(arrays[0]), *shape), sharding=whole) for shape in shapes]
+        chosen = _library.INSTRUCTION_SETS.index(_library.instructions() or "portable")
+        call = jax.ffi.ffi_call(f"pacbayes_{name}", results)
+        numbers = {name: np.float32(value) for name, value in attributes.items()}
+        return list(call(X, *arrays, instructions=np.int32(chosen), **numbers))
+
+    @batch.def_vmap
+    def join(size: int, mapped: Any, X: Array, arrays: list[Array]) -> tuple[Any, Any]:
+        tables_differ, differ = mapped
+        every = [True] * len(shapes)
+        if tables_differ:
+
+            def one(i: Array) -> list[Array]:
+                return batch(X[i], [a[i] if own else a for a, own in zip(arrays, differ)])
+
+            return jax.lax.map(one, jnp.arange(size)), every
+        count = arrays[0].shape[differ[0]]
+
+        def joined(i: int, array: Array) -> Array:
+            if i in shareable and not differ[i] and len(array) == 1:
+                return array
+            array = array if differ[i] else array[None]
+            rest = array.shape[2:]
+            return jnp.broadcast_to(array, (size, count, *rest)).reshape(size * count, *rest)
+
+        results = batch(X, [joined(i, array) for i, array in enumerate(arrays)])
+        return [r.reshape(size, count, *r.shape[1:]) for r in results], every
+
+    return [result[0] for result in batch(X, [jnp.asarray(array)[None] for array in arrays])]

@@ -1,0 +1,54 @@
+"""Loads the compiled kernel, and hands it to XLA."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import warnings
+
+import jax
+
+from pacbayes_jax._checks import check_choice
+
+INSTRUCTION_SETS = ("portable", "avx2", "avx512")  # in the order of csrc/handlers.cc
+_HANDLERS = ("pacbayes_sum_errors", "pacbayes_moments", "pacbayes_pull_back")
+_SETTING = "PACBAYES_KERNEL"
+
+
+def instructions() -> str | None:
+    """The instruction set that the kernel uses, or None if plain JAX runs in its place.
+
+    It is the widest that the processor has, up to the one that PACBAYES_KERNEL names.
+    """
+    most = os.environ.get(_SETTING) or INSTRUCTION_SETS[-1]
+    check_choice(_SETTING, most, ("off", *INSTRUCTION_SETS))
+    if most == "off" or not usable():
+        return None
+    return most if most in usable() else usable()[-1]
+
+
+@functools.cache
+def usable() -> tuple[str, ...]:
+    """The instruction sets that can run here. If there are none, it says why, once."""
+    found = importlib.util.find_spec(f"{__package__}._native")
+    if found is None:
+        return _explain("was not built. Install GCC or Clang with C++17")
+    # Before the backend starts, XLA would put off a refusal until the user's next call.
+    jax.devices("cpu")
+    try:
+        library = ctypes.CDLL(found.origin)
+        for name in _HANDLERS:
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)))
+    except (OSError, AttributeError, jax.errors.JaxRuntimeError) as error:
+        return _explain(f"cannot be loaded ({error}). Get the latest source")
+    return INSTRUCTION_SETS[: library.pacbayes_instruction_sets()]
+
+
+def _explain(trouble: str) -> tuple[()]:
+    warnings.warn(
+        f"Training runs on plain JAX, which is several times slower, because the CPU kernel "
+        f"{trouble}, then run this in the project's folder: pip install --force-reinstall "
+        f"--no-deps . (To hide this message, set {_SETTING}=off.)",
+        stacklevel=1,
+    )
+    return ()
