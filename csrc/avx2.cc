@@ -1,4 +1,4 @@
-// The pass, for x86 processors with AVX2 and FMA.
+// The vector code, for x86 processors with AVX2 and FMA.
 #include "task.h"
 
 #ifdef __x86_64__
@@ -10,8 +10,10 @@
 
 namespace pacbayes::avx2 {
 constexpr int kLanes = 8, kRegisters = 16;
-#include "pass.h"
+#include "vector_code.h"
 }  // namespace pacbayes::avx2
+
+const pacbayes::InstructionSet pacbayes::kAvx2 = {avx2::run_pass, avx2::step_factors};
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -1,4 +1,4 @@
-// The pass, for x86 processors with AVX-512.
+// The vector code, for x86 processors with AVX-512.
 #include "task.h"
 
 #ifdef __x86_64__
@@ -11,8 +11,10 @@
 
 namespace pacbayes::avx512 {
 constexpr int kLanes = 16, kRegisters = 32;
-#include "pass.h"
+#include "vector_code.h"
 }  // namespace pacbayes::avx512
+
+const pacbayes::InstructionSet pacbayes::kAvx512 = {avx512::run_pass, avx512::step_factors};
 
 #ifdef __clang__
 #pragma clang attribute pop

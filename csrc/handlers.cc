@@ -10,25 +10,24 @@
 namespace pacbayes {
 namespace {
 
+namespace ffi = xla::ffi;
+
 using Numbers = ffi::Buffer<ffi::F32>;
 using Flags = ffi::BufferR1<ffi::PRED>;
 using Result = ffi::ResultBuffer<ffi::F32>;
 using Shape = std::initializer_list<Index>;
 
-// The passes that this processor can run, from the narrowest vectors to the widest.
-const std::vector<Pass*>& passes() {
-  static const std::vector<Pass*> found = [] {
-    std::vector<Pass*> usable = {portable::run};
+// Those that this processor can run, from the narrowest vectors to the widest.
+std::vector<InstructionSet> usable_sets() {
+  std::vector<InstructionSet> usable = {kPortable};
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return usable;
-    usable.push_back(avx2::run);
-    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      usable.push_back(avx512::run);
-    }
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return usable;
+  usable.push_back(kAvx2);
+  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    usable.push_back(kAvx512);
+  }
 #endif
-    return usable;
-  }();
-  return found;
+  return usable;
 }
 
 void require(bool holds, const std::string& what) {
@@ -102,77 +101,90 @@ Gradient gradient_of(Numbers mean, Numbers spread, float cutoff, Result by_mean,
   return {zeroed(by_mean, mean.element_count()), zeroed(by_spread, spread.element_count()), cutoff};
 }
 
-// What every handler is called with.
-struct Call {
-  ffi::ThreadPool pool;
-  std::int32_t instructions;
-  ffi::AnyBuffer X;
-  Numbers mean, spread;
-  Flags skipped;
-
-  // Runs the task that `complete` fills in. No exception may reach XLA.
-  template <typename Complete>
-  ffi::Future run(Complete complete) {
-    try {
-      require(instructions >= 0 && instructions < static_cast<int>(passes().size()), "processor");
-      const Table table = table_of(X);
-      Task task{table, posteriors_of(table, mean, spread), {}, {}};
-      task.posteriors.skipped = per_posterior(task, skipped);
-      complete(task);
-      return run_in_parts(pool, passes()[instructions], task);
-    } catch (const std::exception& error) {
-      ffi::Promise failed;
-      ffi::Future future(failed);
-      failed.SetError(ffi::Error::InvalidArgument(error.what()));
-      return future;
-    }
+// Calls work(code, threads). No exception may reach XLA.
+template <typename Work>
+ffi::Error guarded(ffi::ThreadPool& pool, std::uint32_t widest, Work work) {
+  try {
+    const std::vector<InstructionSet> usable = usable_sets();
+    work(usable[std::min<std::size_t>(widest, usable.size() - 1)], threads_of(pool));
+    return ffi::Error::Success();
+  } catch (const std::bad_alloc&) {
+    return {ffi::ErrorCode::kResourceExhausted, "Out of memory in the kernel"};
+  } catch (const std::exception& error) {
+    return ffi::Error::InvalidArgument(error.what());
   }
-};
-
-auto bind_call() {
-  return ffi::Ffi::Bind()
-      .Ctx<ffi::ThreadPool>()
-      .Attr<std::int32_t>("instructions")
-      .Arg<ffi::AnyBuffer>()
-      .Arg<Numbers>()
-      .Arg<Numbers>()
-      .Arg<Flags>();
 }
 
-ffi::Future sum_errors(ffi::ThreadPool pool, std::int32_t instructions, ffi::AnyBuffer X,
-                       Numbers mean, Numbers spread, Flags skipped, Numbers labels, Numbers weights,
-                       Flags relaxed, float margin, float cutoff, Result totals, Result by_mean,
-                       Result by_spread) {
-  return Call{pool, instructions, X, mean, spread, skipped}.run([&](Task& task) {
+Task task_of(ffi::AnyBuffer X, Numbers mean, Numbers spread, Flags skipped) {
+  const Table table = table_of(X);
+  Task task{table, posteriors_of(table, mean, spread), {}, {}};
+  task.posteriors.skipped = per_posterior(task, skipped);
+  return task;
+}
+
+ffi::Error sum_errors(ffi::ThreadPool pool, std::uint32_t widest, ffi::AnyBuffer X, Numbers mean,
+                      Numbers spread, Flags skipped, Numbers labels, Numbers weights, Flags relaxed,
+                      float margin, float cutoff, Result totals, Result by_mean, Result by_spread) {
+  return guarded(pool, widest, [&](const InstructionSet& code, const Threads& threads) {
+    Task task = task_of(X, mean, spread, skipped);
     const PerRow given = weights.element_count() ? per_row(task, weights) : PerRow{nullptr, 0};
     task.action = SumErrors{per_row(task, labels), given, per_posterior(task, relaxed), margin,
                             zeroed(totals, 2 * task.posteriors.count)};
     task.gradient = gradient_of(mean, spread, cutoff, by_mean, by_spread);
+    code.run_pass(task, threads);
   });
 }
 
-ffi::Future moments(ffi::ThreadPool pool, std::int32_t instructions, ffi::AnyBuffer X, Numbers mean,
-                    Numbers spread, Flags skipped, Result means, Result variances) {
-  return Call{pool, instructions, X, mean, spread, skipped}.run([&](Task& task) {
-    const Posteriors& given = task.posteriors;
-    task.action = WriteMoments{per_score(task, given.scores, *means),
-                               per_score(task, given.variances(), *variances)};
+ffi::Error moments(ffi::ThreadPool pool, std::uint32_t widest, ffi::AnyBuffer X, Numbers mean,
+                   Numbers spread, Flags skipped, Result means, Result variances) {
+  return guarded(pool, widest, [&](const InstructionSet& code, const Threads& threads) {
+    Task task = task_of(X, mean, spread, skipped);
+    task.action = WriteMoments{per_score(task, task.posteriors.scores, *means),
+                               per_score(task, task.posteriors.variances(), *variances)};
     // Nothing else would write to a skipped posterior's moments.
     zeroed(means, means->element_count());
     zeroed(variances, variances->element_count());
+    code.run_pass(task, threads);
   });
 }
 
-ffi::Future pull_back(ffi::ThreadPool pool, std::int32_t instructions, ffi::AnyBuffer X,
-                      Numbers mean, Numbers spread, Flags skipped, Numbers by_means,
-                      Numbers by_variances, float cutoff, Result by_mean, Result by_spread) {
-  return Call{pool, instructions, X, mean, spread, skipped}.run([&](Task& task) {
-    const Posteriors& given = task.posteriors;
-    task.action = ReadSlopes{per_score(task, given.scores, by_means),
-                             per_score(task, given.variances(), by_variances)};
+ffi::Error pull_back(ffi::ThreadPool pool, std::uint32_t widest, ffi::AnyBuffer X, Numbers mean,
+                     Numbers spread, Flags skipped, Numbers by_means, Numbers by_variances,
+                     float cutoff, Result by_mean, Result by_spread) {
+  return guarded(pool, widest, [&](const InstructionSet& code, const Threads& threads) {
+    Task task = task_of(X, mean, spread, skipped);
+    task.action = ReadSlopes{per_score(task, task.posteriors.scores, by_means),
+                             per_score(task, task.posteriors.variances(), by_variances)};
     task.gradient = gradient_of(mean, spread, cutoff, by_mean, by_spread);
+    code.run_pass(task, threads);
   });
 }
+
+ffi::Error step_factors(ffi::ThreadPool pool, std::uint32_t widest, Numbers factors, Numbers slopes,
+                        Numbers rates, Result moved, Result used) {
+  return guarded(pool, widest, [&](const InstructionSet& code, const Threads& threads) {
+    require(factors.dimensions().size() == 4, "factor");
+    const auto shape = factors.dimensions();
+    const Index posteriors = shape[0], count = shape[1], d = shape[2], size = count * d * d;
+    require(size > 0 && has_shape(factors, {posteriors, count, d, d}), "factor");
+    require(has_shape(slopes, {posteriors, count, d, d}) && has_shape(rates, {posteriors}), "step");
+    float *to = zeroed(moved, factors.element_count()), *rate = zeroed(used, posteriors);
+    for (Index p = 0; p < posteriors; ++p) {
+      const FactorStep step{count,
+                            d,
+                            factors.typed_data() + p * size,
+                            slopes.typed_data() + p * size,
+                            rates.typed_data()[p],
+                            to + p * size};
+      if (step.rate > 0) rate[p] = code.step_factors(step, threads);
+      if (rate[p] == 0) std::copy_n(step.factors, size, step.moved);
+    }
+  });
+}
+
+auto bind() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Attr<std::uint32_t>("widest"); }
+
+auto bind_pass() { return bind().Arg<ffi::AnyBuffer>().Arg<Numbers>().Arg<Numbers>().Arg<Flags>(); }
 
 }  // namespace
 }  // namespace pacbayes
@@ -181,10 +193,10 @@ using namespace pacbayes;
 
 #pragma GCC visibility push(default)
 
-extern "C" int pacbayes_instruction_sets() { return static_cast<int>(passes().size()); }
+extern "C" int pacbayes_instruction_sets() { return static_cast<int>(usable_sets().size()); }
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(pacbayes_sum_errors, sum_errors,
-                              bind_call()
+                              bind_pass()
                                   .Arg<Numbers>()
                                   .Arg<Numbers>()
                                   .Arg<Flags>()
@@ -194,10 +206,14 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(pacbayes_sum_errors, sum_errors,
                                   .Ret<Numbers>()
                                   .Ret<Numbers>());
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(pacbayes_moments, moments, bind_call().Ret<Numbers>().Ret<Numbers>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(pacbayes_moments, moments, bind_pass().Ret<Numbers>().Ret<Numbers>());
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     pacbayes_pull_back, pull_back,
-    bind_call().Arg<Numbers>().Arg<Numbers>().Attr<float>("cutoff").Ret<Numbers>().Ret<Numbers>());
+    bind_pass().Arg<Numbers>().Arg<Numbers>().Attr<float>("cutoff").Ret<Numbers>().Ret<Numbers>());
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    pacbayes_step_factors, step_factors,
+    bind().Arg<Numbers>().Arg<Numbers>().Arg<Numbers>().Ret<Numbers>().Ret<Numbers>());
 
 #pragma GCC visibility pop

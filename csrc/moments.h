@@ -19,8 +19,7 @@ class Moments {
   }
 
   void add_gradient(Index score, int power, float* to) const {
-    const float* sums = sums_.at(offset(score, power));
-    for (Index j = 0; j < columns_; ++j) to[j] += sums[j];
+    add_floats(columns_, sums_.at(offset(score, power)), to);
   }
 
   // Writes moments[power][score][row].

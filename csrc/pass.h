@@ -1,23 +1,12 @@
-// One thread's pass over its rows. For each tile: the scores' moments, then the loss and its
-// slopes, then the gradient, while the tile is still in the cache.
-//
-// This file is compiled once for each instruction set, inside that set's namespace and after its
-// kLanes and kRegisters.
+// The pass over the rows. For each tile: the scores' moments, then the loss and its slopes, then
+// the gradient, while the tile is still in the cache.
 #pragma once
 
-#include "vectors.h"
-// These build on the vectors.
-#include "normal.h"
-#include "tiles.h"
-// These build on all of the above.
-#include "errors.h"
-#include "factor.h"
-#include "moments.h"
-
+// One thread's part of a pass, with its own copy of the weights and its own sums.
 template <bool kFull>
-class TiledPass final : public Sums {
+class Part {
  public:
-  explicit TiledPass(const Task& task)
+  explicit Part(const Task& task)
       : task_(task),
         given_(task.posteriors),
         columns_(task.table.columns),
@@ -49,7 +38,7 @@ class TiledPass final : public Sums {
     }
   }
 
-  void add_to_results() const override {
+  void add_to_results() const {
     if (const auto* errors = std::get_if<SumErrors>(&task_.action)) {
       for (std::size_t i = 0; i < totals_.size(); ++i) {
         errors->totals[2 * active_[i / 2] + i % 2] += static_cast<float>(totals_[i]);
@@ -187,13 +176,29 @@ class TiledPass final : public Sums {
   ClassErrors class_errors_;
 };
 
-template <bool kFull>
-std::unique_ptr<Sums> run_family(const Task& task, Index begin, Index end) {
-  auto pass = std::make_unique<TiledPass<kFull>>(task);
-  pass->run(begin, end);
-  return pass;
+// A part must be worth waking a thread for, and the parts' copies of the weights must stay small.
+inline Index count_parts(const Task& task, Index threads) {
+  constexpr double kLeastProducts = 250e3, kMostCopiedFloats = 1 << 27, kLeastRows = 64;
+  const Posteriors& given = task.posteriors;
+  const double rows = task.table.rows, columns = task.table.columns;
+  const double weights = given.count * columns * (given.scores + given.factors * columns / 2);
+  const double parts = std::min({static_cast<double>(threads), rows * weights / kLeastProducts,
+                                 kMostCopiedFloats / (2 * weights), rows / kLeastRows});
+  return parts > 1 ? static_cast<Index>(parts) : 1;
 }
 
-std::unique_ptr<Sums> run(const Task& task, Index begin, Index end) {
-  return (task.posteriors.factors ? run_family<true> : run_family<false>)(task, begin, end);
+// The parts are always cut and added up in the same way, so timing never changes the result.
+template <bool kFull>
+void run_parts(const Task& task, const Threads& threads) {
+  const Index count = count_parts(task, threads.count), rows = task.table.rows;
+  std::vector<std::unique_ptr<Part<kFull>>> parts(count);
+  threads.for_each(count, [&](Index i) {
+    parts[i] = std::make_unique<Part<kFull>>(task);
+    parts[i]->run(rows * i / count, rows * (i + 1) / count);
+  });
+  for (const auto& part : parts) part->add_to_results();
+}
+
+inline void run_pass(const Task& task, const Threads& threads) {
+  (task.posteriors.factors ? run_parts<true> : run_parts<false>)(task, threads);
 }

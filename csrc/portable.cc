@@ -1,4 +1,4 @@
-// The pass, for any processor. Its vectors become SSE2 on x86, and NEON on ARM.
+// The vector code, for any processor. Its vectors become SSE2 on x86, and NEON on ARM.
 #include "task.h"
 
 namespace pacbayes::portable {
@@ -7,5 +7,7 @@ constexpr int kLanes = 4, kRegisters = 32;
 #else
 constexpr int kLanes = 4, kRegisters = 16;
 #endif
-#include "pass.h"
+#include "vector_code.h"
 }  // namespace pacbayes::portable
+
+const pacbayes::InstructionSet pacbayes::kPortable = {portable::run_pass, portable::step_factors};

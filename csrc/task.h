@@ -1,13 +1,15 @@
-// What one pass over the rows computes. This is all that the handlers and the vector code share.
+// What the kernel computes. This is all that the handlers and the vector code share.
 //
 // The standard headers are all included here, before any file turns on wider instructions. Their
 // inline functions are shared between files, so they must run on every processor.
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <memory>
@@ -84,23 +86,27 @@ struct Task {
   Gradient gradient;
 };
 
-// One thread's sums over its own rows.
-struct Sums {
-  virtual ~Sums() = default;
-  virtual void add_to_results() const = 0;
+// The natural gradient's step on the factors of one full covariance.
+struct FactorStep {
+  Index count, columns;
+  const float* factors;  // [count][columns][columns]
+  const float* slopes;   // likewise: the objective's gradient in them
+  float rate;
+  float* moved;  // likewise, and all 0 on entry
 };
 
-// Runs a task on the rows from `begin` up to `end`. Each instruction set has its own copy.
-using Pass = std::unique_ptr<Sums>(const Task& task, Index begin, Index end);
+struct Threads {
+  Index count;
+  // Calls work(i) for each i below the first argument, in any order, and returns when all are done.
+  std::function<void(Index, const std::function<void(Index)>& work)> for_each;
+};
 
-namespace portable {
-Pass run;
-}
-namespace avx2 {
-Pass run;
-}
-namespace avx512 {
-Pass run;
-}
+// Each instruction set has its own copy of the vector code.
+struct InstructionSet {
+  void (*run_pass)(const Task&, const Threads&);
+  float (*step_factors)(const FactorStep&, const Threads&);  // returns the rate that it used
+};
+
+extern const InstructionSet kPortable, kAvx2, kAvx512;
 
 }  // namespace pacbayes

@@ -1,71 +1,63 @@
-// Shares a task's rows among XLA's own threads, so that it uses the cores that JAX may use.
+// Shares work among XLA's own threads, so that the kernel uses the cores that JAX may use.
 #pragma once
 
-#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
 
 #include "task.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace pacbayes {
 
-namespace ffi = xla::ffi;
-
-// A part must be worth waking a thread for, and the parts' copies of the weights must stay small.
-inline Index count_parts(const Task& task, Index threads) {
-  constexpr double kLeastProducts = 250e3, kMostCopiedFloats = 1 << 27, kLeastRows = 64;
-  const Posteriors& given = task.posteriors;
-  const double rows = task.table.rows, columns = task.table.columns;
-  const double weights = given.count * columns * (given.scores + given.factors * columns / 2);
-  const double parts = std::min({static_cast<double>(threads), rows * weights / kLeastProducts,
-                                 kMostCopiedFloats / (2 * weights), rows / kLeastRows});
-  return parts > 1 ? static_cast<Index>(parts) : 1;
-}
-
-// The parts of one call. Whichever thread ends last adds up their sums, always in the same order,
-// so the result does not depend on timing. No thread ever waits: XLA may run the parts one by one.
-class Parts {
+// A loop whose turns any thread may take. The caller takes turns too, and then waits only for
+// those that are under way. So it cannot deadlock, even if XLA has no thread to spare.
+class SharedLoop {
  public:
-  Parts(const Task& task, Pass* pass, Index count)
-      : task_(task), pass_(pass), sums_(count), running_(count) {}
+  SharedLoop(Index count, const std::function<void(Index)>& work) : count_(count), work_(work) {}
 
-  ffi::Future future() const { return ffi::Future(done_); }
-
-  void run(Index part) {
-    const Index count = sums_.size(), rows = task_.table.rows;
-    try {
-      sums_[part] = pass_(task_, rows * part / count, rows * (part + 1) / count);
-    } catch (const std::bad_alloc&) {
-      // The missing sums are reported by the last thread.
+  // A thread that comes after the loop has ended finds no turn, and touches nothing else.
+  void take_turns() {
+    for (Index i = next_++; i < count_; i = next_++) {
+      std::exception_ptr failure;
+      try {
+        work_(i);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      const std::lock_guard lock(mutex_);
+      if (failure) failure_ = failure;
+      if (++done_ == count_) ended_.notify_one();
     }
-    if (--running_ == 0) finish();
+  }
+
+  void finish() {
+    take_turns();
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [this] { return done_ == count_; });
+    if (failure_) std::rethrow_exception(failure_);
   }
 
  private:
-  void finish() {
-    for (auto& sums : sums_) {
-      if (!sums) {
-        return done_.SetError({ffi::ErrorCode::kResourceExhausted, "Out of memory in the kernel"});
-      }
-      sums->add_to_results();
-      sums.reset();
-    }
-    done_.SetAvailable();
-  }
-
-  const Task task_;
-  Pass* const pass_;
-  std::vector<std::unique_ptr<Sums>> sums_;
-  std::atomic<Index> running_;
-  ffi::Promise done_;
+  const Index count_;
+  const std::function<void(Index)>& work_;
+  std::atomic<Index> next_{0};
+  std::mutex mutex_;  // guards the rest
+  Index done_ = 0;
+  std::exception_ptr failure_;
+  std::condition_variable ended_;
 };
 
-inline ffi::Future run_in_parts(ffi::ThreadPool& pool, Pass* pass, const Task& task) {
-  const Index count = count_parts(task, pool.num_threads());
-  const auto parts = std::make_shared<Parts>(task, pass, count);
-  ffi::Future future = parts->future();
-  for (Index part = 1; part < count; ++part) pool.Schedule([parts, part] { parts->run(part); });
-  parts->run(0);
-  return future;
+inline Threads threads_of(xla::ffi::ThreadPool& pool) {
+  const Index threads = std::max<Index>(pool.num_threads(), 1);
+  const auto for_each = [&pool, threads](Index count, const std::function<void(Index)>& work) {
+    const auto loop = std::make_shared<SharedLoop>(count, work);
+    for (Index i = 1; i < std::min(count, threads); ++i) {
+      pool.Schedule([loop] { loop->take_turns(); });
+    }
+    loop->finish();
+  };
+  return {threads, for_each};
 }
 
 }  // namespace pacbayes

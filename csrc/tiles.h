@@ -38,13 +38,15 @@ class TileReader {
   std::unique_ptr<Floats> copy_;
 };
 
-// Asks for the next tile a little at a time, so that memory works while the arithmetic does.
+// Asks for the next tile a little at a time, so that memory works while the arithmetic does. It
+// takes turns among several stretches of the tile, since memory serves a few streams faster than
+// one.
 class Prefetcher {
  public:
   Prefetcher(const Table& table, Index begin, Index end) {
     const auto locate = [&](const auto* data) {
-      next_ = reinterpret_cast<const char*>(data + begin * table.columns);
-      left_ = (end - begin) * table.columns * sizeof *data;
+      start_ = reinterpret_cast<const char*>(data + begin * table.columns);
+      stretch_ = (end - begin) * table.columns * sizeof *data / kStreams;
     };
     std::visit(locate, table.data);
   }
@@ -52,16 +54,19 @@ class Prefetcher {
   // Moves on by half as much as was read, since a tile is read forwards and again backwards.
   template <int kVectorsRead>
   void advance() {
-    constexpr Index kBytes = kVectorsRead * sizeof(Vector) / 2, kLine = 64;
-    if (left_ < kBytes) return;
-    for (Index at = 0; at < kBytes; at += kLine) __builtin_prefetch(next_ + at, 0, 2);
-    next_ += kBytes;
-    left_ -= kBytes;
+    constexpr Index kLine = 64, kLines = (kVectorsRead * sizeof(Vector) / 2 + kLine - 1) / kLine;
+    const Index along = asked_ / kStreams * kLine;
+    if (along >= stretch_) return;
+    UNROLLED for (Index i = 0; i < kLines; ++i, ++asked_) {
+      __builtin_prefetch(start_ + asked_ % kStreams * stretch_ + along, 0, 2);
+    }
   }
 
  private:
-  const char* next_ = nullptr;
-  Index left_ = 0;
+  static constexpr std::size_t kStreams = 8;
+  const char* start_ = nullptr;
+  Index stretch_ = 0;
+  std::size_t asked_ = 0;  // how many of the cache's lines
 };
 
 // One posterior's numbers on a tile. Each is an array [score][row], of `stride` floats a score.

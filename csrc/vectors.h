@@ -1,8 +1,9 @@
 // Vectors of kLanes floats, in the syntax that GCC and Clang share.
 #pragma once
 
-// An array of sums stays in registers only if every loop over it is unrolled.
+// An array of sums stays in registers only if its loops are unrolled and its functions inlined.
 #define UNROLLED _Pragma("GCC unroll 16")
+#define INLINED inline __attribute__((always_inline))
 
 template <typename T, int kCount>
 struct VectorOf {
@@ -22,6 +23,12 @@ inline Vector load(const float* from) {
 inline void store(float* to, Vector vector) { std::memcpy(to, &vector, sizeof vector); }
 
 inline void add_to(float* to, Vector vector) { store(to, load(to) + vector); }
+
+inline void add_floats(Index count, const float* from, float* to) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) add_to(to + i, load(from + i));
+  for (; i < count; ++i) to[i] += from[i];
+}
 
 // Reads no more than `count` floats. The other lanes are 0.
 inline Vector load_first(Index count, const float* from) {

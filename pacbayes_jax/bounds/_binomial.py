@@ -18,9 +18,13 @@ _NEGLIGIBLE = 36.0  # nats below which the density adds nothing to a float64 sum
 
 def xi(n: Array) -> Array:
     """Sums the series for small n; beyond, xi = n! e^n / (2 n^n) + 1 - theta(n)."""
-    j = jnp.arange(_SUM_BELOW, dtype=n.dtype).reshape((-1,) + (1,) * n.ndim)
-    summed = 1 + jnp.cumprod(jnp.maximum(1 - j / n[None], 0), axis=0).sum(axis=0)
     x = 1 / n
+
+    def nest(i: Array, total: Array) -> Array:
+        return 1 + jnp.maximum(1 - (_SUM_BELOW - 1 - i) / n, 0) * total
+
+    # Horner's rule for 1 + the sum over k of the product of 1 - j / n over j <= k.
+    summed = jax.lax.fori_loop(0, _SUM_BELOW, nest, jnp.ones_like(n))
     stirling = jnp.exp(x / 12 - x**3 / 360 + x**5 / 1260)
     theta = jnp.polyval(jnp.array(_THETA, n.dtype), x)
     return jnp.where(n < _SUM_BELOW, summed, jnp.sqrt(math.pi / 2 * n) * stirling + 1 - theta)

@@ -195,7 +195,10 @@ class FullGaussian(Gaussian):
     @property
     def scale_tril(self) -> Array:
         """The Cholesky factor of the covariance."""
-        return self._blocks().factor()[0 if self.lower.ndim == 2 else slice(None)]
+        lower = self._blocks().lower.reshape(self.lower.shape)
+        # Multiplying by the identity instead would make the gradient a slow sum of products.
+        on_diagonal = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=bool), lower.shape)
+        return jnp.where(on_diagonal, jnp.exp(self.log_diagonal)[..., None], lower)
 
     @property
     def std(self) -> Any:

@@ -1,6 +1,16 @@
-"""The native CPU kernel for linear risks. It serves the search only, and never the proof."""
+"""The native CPU kernel for linear models. It serves the search only, and never the proof."""
 
-from pacbayes_jax.kernel._calls import accepts, moments, pull_back, sum_errors
+from pacbayes_jax.kernel._calls import accepts, moments, pull_back, step_factors, sum_errors
+from pacbayes_jax.kernel._dispatch import Setting, dispatch
 from pacbayes_jax.kernel._library import instructions
 
-__all__ = ["accepts", "instructions", "moments", "pull_back", "sum_errors"]
+__all__ = [
+    "Setting",
+    "accepts",
+    "dispatch",
+    "instructions",
+    "moments",
+    "pull_back",
+    "step_factors",
+    "sum_errors",
+]

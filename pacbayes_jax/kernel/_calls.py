@@ -1,11 +1,10 @@
-"""The kernel's three calls. They work under jit and vmap, and have no derivatives of their own.
+"""The kernel's calls. They work under jit and vmap, and have no derivatives of their own.
 
-Each takes a Gaussian over the weights of K scores: a `mean` of shape (K, d), and a `spread` that
-is either the variances, (K, d), or lower-triangular factors, (1, d, d) or (K, d, d). Where `skip`
-is true, a call does no work and gives zeros.
+A pass over the rows takes a Gaussian over the weights of K scores: a `mean` of shape (K, d), and a
+`spread` that is either the variances, (K, d), or lower-triangular factors, (1, d, d) or (K, d, d).
+Where `skip` is true, it does no work and gives zeros.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,10 +83,19 @@ def sum_errors(
     return totals, (by_mean, by_spread) if gradient else None
 
 
+def step_factors(factors: Array, slopes: Array, rate: Array) -> tuple[Array, Array]:
+    """The natural gradient's step on factors of shape (F, d, d), and the rate that it used.
+
+    At a rate of 0 it does no work, and gives the factors back.
+    """
+    moved, rate = _call("step_factors", (factors.shape, ()), None, (factors, slopes, rate), ())
+    return moved, rate
+
+
 def _call(
     name: str,
     shapes: Sequence[Shape],
-    X: Array,
+    X: Array | None,
     arrays: Sequence[ArrayLike],
     shareable: Sequence[int],
     **attributes: float,
@@ -99,26 +107,22 @@ def _call(
     """
 
     @jax.custom_batching.custom_vmap
-    def batch(X: Array, arrays: list[Array]) -> list[Array]:
-        # Inside shard_map, the results must vary over the devices as the rows do.
-        like = functools.partial(jax.typeof(X).update, dtype=np.dtype("float32"), weak_type=False)
-        whole = jax.typeof(X).sharding.update(spec=jax.P())
-        results = [like(shape=(len(arrays[0]), *shape), sharding=whole) for shape in shapes]
-        chosen = _library.INSTRUCTION_SETS.index(_library.instructions() or "portable")
+    def batch(X: Array | None, arrays: list[Array]) -> list[Array]:
+        operands = arrays if X is None else [X, *arrays]
+        results = [_result_like(operands[0], (len(arrays[0]), *shape)) for shape in shapes]
         call = jax.ffi.ffi_call(f"pacbayes_{name}", results)
         numbers = {name: np.float32(value) for name, value in attributes.items()}
-        return list(call(X, *arrays, instructions=np.int32(chosen), **numbers))
+        return list(call(*operands, widest=np.uint32(_library.widest_allowed()), **numbers))
 
     @batch.def_vmap
-    def join(size: int, mapped: Any, X: Array, arrays: list[Array]) -> tuple[Any, Any]:
-        tables_differ, differ = mapped
-        every = [True] * len(shapes)
+    def join(size: int, mapped: Any, X: Any, arrays: list[Array]) -> tuple[Any, Any]:
+        (tables_differ, differ), every = mapped, [True] * len(shapes)
+
+        def on_table(i: Array) -> list[Array]:
+            return batch(X[i], [a[i] if own else a for a, own in zip(arrays, differ, strict=True)])
+
         if tables_differ:
-
-            def one(i: Array) -> list[Array]:
-                return batch(X[i], [a[i] if own else a for a, own in zip(arrays, differ)])
-
-            return jax.lax.map(one, jnp.arange(size)), every
+            return jax.lax.map(on_table, jnp.arange(size)), every
         count = arrays[0].shape[differ[0]]
 
         def joined(i: int, array: Array) -> Array:
@@ -132,3 +136,10 @@ def _call(
         return [r.reshape(size, count, *r.shape[1:]) for r in results], every
 
     return [result[0] for result in batch(X, [jnp.asarray(array)[None] for array in arrays])]
+
+
+def _result_like(operand: Array, shape: Shape) -> Any:
+    """Inside shard_map, a result must vary over the devices as the operand does."""
+    like = jax.typeof(operand)
+    whole = like.sharding.update(spec=jax.P())
+    return like.update(shape=shape, dtype=np.dtype("float32"), weak_type=False, sharding=whole)

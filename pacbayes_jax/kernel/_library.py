@@ -11,7 +11,7 @@ import jax
 from pacbayes_jax._checks import check_choice
 
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")  # in the order of csrc/handlers.cc
-_HANDLERS = ("pacbayes_sum_errors", "pacbayes_moments", "pacbayes_pull_back")
+_HANDLERS = [f"pacbayes_{name}" for name in ("sum_errors", "moments", "pull_back", "step_factors")]
 _SETTING = "PACBAYES_KERNEL"
 
 
@@ -20,11 +20,20 @@ def instructions() -> str | None:
 
     It is the widest that the processor has, up to the one that PACBAYES_KERNEL names.
     """
-    most = os.environ.get(_SETTING) or INSTRUCTION_SETS[-1]
-    check_choice(_SETTING, most, ("off", *INSTRUCTION_SETS))
-    if most == "off" or not usable():
+    if _setting() == "off" or not usable():
         return None
-    return most if most in usable() else usable()[-1]
+    return usable()[: widest_allowed() + 1][-1]
+
+
+def widest_allowed() -> int:
+    """Its place in the list. This loads nothing, since a program for a GPU is traced with it too."""
+    return INSTRUCTION_SETS.index(_setting()) if _setting() in INSTRUCTION_SETS else 0
+
+
+def _setting() -> str:
+    setting = os.environ.get(_SETTING) or INSTRUCTION_SETS[-1]
+    check_choice(_SETTING, setting, ("off", *INSTRUCTION_SETS))
+    return setting
 
 
 @functools.cache

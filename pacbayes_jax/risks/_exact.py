@@ -20,12 +20,14 @@ from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
 # the average row. They lie far from the boundary, and together weigh about a hundredth.
 _SEARCH_CUTOFF = 0.1
 
+Flag = Array | bool
+
 
 class Search(NamedTuple):
     """What a default optimiser says about the measurement that it asks for."""
 
     relaxed: Array  # whether it follows the convex guide
-    finished: Array  # whether it will discard the result, as a finished run under vmap does
+    finished: Flag  # whether it will discard the result, as a finished run under vmap does
 
 
 class Exact(Risk):
@@ -39,9 +41,9 @@ class Exact(Risk):
     def _means(
         self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> Pair:
-        return self._table_means(posterior, (X, y, None), relax, jnp.bool_(False))
+        return self._table_means(posterior, (X, y, None), relax, False)
 
-    def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Array) -> Pair:
+    def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Flag) -> Pair:
         """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""
         weights, (X, _, row_weights) = weights_of(posterior), rows
         search = None if relax is None else Search(relax, finished)
@@ -82,6 +84,6 @@ class Exact(Risk):
         return totals, Weights(*pulled)
 
 
-def shortcuts(search: Search | None) -> tuple[Array | bool, float]:
+def shortcuts(search: Search | None) -> tuple[Flag, float]:
     """The kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
     return (False, 0.0) if search is None else (search.finished, _SEARCH_CUTOFF)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.rows._dispatch import Setting
+from pacbayes_jax.kernel import Setting
 
 _BLOCK_ENTRIES = 800_000  # about 3 MB in float32, for a CPU's cache
 # What a block's intermediate results may take. On an accelerator the blocks are that large, since

@@ -6,25 +6,31 @@ most local minima. Either way it reports the best posterior that it has measured
 """
 
 import abc
+import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pacbayes_jax.gaussians import FullGaussian, Gaussian
-from pacbayes_jax.training import _geometry
+from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian, _layout
+from pacbayes_jax.training import _geometry, _lbfgs
 from pacbayes_jax.training._problem import History, Point, Problem, Progress
 
-# A fall smaller than this share of the objective is no progress: on the guide, then on the risk.
-_ROUGH, _FINE = 1e-3, 3e-5
+T = TypeVar("T")
+
 _VACUOUS = 0.999
-_LEAST_NATS = 0.01  # the same threshold for a vacuous bound, along its tangent
+_LEAST_NATS = 0.01  # progress for a vacuous bound, along its tangent
 _FIRST_STEP = 3.0  # in standard deviations
-_CURVATURE_PAIRS = 20
+
+
+class Stop(NamedTuple):
+    """A phase ends when so many steps have not lowered the objective by this share of it."""
+
+    steps: float
+    share: float
 
 
 class _Memory(NamedTuple):
@@ -40,17 +46,16 @@ class _Memory(NamedTuple):
 
 @dataclass(frozen=True)
 class _Descent(abc.ABC):
-    patience: ClassVar[int]  # steps without progress that end the search
-    guided: ClassVar[bool]  # whether it follows the risk's guide before the risk
+    on_guide: Stop | None  # None if it starts on the risk
+    on_risk: Stop
 
     def init(self, problem: Problem, start: Gaussian) -> _Memory:
         # The first step measures the start, so the pass over the rows is compiled only once.
         shapes = jax.eval_shape(problem.measure, start, None)
-        current, best = optax.tree.full_like(shapes, jnp.nan)
+        current, best = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), shapes)
         rate = jnp.ones_like(ravel_pytree(start)[0], shape=())
-        curvature = self._blank_curvature(start)
-        relaxed, idle = jnp.bool_(self.guided), jnp.int32(0)
-        return _Memory(current, start, rate, curvature, relaxed, current.value, idle, best)
+        curvature, relaxed = self._blank_curvature(start), jnp.bool_(self.on_guide is not None)
+        return _Memory(current, start, rate, curvature, relaxed, current.value, 0 * rate, best)
 
     def probe(self, posterior: Gaussian, memory: _Memory) -> tuple[Gaussian, Array]:
         return memory.trial, memory.relaxed
@@ -59,9 +64,7 @@ class _Descent(abc.ABC):
         old = memory.current
         new, measured = problem.measure(*self.probe(posterior, memory))
         record = jnp.isnan(memory.best.objective) | (measured.objective <= memory.best.objective)
-        posterior, best = optax.tree.where(
-            record, (new.posterior, measured), (posterior, memory.best)
-        )
+        posterior, best = _either(record, (new.posterior, measured), (posterior, memory.best))
 
         first = jnp.isnan(old.value)
         # A vacuous bound may be flat, or infinite. Only its tangent shows which way is down.
@@ -69,22 +72,27 @@ class _Descent(abc.ABC):
         saturated &= jnp.isinf(new.value) == jnp.isinf(old.value)
         tangent = old.lam * (new.guide - old.guide) + new.divergence - old.divergence
         fell = jnp.where(saturated, tangent < 0, new.value < old.value)
-        keep = first | (fell & jnp.isfinite(optax.tree.sum(new.gradient)))
-        current = optax.tree.where(keep, new, old)
+        keep = first | (fell & jnp.isfinite(ravel_pytree(new.gradient)[0].sum()))
+        current = _either(keep, new, old)
         curvature = self._learn(memory.curvature, old, new, keep & ~first)
         rate = jnp.where(keep, jnp.minimum(memory.rate * 2, 1), memory.rate / 4)
-        trial, rate = self._propose(current, curvature, rate, first)
+        # At a rate of 0, a natural step costs nothing.
+        trial, rate = self._propose(current, curvature, jnp.where(problem.finished, 0, rate), first)
 
+        stops = self.on_guide or self.on_risk, self.on_risk
+        stop = jax.tree.map(functools.partial(jnp.where, memory.relaxed), *stops)
         progressed = first | (current.value < memory.goal)
         progressed |= keep & saturated & (tangent < -_LEAST_NATS)
-        goal = current.value - jnp.where(memory.relaxed, _ROUGH, _FINE) * jnp.abs(current.value)
+        goal = current.value - stop.share * jnp.abs(current.value)
         goal = jnp.where(progressed, jnp.nan_to_num(goal, nan=jnp.inf), memory.goal)
-        idle = jnp.where(progressed, 0, memory.idle + 1)
+        # A step that was refused or shortened says less about how much is left to gain.
+        idle = jnp.where(progressed, 0, memory.idle + jnp.where(keep & (memory.rate == 1), 1, 0.25))
+        ended = idle >= stop.steps
         # Once the guide has done its work, start again on the risk from the best posterior.
-        switch = memory.relaxed & (idle >= self.patience // 2)
+        switch = memory.relaxed & ended
         memory = _Memory(
             current._replace(value=jnp.where(switch, jnp.nan, current.value)),
-            optax.tree.where(switch, posterior, trial),
+            _either(switch, posterior, trial),
             jnp.where(switch, 1, rate),
             curvature,
             memory.relaxed & ~switch,
@@ -92,7 +100,7 @@ class _Descent(abc.ABC):
             idle,
             best,
         )
-        return Progress(posterior, memory, best, idle >= self.patience)
+        return Progress(posterior, memory, best, ended & ~switch)
 
     def _blank_curvature(self, start: Gaussian) -> Any:
         return None
@@ -106,83 +114,56 @@ class _Descent(abc.ABC):
     ) -> tuple[Gaussian, Array]: ...
 
 
+def _either(condition: Array, then: T, otherwise: T) -> T:
+    """As `where` on each leaf, but XLA would compile each of those as a function of its own."""
+    return jax.lax.cond(condition, lambda: then, lambda: otherwise)
+
+
 class NaturalGradient(_Descent):
     """For a full covariance. A rate of 1 is Newton's step on the mean and the precision."""
-
-    patience = 16  # four refusals in a row take eight more steps to undo
-    # The guide is no Gaussian average, so its gradient in the covariance is not its curvature in
-    # the mean. Steps on it are far from Newton's, and ten times as many are needed.
-    guided = False
 
     def _propose(
         self, point: Point, curvature: Any, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
         assert isinstance(point.posterior, FullGaussian)
         assert isinstance(point.gradient, FullGaussian)
-        by_mean, by_covariance = _geometry.whitened_gradient(point.posterior, point.gradient)
-        rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / jnp.linalg.norm(by_mean)), rate)
-        return _geometry.natural_step(point.posterior, by_mean, by_covariance, rate)
-
-
-class _Pairs(NamedTuple):
-    """The latest moves and the changes of gradient that they caused, newest first."""
-
-    moves: Array
-    changes: Array
+        length = _geometry.step_length(point.posterior, point.gradient)
+        rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
+        return _geometry.natural_step(point.posterior, point.gradient, rate)
 
 
 class QuasiNewton(_Descent):
-    """For independent weights: L-BFGS that starts each recursion from the Fisher metric.
+    """For independent weights: L-BFGS in the Fisher metric."""
 
-    optax's L-BFGS can start only from a multiple of the identity, and stalls on unscaled columns.
-    """
+    def _blank_curvature(self, start: Gaussian) -> _lbfgs.Pairs:
+        return _lbfgs.no_pairs(_flat(start))
 
-    patience = 30
-    guided = True
-
-    def _blank_curvature(self, start: Gaussian) -> _Pairs:
-        flat = ravel_pytree(start)[0]
-        zeros = jnp.zeros((_CURVATURE_PAIRS, flat.size), flat.dtype)
-        return _Pairs(zeros, zeros)
-
-    def _learn(self, curvature: _Pairs, old: Point, new: Point, kept: Array) -> _Pairs:
-        move = ravel_pytree(new.posterior)[0] - ravel_pytree(old.posterior)[0]
-        change = ravel_pytree(new.gradient)[0] - ravel_pytree(old.gradient)[0]
-        pushed = jax.tree.map(
-            lambda past, latest: jnp.concatenate([latest[None], past[:-1]]),
-            curvature,
-            _Pairs(move, change),
-        )
-        return optax.tree.where(kept & (move @ change > 0), pushed, curvature)
+    def _learn(self, curvature: _lbfgs.Pairs, old: Point, new: Point, kept: Array) -> _lbfgs.Pairs:
+        move = _flat(new.posterior) - _flat(old.posterior)
+        return _lbfgs.remember(curvature, move, _flat(new.gradient) - _flat(old.gradient), kept)
 
     def _propose(
-        self, point: Point, curvature: _Pairs, rate: Array, first: Array
+        self, point: Point, curvature: _lbfgs.Pairs, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
         flat, unravel = ravel_pytree(point.posterior)
-        metric = ravel_pytree(_geometry.inverse_fisher(point.posterior))[0]
-        products = jnp.sum(curvature.moves * curvature.changes, axis=1)
-        weights = jnp.where(products > 0, 1 / products, 0)
-
-        def strip(vector: Array, pair: tuple[Array, ...]) -> tuple[Array, Array]:
-            move, change, weight = pair
-            share = weight * (move @ vector)
-            return vector - share * change, share
-
-        def restore(vector: Array, pair: tuple[Array, ...]) -> tuple[Array, None]:
-            move, change, weight, share = pair
-            return vector + (share - weight * (change @ vector)) * move, None
-
-        gradient = ravel_pytree(point.gradient)[0]
-        vector, shares = jax.lax.scan(strip, gradient, (*curvature, weights))
-        newest = curvature.changes[0]
-        scale = jnp.where(products[0] > 0, products[0] / (newest @ (metric * newest)), 1)
-        direction, _ = jax.lax.scan(
-            restore, scale * metric * vector, (*curvature, weights, shares), reverse=True
-        )
+        metric = _flat(_geometry.inverse_fisher(point.posterior))
+        direction = _lbfgs.direction(curvature, _flat(point.gradient), metric)
         length = jnp.sqrt(direction @ (direction / metric))
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
         return unravel(flat - rate * direction), rate
 
 
+def _flat(tree: Any) -> Array:
+    return ravel_pytree(tree)[0]
+
+
 def default_method(start: Gaussian) -> _Descent:
-    return NaturalGradient() if isinstance(start, FullGaussian) else QuasiNewton()
+    if isinstance(start, FullGaussian):
+        # The guide is no Gaussian average, so its gradient in the covariance is not its curvature
+        # in the mean. Steps on it are far from Newton's, and ten times as many are needed.
+        return NaturalGradient(None, Stop(3, 1e-4))
+    if isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean):
+        # Progress comes in bursts, with lulls between: one std cannot adapt to the columns' scales,
+        # and many classes make saddles.
+        return QuasiNewton(Stop(12, 1e-3), Stop(16, 3e-5))
+    return QuasiNewton(Stop(6, 1e-3), Stop(6, 1e-4))

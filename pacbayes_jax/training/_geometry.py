@@ -3,12 +3,15 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
+from pacbayes_jax import kernel
 from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian, _layout
 
 # A GPU or a TPU may round the products with the rows, but not these: they update a factor.
 _PRECISION = "highest"
+# The kernel factorises on one thread. For more weights than this, LAPACK's threads gain more than
+# they cost, although they go on spinning beside the next pass over the rows.
+_MOST_NATIVE = 2048
 
 
 def inverse_fisher(posterior: Gaussian) -> Gaussian:
@@ -21,50 +24,67 @@ def inverse_fisher(posterior: Gaussian) -> Gaussian:
     return posterior._of(variance, jax.tree.map(lambda leaf: jnp.full_like(leaf, 0.5), variance))
 
 
-def whitened_gradient(posterior: FullGaussian, gradient: FullGaussian) -> tuple[Array, Array]:
-    """The gradient where the posterior is N(0, I): in the mean, and twice that in the covariance.
-
-    Working there keeps float32 accurate on unscaled columns, where X'X would not be.
-    """
-    factor = posterior.scale_tril
-    diagonal = gradient.log_diagonal * jnp.exp(-posterior.log_diagonal)
-    by_factor = jnp.tril(gradient.lower, -1) + _diagonal_matrix(diagonal)
-    # The product is symmetric, and its lower half needs only the lower half of `by_factor`.
-    half = jnp.matmul(factor.mT, by_factor, precision=_PRECISION)
-    by_covariance = jnp.tril(half) + jnp.tril(half, -1).mT
-    by_mean = _apply(factor.mT, _layout.flatten(gradient.mean))
-    # A factor that K classes share has K times the Fisher information.
-    return by_mean, by_covariance / (len(by_mean) if factor.ndim == 2 else 1)
+def step_length(posterior: FullGaussian, gradient: FullGaussian) -> Array:
+    """About how many standard deviations a natural step at a rate of 1 moves the mean."""
+    return jnp.linalg.norm(_whitened(_layout.flatten(gradient.mean), _factors(posterior)))
 
 
 def natural_step(
-    posterior: FullGaussian, by_mean: Array, by_covariance: Array, rate: Array
+    posterior: FullGaussian, gradient: FullGaussian, rate: Array
 ) -> tuple[FullGaussian, Array]:
-    """Moves the precision, then the mean, along a whitened gradient.
+    """Moves the precision, then the mean, along the natural gradient.
 
     Halves the rate until the precision keeps at least half its size in every direction, and
     returns the rate that it used.
     """
-    eye = _diagonal_matrix(jnp.ones_like(posterior.log_diagonal))
+    factors, by_mean = _factors(posterior), _layout.flatten(gradient.mean)
+    diagonal = gradient.log_diagonal * jnp.exp(-posterior.log_diagonal)
+    slopes = jnp.tril(gradient.lower, -1) + _diagonal_matrix(diagonal)
+    # A factor that K classes share has K times the Fisher information.
+    slopes = slopes.reshape(factors.shape) * (len(factors) / len(by_mean))
+    is_native = kernel.accepts(factors, factors, rate) and factors.shape[-1] <= _MOST_NATIVE
+    native = kernel.step_factors if is_native else None
+    moved, rate = kernel.dispatch(_step_factors, native, factors, slopes, rate)
+    shift = jnp.einsum("...ij,...j->...i", moved, _whitened(by_mean, moved), precision=_PRECISION)
+    mean = _layout.unflatten(_layout.flatten(posterior.mean) - rate * shift, posterior.mean)
+    moved = moved.reshape(posterior.lower.shape)
+    log_diagonal = jnp.log(jnp.diagonal(moved, axis1=-2, axis2=-1))
+    return posterior._of(mean, log_diagonal, jnp.tril(moved, -1)), rate
+
+
+def _step_factors(
+    setting: kernel.Setting, factors: Array, slopes: Array, rate: Array
+) -> tuple[Array, Array]:
+    """The plain twin of `kernel.step_factors`.
+
+    It works where the posterior is N(0, I). That keeps float32 accurate on unscaled columns, where
+    X'X would not be.
+    """
+    # Twice the gradient in the covariance. It is symmetric, and its lower half needs only the
+    # lower half of the slopes.
+    half = jnp.matmul(factors.mT, slopes, precision=_PRECISION)
+    whitened = jnp.tril(half) + jnp.tril(half, -1).mT
+    eye = jnp.eye(factors.shape[-1], dtype=factors.dtype)[None]
+
+    def root(matrix: Array) -> Array:
+        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
     def too_far(rate: Array) -> Array:
-        failed = jnp.isnan(jnp.linalg.cholesky(eye / 2 + rate * by_covariance)).any()
-        return failed & (rate > 1e-30)
+        return jnp.isnan(root(eye / 2 + rate * whitened)).any() & (rate > 1e-30)
 
     rate = jax.lax.while_loop(too_far, lambda rate: rate / 2, rate)
     # Factoring the reversed matrix gives precision = U U' with U upper, so L U'^-1 stays lower.
-    upper = jnp.flip(jnp.linalg.cholesky(jnp.flip(eye + rate * by_covariance, (-2, -1))), (-2, -1))
-    factor = solve_triangular(upper, posterior.scale_tril.mT).mT
-    shift = _apply(
-        factor, jnp.vectorize(solve_triangular, signature="(d,d),(d)->(d)")(upper, by_mean)
-    )
-    mean = _layout.unflatten(_layout.flatten(posterior.mean) - rate * shift, posterior.mean)
-    log_diagonal = posterior.log_diagonal - jnp.log(jnp.diagonal(upper, axis1=-2, axis2=-1))
-    return posterior._of(mean, log_diagonal, jnp.tril(factor, -1)), rate
+    upper = jnp.flip(root(jnp.flip(eye + rate * whitened, (-2, -1))), (-2, -1))
+    return jax.lax.linalg.triangular_solve(upper, factors, transpose_a=True), rate
 
 
-def _apply(matrix: Array, vectors: Array) -> Array:
-    return jnp.einsum("...ij,...j->...i", matrix, vectors, precision=_PRECISION)
+def _factors(posterior: FullGaussian) -> Array:
+    """Of shape (K, d, d), or (1, d, d) if there is only one."""
+    return posterior.scale_tril.reshape(-1, *posterior.lower.shape[-2:])
+
+
+def _whitened(by_mean: Array, factors: Array) -> Array:
+    return jnp.einsum("...i,...ij->...j", by_mean, factors, precision=_PRECISION)
 
 
 def _diagonal_matrix(diagonal: Array) -> Array:

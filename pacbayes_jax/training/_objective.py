@@ -39,11 +39,16 @@ class Objective:
         guide, _ = self.risk._measure(posterior, X, y, key)
         return self._combine(guide, self._divergence(posterior))
 
+    @property
+    def _order(self) -> Any:
+        """That of the theorem's Renyi divergence, or None if it takes the KL."""
+        name = THEOREMS[self._theorem].order if isinstance(self._theorem, str) else None
+        return None if name is None else self._settings[name]
+
     def _divergence(self, posterior: Gaussian) -> Array:
-        order = THEOREMS[self._theorem].order if isinstance(self._theorem, str) else None
-        if order is None:
+        if self._order is None:
             return gaussians.kl(posterior, self.prior)
-        return gaussians.renyi(posterior, self.prior, alpha=self._settings[order])
+        return gaussians.renyi(posterior, self.prior, alpha=self._order)
 
     def _combine(self, risk: Array, divergence: Array) -> Array:
         if not isinstance(self._theorem, str):

@@ -9,8 +9,9 @@ from jax import Array
 
 from pacbayes_jax import gaussians
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._exact import Exact
+from pacbayes_jax.risks._exact import Exact, Flag
 from pacbayes_jax.risks._risk import Relax, Risk, at_most_one
+from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training._objective import Objective
 
 _LAM_RANGE = (1e-6, 1e12)
@@ -46,12 +47,10 @@ class Rows(NamedTuple):
     y: Array
     key: Array | None = None
     weights: Array | None = None  # for an exact risk
-    finished: Array | None = None  # true if the measurement will be discarded, and may be skipped
 
-    def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:
+    def means(self, risk: Risk, posterior: Gaussian, relax: Relax, finished: Flag = False) -> Pair:
         if not isinstance(risk, Exact):
             return risk._means(posterior, self.X, self.y, self.key, relax)
-        finished = jnp.bool_(False) if self.finished is None else self.finished
         return risk._table_means(posterior, (self.X, self.y, self.weights), relax, finished)
 
 
@@ -62,7 +61,7 @@ class Summary(NamedTuple):
     risk: Array
     gradient: Gaussian
 
-    def means(self, risk: Risk, posterior: Gaussian, relax: Relax) -> tuple[Array, Array]:
+    def means(self, risk: Risk, posterior: Gaussian, relax: Relax, finished: Flag = False) -> Pair:
         zero = optax.tree.sub(posterior, jax.lax.stop_gradient(posterior))
         return self.guide + optax.tree.vdot(self.gradient, zero), self.risk
 
@@ -72,15 +71,17 @@ class Problem(NamedTuple):
 
     objective: Objective
     rows: Rows | Summary
+    finished: Flag = False  # true if the step will be discarded, so that its work may be skipped
 
     def measure(self, posterior: Gaussian, relax: Relax) -> tuple[Point, History]:
         """One pass over the rows. The history is of the true objective, relaxed or not."""
         objective = self.objective
 
         def terms(posterior: Gaussian) -> tuple[Any, Array]:
-            guide, risk = self.rows.means(objective.risk, posterior, relax)
+            guide, risk = self.rows.means(objective.risk, posterior, relax, self.finished)
             kl = gaussians.kl(posterior, objective.prior)
-            return (guide, objective._divergence(posterior), kl), at_most_one(risk)
+            divergence = kl if objective._order is None else objective._divergence(posterior)
+            return (guide, divergence, kl), at_most_one(risk)
 
         (guide, divergence, kl), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
         # Both at once, so that the theorem is compiled once.

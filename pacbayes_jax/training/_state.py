@@ -50,29 +50,30 @@ def train_compiled(
     method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
 ) -> tuple[Gaussian, History]:
     def problem(i: Array, finished: Array) -> Problem:
-        objective, rows = whole
+        objective, rows = whole.objective, whole.rows
         assert isinstance(rows, Rows)
         if rows.key is not None:
             batch, key = draw_step(rows.key, i, batch_size, len(rows.X))
             X, y = (a if batch is None else _taken(a, batch) for a in (rows.X, rows.y))
             rows = Rows(X, y, key)
         # Under vmap the loop goes on until every run has converged, and discards the extra steps.
-        return Problem(objective, rows._replace(finished=finished))
+        return Problem(objective, rows, finished)
 
-    def advance(carry: tuple[Array, State, History]) -> tuple[Array, State, History]:
+    def advance(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
         i, state, history = carry
         state, latest = next_state(state, problem(i, state.converged))
-        return i + 1, state, jax.tree.map(lambda past, now: past.at[i].set(now), history, latest)
+        history = jax.lax.dynamic_update_index_in_dim(history, jnp.stack(latest), i, 0)
+        return i + 1, state, history
 
     zero = jnp.int32(0)
     state = first_state(method, problem(zero, jnp.bool_(False)), start)
-    entry = jax.eval_shape(next_state, state, problem(zero, jnp.bool_(False)))[1]
-    blank = jax.tree.map(lambda leaf: jnp.zeros(steps, leaf.dtype), entry)
+    entry = jax.eval_shape(next_state, state, problem(zero, state.converged))[1]
+    blank = jnp.zeros((steps, len(entry)), jnp.result_type(*entry))
     taken, state, history = jax.lax.while_loop(
         lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)
     )
-    held = jnp.minimum(jnp.arange(steps), taken - 1)
-    return state.posterior, jax.tree.map(lambda past: past[held], history)
+    held = history[jnp.minimum(jnp.arange(steps), taken - 1)]
+    return state.posterior, History(*(x.astype(e.dtype) for x, e in zip(held.T, entry)))
 
 
 def _taken(array: Array, rows: Array) -> Array:

@@ -35,7 +35,7 @@ class Optax:
         return posterior, None
 
     def step(self, problem: Problem, posterior: Gaussian, memory: optax.OptState) -> Progress:
-        objective, rows = problem
+        objective, rows = problem.objective, problem.rows
 
         def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
             guide, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
@@ -102,10 +102,9 @@ class NaturalMomentum(_Minibatch):
         averages = optax.tree.update_moment(gradient.mean, averages, _MOMENTUM, 1)
         assert isinstance(gradient, FullGaussian)
         smoothed = gradient._of(averages, gradient.log_diagonal, gradient.lower)
-        by_mean, by_covariance = _geometry.whitened_gradient(posterior, smoothed)
         # No step moves the mean by more than one standard deviation.
-        rate = decay * jnp.minimum(_RATE, 1 / jnp.linalg.norm(by_mean))
-        return _geometry.natural_step(posterior, by_mean, by_covariance, rate)[0], averages
+        rate = decay * jnp.minimum(_RATE, 1 / _geometry.step_length(posterior, smoothed))
+        return _geometry.natural_step(posterior, smoothed, rate)[0], averages
 
 
 class NaturalAdam(_Minibatch):

@@ -66,7 +66,7 @@ def train_streamed(
 
 def _pieces(rows: Rows, step: int, batch_size: int | None) -> Iterator[tuple[float, Rows]]:
     """One step's rows, in pieces that the device can hold, each with its share of them."""
-    X, y, key = rows.X, rows.y, rows.key
+    X, y, key, _ = rows
     n, batch = len(X), None
     if key is not None:
         batch, key = draw_step(key, step, batch_size, n)

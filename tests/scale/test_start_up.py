@@ -11,7 +11,7 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli._cache import use_compilation_cache
-from pacbayes_jax.risks import _linear
+from pacbayes_jax.risks._linear import LinearZeroOne
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3))
@@ -52,8 +52,8 @@ def test_tables_of_similar_sizes_share_compiled_code(compilations):
 
 
 def test_other_values_of_lam_and_n_are_not_traced_again(monkeypatch):
-    traces, errors = [], _linear._sign_errors
-    monkeypatch.setattr(_linear, "_sign_errors", lambda *a: traces.append(1) or errors(*a))
+    traces, means = [], LinearZeroOne._table_means
+    monkeypatch.setattr(LinearZeroOne, "_table_means", lambda *a: traces.append(1) or means(*a))
     prior = pb.DiagonalGaussian(jnp.zeros(3), 1.0)
 
     def train(lam, n):

@@ -14,7 +14,7 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from pacbayes_jax import kernel
+from pacbayes_jax.kernel._library import instructions
 
 
 class Setting(NamedTuple):
@@ -81,7 +81,7 @@ def _lower(ctx: Any, *arrays: Any, both: _Pass) -> Any:
     # An exported program must run where this package is absent.
     if platform == "cpu" and both.native and not module.lowering_parameters.for_export:
         on_one_device = getattr(module.axis_context, "num_devices", 1) == 1
-        fn = both.native if on_one_device and kernel.instructions() else fn
+        fn = both.native if on_one_device and instructions() else fn
     return mlir.lower_fun(fn, multiple_results=True)(ctx, *arrays)
 
 
