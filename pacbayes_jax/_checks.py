@@ -1,7 +1,9 @@
 """The checks of arguments that several layers share."""
 
+import contextlib
 import numbers
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
@@ -13,10 +15,31 @@ from pacbayes_jax._errors import InputError as InputError
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
+
 
 def is_traced(*values: Any) -> bool:
     """Whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+class DeviceMemoryError(jax.errors.JaxRuntimeError, MemoryError):  # type: ignore[misc]
+    """JAX's own error, with a remedy."""
+
+
+@contextlib.contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Adds a remedy when the device runs out of memory. It also serves as a decorator."""
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if isinstance(error, DeviceMemoryError) or not _OUT_OF_MEMORY.search(str(error)):
+            raise
+        raise DeviceMemoryError(
+            f"The device ran out of memory ({str(error).splitlines()[0].rstrip('.')}). Use a "
+            "diagonal posterior, a smaller batch_size or a smaller vmap; or pass the rows as an "
+            "np.memmap, which is streamed."
+        ) from error
 
 
 def check_fraction(name: str, value: Any, example: float) -> float:

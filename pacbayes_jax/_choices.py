@@ -2,7 +2,7 @@
 
 PRIORS = ("auto", "data-free", "learned")
 POSTERIORS = ("auto", "isotropic", "diagonal", "full")
-FEATURES = ("auto", "linear", "stumps", "rbf", "image")
+FEATURES = ("auto", "linear", "stumps", "rbf", "image", "power")
 PREDICTORS = ("auto", "gibbs", "deterministic")
 LOSSES = ("auto", "zero-one", "balanced", "absolute", "squared")
 PICTURES = ("png", "svg", "pdf")

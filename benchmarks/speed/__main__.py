@@ -1,10 +1,10 @@
 """Speed and scale, each as a ratio to a baseline that is measured in the same run.
 
-    python benchmarks/speed DATA --torch PYTHON [--only PART]... [--out PREFIX]
+    python benchmarks/speed DATA --torch PYTHON --before FOLDER [--only PART]... [--out PREFIX]
 
-DATA holds mnist.npz and tables/adult.csv. PYTHON is an interpreter that has PyTorch; without it,
-those rows are left out. It prints a table, and writes PREFIX.json and PREFIX.png. JAX picks the
-device, so with a GPU or a TPU the first two parts give the share of its bandwidth and product rate.
+DATA holds mnist.npz and tables/adult.csv. PYTHON is an interpreter that has PyTorch, and FOLDER a
+checkout of an earlier release; without either, its rows are left out. It prints a table, and writes
+PREFIX.json and PREFIX.png. For a GPU or a TPU, use `pacbayes bench`.
 """
 
 import argparse
@@ -20,13 +20,16 @@ import steps
 import training
 from matplotlib.figure import Figure
 
+from pacbayes_jax import kernel
+
 import scale
 
 PARTS = {
     "diagonal": steps.diagonal,
-    "products": steps.products,
+    "classes": steps.classes,
+    "memory": steps.memory,
     "convergence": training.convergence,
-    "vmap": training.many_lams,
+    "before": training.against_before,
     "certify": training.certifying,
     "command": fits.command,
     "sizes": fits.sizes,
@@ -36,7 +39,7 @@ PARTS = {
 
 def plot(results, path):
     """How far each figure is on the good side of its target."""
-    aimed = [result for result in results if result.target and result.value]
+    aimed = [result for result in results if result.target and result.value > 0]
     margins = [r.value / r.target if r.more_is_better else r.target / r.value for r in aimed]
     figure = Figure(figsize=(9, 0.9 + 0.3 * len(aimed)), layout="constrained")
     axes = figure.subplots()
@@ -52,6 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--torch", metavar="PYTHON")
+    parser.add_argument("--before", type=Path, metavar="FOLDER")
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--out", default="speed", metavar="PREFIX")
     parser.add_argument("--rows", type=int, default=10_000_000, help="for the part `scale`")
@@ -60,6 +64,7 @@ def main():
     names = ("pacbayes-jax", "jax", "optax", "numpy", "scipy", "scikit-learn", "pyarrow")
     about = {
         "device": jax.devices()[0].device_kind,
+        "trains on": kernel.describe(),
         "cores": os.cpu_count(),
         "versions": {"python": platform.python_version()} | {n: metadata.version(n) for n in names},
     }

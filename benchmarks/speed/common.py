@@ -1,7 +1,5 @@
 """What the parts of the benchmark share."""
 
-import json
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -43,16 +41,17 @@ def seconds(fn):
     return time.perf_counter() - began
 
 
-def medians(contenders, turns, burst):
-    """Taking turns spreads any other load over all. A burst's first call is not counted."""
+def timed(fn):
+    return lambda: seconds(fn)
+
+
+def medians(contenders, turns, burst=0):
+    """Each contender returns its own seconds. Taking turns spreads any other load over all.
+
+    In a burst of calls, the first is not counted.
+    """
     times = {name: [] for name in contenders}
     for _ in range(turns):
         for name, fn in contenders.items():
-            times[name] += [seconds(fn) for _ in range(burst + 1)][1:]
+            times[name] += [fn() for _ in range(burst + 1)][bool(burst) :]
     return {name: float(np.median(taken)) for name, taken in times.items()}
-
-
-def elsewhere(python, script, *arguments):
-    """Runs a script of this folder in a new process, and returns the JSON that it prints."""
-    command = [python, Path(__file__).with_name(script), *map(str, arguments)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)

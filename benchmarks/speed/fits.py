@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 import pandas as pd
-from common import Result, medians
+from common import Result, medians, timed
 
 import pacbayes_jax as pb
 
@@ -42,7 +42,9 @@ def command(options):
         def runner(words):
             return lambda: subprocess.run([sys.executable, *words], check=True, **settings).stdout
 
-        times = medians({name: runner(words) for name, words in commands.items()}, 1, burst=3)
+        times = medians(
+            {name: timed(runner(words)) for name, words in commands.items()}, 1, burst=3
+        )
     bare = times.pop("bare")
     for name, taken in times.items():
         detail, target = f"{taken:.2f} s against {bare:.2f} s", 3 if " fit" in name else None

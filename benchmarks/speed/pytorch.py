@@ -1,28 +1,30 @@
-"""The PyTorch baselines. They run in a process of their own, and print JSON."""
+"""The PyTorch baselines. They run in a process of their own."""
 
-import json
+import functools
 import math
-import statistics
-import sys
 import time
 
 import numpy as np
 import torch
+from remote import serve
+
+
+@functools.cache
+def random_rows(n, d):
+    X = torch.from_numpy(np.random.default_rng(0).random((n, d), np.float32))
+    return X, X * X, torch.randint(2, (n,)) * 2.0 - 1
 
 
 def step(n, d):
-    """Value and gradient by autograd, with the squares of X stored."""
-    X, signs = torch.rand(int(n), int(d)), torch.randint(2, (int(n),)) * 2.0 - 1
-    squares, times = X * X, []
-    mean, log_std = torch.randn(int(d)).requires_grad_(), torch.zeros(int(d), requires_grad=True)
-    for _ in range(40):
-        began = time.perf_counter()
-        variance = torch.exp(2 * log_std)
-        risk = torch.special.ndtr(-signs * (X @ mean) / torch.sqrt(squares @ variance)).mean()
-        kl = ((variance + mean**2 - 1) / 2 - log_std).sum()
-        torch.autograd.grad(risk + kl / len(X), (mean, log_std))
-        times.append(time.perf_counter() - began)
-    return statistics.median(times[5:])
+    """The seconds for the value and the gradient by autograd, with the squares of X stored."""
+    X, squares, signs = random_rows(n, d)
+    mean, log_std = torch.randn(d).requires_grad_(), torch.zeros(d, requires_grad=True)
+    began = time.perf_counter()
+    variance = torch.exp(2 * log_std)
+    risk = torch.special.ndtr(-signs * (X @ mean) / torch.sqrt(squares @ variance)).mean()
+    kl = ((variance + mean**2 - 1) / 2 - log_std).sum()
+    torch.autograd.grad(risk + kl / len(X), (mean, log_std))
+    return time.perf_counter() - began
 
 
 def kl_inverse(q, c):
@@ -38,12 +40,12 @@ def adam(path, family, goal, rates, most_seconds):
     """Seconds until the kl bound is under `goal`, or else the bound reached in the time allowed."""
     with np.load(path) as data:
         X, signs = torch.from_numpy(data["X"]), torch.from_numpy(data["y"]) * 2.0 - 1
-    (n, d), (rate, rate_below) = X.shape, json.loads(rates)
+    (n, d), (rate, rate_below) = X.shape, rates
     mean, log_std, lower = (torch.zeros(s, requires_grad=True) for s in (d, d, (d, d)))
     groups = [{"params": [mean, log_std], "lr": rate}, {"params": [lower], "lr": rate_below}]
     optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99))
-    began, least, squares = time.perf_counter(), 1.0, X * X
-    while time.perf_counter() - began < float(most_seconds):
+    squares, least, began = X * X, 1.0, time.perf_counter()
+    while time.perf_counter() - began < most_seconds:
         if family == "full":
             factor = torch.tril(lower, -1) + torch.diag(torch.exp(log_std))
             std, spread = torch.linalg.vector_norm(X @ factor, dim=1), (factor**2).sum()
@@ -55,7 +57,7 @@ def adam(path, family, goal, rates, most_seconds):
         q = risk.item()
         bound = kl_inverse(q, (kl.item() + math.log(2 * math.sqrt(n) / 0.05)) / n)
         least = min(least, bound)
-        if bound <= float(goal):
+        if bound <= goal:
             break
         # At this lam, risk + KL / lam falls along the bound's own gradient.
         lam = n * (math.log(bound / (1 - bound)) - math.log(q / (1 - q)))
@@ -66,4 +68,4 @@ def adam(path, family, goal, rates, most_seconds):
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+    serve(globals())

@@ -1,97 +1,107 @@
 """Whole runs on pairs of MNIST digits, from the prior N(0, I)."""
 
-import json
+import contextlib
 import sys
 import tempfile
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from common import PAIRS, Result, elsewhere, pair, seconds
+from common import PAIRS, Result, medians, pair, seconds, timed
+from remote import remote
+from runs import RISK, problem
 
 import pacbayes_jax as pb
 
-RISK = pb.risks.linear_zero_one()
-# For the mean and the log stds, and for the entries below a full factor's diagonal.
+# Adam's rates: for the mean and the log stds, and for the entries below a full factor's diagonal.
 RATES = {
-    "diagonal": [(0.03, 0), (0.1, 0), (0.3, 0)],
-    "full": [(0.1, 0.003), (0.1, 0.01), (0.03, 0.003)],
+    "diagonal": [(0.03, 0), (0.1, 0), (0.2, 0), (0.3, 0), (0.5, 0)],
+    "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003), (0.2, 0.02)],
 }
-PATIENCE = 11  # PyTorch is stopped at so many times our own time
+TARGETS, TURNS = {"diagonal": 4, "full": 20}, {"diagonal": 7, "full": 2}
+MOST_SECONDS = 120  # for one run of PyTorch
 
 
-def problem(X, family):
-    prior = pb.DiagonalGaussian(np.zeros(X.shape[1]), 1.0)
-    start = pb.FullGaussian.from_diagonal(prior) if family == "full" else prior
-    return pb.objective(RISK, prior, n=len(X), theorem="seeger"), start
-
-
-def cold(folder, name, family, steps):
-    """In a new process: the seconds for so many steps, with compilation and then without."""
-    X, y = pair(folder, name)
-    jnp.zeros(1)  # starts the backend, as importing PyTorch does
-    return [seconds(lambda: pb.train(*problem(X, family), X, y, steps=int(steps))) for _ in "12"]
+@contextlib.contextmanager
+def saved(options, name):
+    """A pair's rows, and a file of them for other processes."""
+    X, y = pair(options.data, name)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(path := Path(folder, "rows.npz"), X=X, y=y)
+        yield X, y, path
 
 
 def convergence(options):
-    """Adam's rates are the best for each pair; for a full covariance, the best on the first."""
-    for family, rates in RATES.items() if options.torch else ():
+    for family in RATES if options.torch else ():
         for name in PAIRS:
-            X, y = pair(options.data, name)
-            history = np.asarray(pb.train(*problem(X, family), X, y)[1].objective)
-            goal = 1.01 * float(history.min())
-            steps = int(np.argmax(history <= goal)) + 1
-            first, again = elsewhere(
-                sys.executable, "training.py", options.data, name, family, steps
-            )
-            runs, most = {}, PATIENCE * first
-            with tempfile.TemporaryDirectory() as folder:
-                np.savez(path := Path(folder, "rows.npz"), X=X, y=y)
-                for rate in rates:
-                    arguments = ("adam", path, family, goal, json.dumps(rate), most)
-                    runs[rate] = elsewhere(options.torch, "pytorch.py", *arguments)
-                    most = min(most, runs[rate]["seconds"])
-            best = min(
-                runs, key=lambda rate: (max(goal, runs[rate]["bound"]), runs[rate]["seconds"])
-            )
-            taken, reached, version = runs[best].values()
-            rates = [best] if family == "full" else rates
-            detail = (
-                f"{steps} steps, {first:.2f} s ({again:.2f} s once compiled); PyTorch {version} at "
-                f"{best}: {taken:.2f} s"
-                + (f", stopped at {reached:.4f} of {goal:.4f}" * (reached > goal))
-            )
-            yield Result(
-                f"to 1% of the best, {family}, {name}: faster than Adam", taken / first, detail, 10
-            )
+            with saved(options, name) as rows, remote(options.torch, "pytorch.py") as torch:
+                yield from against_adam(options, family, name, *rows, torch)
 
 
-def many_lams(options):
-    """Left to converge, every lam of a batch takes as many steps as the slowest."""
-    X, y = jax.device_put(pair(options.data, "4 v 9"))
-    for name, steps in (("60 steps", 60), ("to convergence", 1000)):
-        together, apart = timed_lams(X, y, steps)
-        detail = f"{together:.1f} s against {apart:.1f} s"
-        yield Result(f"32 lams by vmap, {name}: faster than 32 runs", apart / together, detail, 5)
+def against_adam(options, family, name, X, y, path, torch):
+    """Each side has its rows in its own arrays before the clock starts."""
+    arguments = *problem(X, family), *jax.device_put((X, y))
+    history = np.asarray(pb.train(*arguments)[1].objective)
+    goal = 1.01 * float(history.min())
+    steps = int(np.argmax(history <= goal)) + 1
+    assert pb.train(*arguments, steps=steps)[1].objective[-1] <= goal
 
-
-def timed_lams(X, y, steps):
-    prior, lams = problem(X, "diagonal")[1], jnp.geomspace(1e3, 1e5, 32)
-
-    def trained(lam, X, y):
-        objective = pb.objective(RISK, prior, n=len(y), lam=lam)
-        return pb.train(objective, prior, X, y, steps=steps)[1].objective[-1]
-
-    one, all_ = (
-        jax.jit(f).lower(lam, X, y).compile()
-        for f, lam in ((trained, lams[0]), (jax.vmap(trained, (0, None, None)), lams))
+    runs, most = {}, MOST_SECONDS
+    for rate in RATES[family]:
+        runs[rate] = torch("adam", path, family, goal, rate, most)
+        most = min(most, 1.5 * runs[rate]["seconds"])
+    best = min(runs, key=lambda rate: (max(goal, runs[rate]["bound"]), runs[rate]["seconds"]))
+    adam = "adam", path, family, goal, best, MOST_SECONDS
+    contenders = {
+        "ours": timed(lambda: pb.train(*arguments, steps=steps)),
+        "theirs": lambda: torch(*adam)["seconds"],
+    }
+    ours, theirs = medians(contenders, TURNS[family]).values()
+    detail = (
+        f"{steps} steps in {ours:.3f} s; PyTorch {runs[best]['version']} at {best}: {theirs:.2f} s"
     )
-    found = []
-    apart = seconds(lambda: found.append(jnp.stack([one(lam, X, y) for lam in lams])) or found)
-    together = seconds(lambda: found.append(all_(lams, X, y)) or found)
-    np.testing.assert_allclose(np.median(found[0] / found[1]), 1, rtol=0.02)
-    return together, apart
+    detail += f", and stopped short at {runs[best]['bound']:.4f}" * (runs[best]["bound"] > goal)
+    title = f"to 1% of the best, {family}, {name}: faster than Adam"
+    yield Result(title, theirs / ours, detail, TARGETS[family])
+    if family == "diagonal":
+        contenders = {
+            "ours": timed(
+                lambda: whole_process(sys.executable, "runs.py", "first_run", path, steps)
+            ),
+            "theirs": timed(lambda: whole_process(options.torch, "pytorch.py", *adam)),
+        }
+        ours, theirs = medians(contenders, turns=7).values()
+        detail = f"{ours:.2f} s against {theirs:.2f} s"
+        yield Result(f"the same in a whole process, {name}: faster", theirs / ours, detail, 1)
+
+
+def whole_process(python, script, *words):
+    with remote(python, script, JAX_ENABLE_COMPILATION_CACHE="false") as call:
+        call(*words)
+
+
+def against_before(options):
+    if not options.before:
+        return
+    folder = str(options.before.resolve())
+    with (
+        saved(options, "4 v 9") as (_, _, path),
+        remote(sys.executable, "runs.py") as now,
+        remote(sys.executable, "runs.py", PYTHONPATH=folder) as before,
+    ):
+        assert before("source") == folder != now("source")
+        for name, title, target in (
+            ("full", "a full covariance until it stops", 4),
+            ("many_lams", "32 lams by vmap until they stop", 2),
+        ):
+            turns = [
+                [side("until_it_stops", name, path) for side in (now, before)] for _ in range(3)
+            ]
+            ours, theirs = np.median([[taken for taken, _ in turn] for turn in turns], axis=0)
+            detail = f"{ours:.1f} s against {theirs:.1f} s"
+            yield Result(f"{title}: faster than before", theirs / ours, detail, target)
+            looser = np.max(np.divide(*(reached for _, reached in turns[0]))) - 1
+            yield Result(f"{title}: % looser, at worst", 100 * looser, "", 0.5, False)
 
 
 def certifying(options):
@@ -119,7 +129,3 @@ def timed_certificate(name, objective, start, X, y):
     )
     detail = f"{proving:.2f} s against {training:.2f} s"
     return Result(f"certify over training, {name}", proving / training, detail, 1, False)
-
-
-if __name__ == "__main__":
-    print(json.dumps(cold(*sys.argv[1:])))

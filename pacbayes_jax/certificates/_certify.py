@@ -13,6 +13,7 @@ from pacbayes_jax._checks import (
     as_numbers,
     check_count,
     check_delta,
+    explaining_memory,
     is_traced,
 )
 from pacbayes_jax.bounds._theorems import ASSUMABLE, DEFAULT_THEOREM, Theorem, find_theorem
@@ -106,7 +107,7 @@ def certify(
     if hosts > 1 and isinstance(risk, Drawn):
         raise InputError("Only an exact risk is certified across hosts. Gather the rows on one.")
 
-    with telling_the_others(hosts):
+    with telling_the_others(hosts), explaining_memory():
         features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
         rows, separation = _scored_rows(prior_data, len(features))
         risk._check_key(key)

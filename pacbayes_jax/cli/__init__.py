@@ -10,8 +10,10 @@ import click
 
 from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax.cli._audit import audit
+from pacbayes_jax.cli._bench import bench
 from pacbayes_jax.cli._bound import bound
-from pacbayes_jax.cli._fit import demo, fit
+from pacbayes_jax.cli._demo import demo
+from pacbayes_jax.cli._fit import fit
 from pacbayes_jax.cli._interrupts import INTERRUPTED, leaving_at_once
 from pacbayes_jax.cli._predict import predict
 from pacbayes_jax.cli._verify import verify
@@ -43,7 +45,7 @@ class _Commands(click.Group):
                 raise (click.ClickException if is_verdict else _BadInput)(str(error)) from None
             except InputError as error:
                 raise _BadInput(str(error)) from None
-            except MemoryError:
+            except MemoryError:  # the host's, or a device's
                 raise _BadInput("There is not enough memory. Use fewer rows or columns.") from None
             except KeyboardInterrupt:
                 ctx.exit(INTERRUPTED)
@@ -63,7 +65,7 @@ def _drop_output() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[demo, fit, predict, verify, audit, bound],
+    commands=[demo, fit, predict, verify, audit, bound, bench],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="pacbayes-jax")

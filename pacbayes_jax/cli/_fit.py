@@ -1,4 +1,4 @@
-"""`pacbayes fit` and `pacbayes demo`."""
+"""`pacbayes fit`."""
 
 import dataclasses
 from pathlib import Path
@@ -13,21 +13,6 @@ from pacbayes_jax.cli._cache import use_compilation_cache
 from pacbayes_jax.cli._outputs import Outputs, output_options
 from pacbayes_jax.cli._reading import reading_options
 from pacbayes_jax.readers._hints import Hints
-
-
-@click.command()
-@output_options()
-def demo(outputs: Outputs) -> None:
-    """Certify a model of real breast tumours, from data that scikit-learn ships."""
-    from sklearn.datasets import load_breast_cancer
-
-    from pacbayes_jax import fitting
-
-    outputs.check()
-    data = load_breast_cancer()
-    model = fitting.fit(data.data, data.target_names[data.target])
-    note = "The Wisconsin diagnostic breast cancer data (Wolberg, Street and Mangasarian; UCI)."
-    outputs.deliver(model, [note], None, len(data.data))
 
 
 @click.command()

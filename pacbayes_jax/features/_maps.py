@@ -1,10 +1,11 @@
-"""Feature maps over encoded rows. Each is scaled so that a typical row has a norm near 1."""
+"""Feature maps over encoded rows. Those that are fitted give a typical row a norm near 1."""
 
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import boxcox1p
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.tables._table import Table
@@ -28,6 +29,19 @@ class Linear:
 
     def __call__(self, rows: Floats) -> Floats:
         return rows * self.weights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Power:
+    """sign(x) ((1 + |x|)^p - 1) / p, which is x at p = 1 and a logarithm at p = 0.
+
+    It draws columns of very different sizes together, and needs no number from the rows to do so.
+    """
+
+    exponent: float
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.sign(rows) * boxcox1p(np.abs(rows), self.exponent)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

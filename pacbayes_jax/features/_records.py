@@ -8,13 +8,14 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.features._encoders import Hasher, Standardiser
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.features._maps import Features, Linear, Radial, Stumps
+from pacbayes_jax.features._maps import Features, Linear, Power, Radial, Stumps
 from pacbayes_jax.tables._table import Layout
 
 _KINDS: dict[str, Any] = {
     "standardiser": Standardiser,
     "hasher": Hasher,
     "linear": Linear,
+    "power": Power,
     "stumps": Stumps,
     "radial": Radial,
 }

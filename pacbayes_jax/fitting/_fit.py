@@ -55,8 +55,9 @@ def fit(
         prior: "learned" from some of the rows, or "data-free". With this and `posterior` at
             "auto", the model is a sequence of predictors, which is usually tighter than either.
         posterior: The covariance of a Gaussian posterior: "isotropic", "diagonal" or "full".
-        features: "linear", "stumps", "rbf", "image", or a function from rows of X to a matrix.
-            The function must treat each row by itself, and must not have been fitted on these.
+        features: "linear", "stumps", "rbf", "image", "power" (for a data-free prior), or a
+            function from rows of X to a matrix. The function must treat each row by itself, and
+            must not have been fitted on these.
         predictor: "gibbs" draws afresh for each row, and is the default except for a miss rate.
             "deterministic" is repeatable, and for classes often a little tighter.
         loss: "zero-one", "balanced", "absolute", "squared", or a record from `pb.losses`. By

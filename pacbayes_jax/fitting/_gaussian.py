@@ -10,7 +10,7 @@ from pacbayes_jax.fitting._job import Builder, Built, Job
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, Recipe
 from pacbayes_jax.gaussians import IsotropicGaussian
 from pacbayes_jax.models._targets import Classes
-from pacbayes_jax.models.routes._gaussian import Posterior, Prior, data_free_prior
+from pacbayes_jax.models.routes._gaussian import EXPONENTS, Posterior, Prior, data_free_prior
 from pacbayes_jax.proof._margins import mean_factor_upper
 
 _PRIOR_SHARE = 0.4
@@ -52,8 +52,8 @@ def _expected_mean_bound(recipe: Recipe, std: float, theta: float, n: int, delta
     return factor * Forecast.of(recipe, std, theta * std).catoni(n, delta)[0]
 
 
-def standard_prior(job: Job) -> tuple[Prior, str]:
-    features, candidates = data_free_prior(job.table, job.target)
+def standard_prior(job: Job, exponent: float | None) -> tuple[Prior, str]:
+    features, candidates = data_free_prior(job.table, job.target, exponent)
     # This prior predicts nothing, so the comparison fits a predictor of its own.
     half = len(job.order) // 2
     prior = Prior(
@@ -64,18 +64,27 @@ def standard_prior(job: Job) -> tuple[Prior, str]:
         rival=job.fit_first(half)[0],
         rival_unscored=half,
     )
-    return (
-        prior,
-        "The prior used no data, so the columns are not scaled, and categories are hashed.",
-    )
+    columns = "are not scaled"
+    if exponent is not None:
+        columns = (
+            f"are only compressed, by the best of {len(EXPONENTS)} fixed powers ({exponent:g})"
+        )
+    return prior, f"The prior used no data, so the columns {columns}, and categories are hashed."
 
 
-def _trained(settle: Callable[[Job], tuple[Prior, str]]) -> Callable[[Job], Built]:
+def _standard_priors(job: Job) -> list[tuple[Prior, str]]:
+    exponents = EXPONENTS if job.options.features == "power" else [None]
+    return [standard_prior(job, exponent) for exponent in exponents]
+
+
+def _trained(settle: Callable[[Job], list[tuple[Prior, str]]]) -> Callable[[Job], Built]:
     def build(job: Job) -> Built:
-        from pacbayes_jax.fitting._search import best_posterior  # no other route needs optax
+        from pacbayes_jax.fitting import _search  # no other route needs optax
 
-        prior, note = settle(job)
-        chosen, posterior, family, trace = best_posterior(job, prior)
+        tried = [(*settled, *_search.best_posterior(job, settled[0])) for settled in settle(job)]
+        if len(tried) > 1:
+            tried.sort(key=lambda found: found[-1].curves[_search.BOUND][-1])
+        prior, note, chosen, posterior, family, trace = tried[0]
         route = Posterior(prior, chosen, posterior)
         note += f" A Gaussian posterior with {family} covariance was trained on the bound."
         if job.options.predictor == "deterministic":
@@ -90,5 +99,5 @@ def _prior_count(size: int, regression: bool) -> int:
     return min(LEARNING_ROWS, max(4, round(_PRIOR_SHARE * size)))
 
 
-LEARNED = Builder(_prior_count, _trained(learned_prior))
-DATA_FREE = Builder(lambda size, _: 0, _trained(standard_prior))
+LEARNED = Builder(_prior_count, _trained(lambda job: [learned_prior(job)]))
+DATA_FREE = Builder(lambda size, _: 0, _trained(_standard_priors))

@@ -48,6 +48,11 @@ def checked_options(
 
 def builder_for(options: Options) -> Builder:
     gaussian = not options.prior == options.posterior == "auto"
+    if options.features == "power" and options.prior != "data-free":
+        raise InputError(
+            "Power features stand in for the scaling that a data-free prior may not do. Add "
+            'prior="data-free", or choose other features.'
+        )
     if options.loss is not None and options.loss.name == "miss-rate":
         if gaussian or options.predictor == "gibbs":
             raise InputError(
@@ -62,7 +67,7 @@ def builder_for(options: Options) -> Builder:
     if options.features in ("stumps", "rbf"):
         raise InputError(
             f"{options.features} features are placed by looking at rows, which a data-free prior "
-            'may not do. Use prior="learned", or linear features.'
+            'may not do. Use prior="learned", or linear or power features.'
         )
     return DATA_FREE
 

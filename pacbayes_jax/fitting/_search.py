@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from tqdm import tqdm
 
 from pacbayes_jax import training
-from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax._checks import Floats, Indices, InputError, explaining_memory
 from pacbayes_jax.certificates._ledger import divide
 from pacbayes_jax.features._maps import Features
 from pacbayes_jax.fitting._job import Job
@@ -30,6 +30,7 @@ from pacbayes_jax.training._descent import default_method
 from pacbayes_jax.training._problem import Problem, Rows
 from pacbayes_jax.training._state import first_state, next_state
 
+BOUND, LOSS = "the bound, estimated", "the measured loss"  # the curves of a trace
 MOST_FULL_FEATURES = 4096
 MOST_ENTRIES = 10**8
 _AUTO_FULL_FEATURES = 1024
@@ -38,6 +39,7 @@ _MOST_STEPS = 500
 _LARGEST = 10**15  # its square fits in float32
 
 
+@explaining_memory()
 def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     """The candidate whose bound trained lowest, its posterior, that one's family, and its path."""
     sample, d = job.sample, len(prior.candidates[0].mean)
@@ -62,22 +64,23 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
 
     results = []
     with job.bar("Training the posterior", "steps") as bar:
-        for given in prior.candidates:
+        for given in dict.fromkeys(prior.candidates):  # a repeat stands for other features
             candidate = given._of(_pad(given.mean, width), jnp.asarray(given.log_std))
             problem = Problem(training.objective(risk, candidate, **theorem), rows)
-            start: Gaussian = _as_family(candidate, family)
+            start, before = _as_family(candidate, family), np.empty((0, 2))
             if not prior.unscored and not is_classes:
                 start = _bayes_start(candidate, rows.X, rows.y, family)
             elif not prior.unscored and family == "full" and candidate.mean.ndim == 1:
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
-                rough = _descend(problem, _as_family(candidate, "diagonal"), bar)[1]
+                before, rough = _descend(problem, _as_family(candidate, "diagonal"), bar)
                 assert isinstance(rough, DiagonalGaussian)
                 start = FullGaussian.from_diagonal(rough)
-            results.append(_descend(problem, start, bar))
+            path, posterior = _descend(problem, start, bar)
+            results.append((np.concatenate([before, path]), posterior))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
     path, posterior = results[chosen]
     bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
-    curves = {"the measured loss": risks, "the bound, estimated": bounds}
+    curves = {LOSS: risks, BOUND: bounds}
     trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
     return chosen, _trimmed(posterior, d), family, trace
 

@@ -106,8 +106,9 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     with threads_for(table):
         if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:
             # The posterior may have seen anything, so it is not trained again.
-            settle = learned_prior if job.unscored else standard_prior
-            route: Any = dataclasses.replace(fitted.route, prior=settle(job)[0])
+            exponent = fitted.route.exponent
+            prior, _ = learned_prior(job) if job.unscored else standard_prior(job, exponent)
+            route: Any = dataclasses.replace(fitted.route, prior=prior)
         else:
             route = builder_for(fitted.options).build(job).route
     stored = fitted.route.record() | {"target": target_record(fitted.target)}

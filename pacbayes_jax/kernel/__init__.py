@@ -2,11 +2,12 @@
 
 from pacbayes_jax.kernel._calls import accepts, moments, pull_back, step_factors, sum_errors
 from pacbayes_jax.kernel._dispatch import Setting, dispatch
-from pacbayes_jax.kernel._library import instructions
+from pacbayes_jax.kernel._library import describe, instructions
 
 __all__ = [
     "Setting",
     "accepts",
+    "describe",
     "dispatch",
     "instructions",
     "moments",

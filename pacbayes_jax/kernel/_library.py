@@ -25,8 +25,16 @@ def instructions() -> str | None:
     return usable()[: widest_allowed() + 1][-1]
 
 
+def describe() -> str:
+    """What a linear model trains on by default, in words."""
+    device = jax.devices()[0]
+    if device.platform == "cpu" and instructions():
+        return f"the native CPU kernel, with {instructions()} instructions"
+    return f"plain JAX ({device.device_kind})"
+
+
 def widest_allowed() -> int:
-    """Its place in the list. This loads nothing, since a program for a GPU is traced with it too."""
+    """Its place in the list. It loads nothing, since programs for a GPU call it too."""
     return INSTRUCTION_SETS.index(_setting()) if _setting() in INSTRUCTION_SETS else 0
 
 

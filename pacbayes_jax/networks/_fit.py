@@ -9,7 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from pacbayes_jax._checks import InputError, check_choice, check_count, check_delta, check_number
+from pacbayes_jax._checks import (
+    InputError,
+    check_choice,
+    check_count,
+    check_delta,
+    check_number,
+    explaining_memory,
+)
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, check_architecture
 from pacbayes_jax.models import _file
@@ -32,6 +39,7 @@ _ONLY_FOR = {
 }
 
 
+@explaining_memory()
 def fit(
     architecture: Architecture,
     X: Any,

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, as_numbers, check_finite, is_traced
+from pacbayes_jax._checks import InputError, as_numbers, check_finite, explaining_memory, is_traced
 from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
 
 Relax = Array | None
@@ -30,6 +30,7 @@ class Risk(abc.ABC):
         guide, risk = self._measure(posterior, X, y, key)
         return jax.lax.stop_gradient(risk) + (guide - jax.lax.stop_gradient(guide))
 
+    @explaining_memory()
     def _measure(
         self, posterior: Gaussian, X: Any, y: Any, key: Array | None
     ) -> tuple[Array, Array]:
@@ -65,7 +66,8 @@ class Risk(abc.ABC):
         self._check_shapes(posterior, X.shape, y.shape)
         if not is_traced(y):
             self._check_targets(posterior, as_numbers("y", y))
-        if scan_features and not is_traced(X):
+        # Rows on a device come to the host only if their sum shows that something is wrong.
+        if scan_features and not is_traced(X) and not (isinstance(X, Array) and _has_finite_sum(X)):
             check_finite("X", as_numbers("X", X))
         return X, y
 
@@ -86,6 +88,11 @@ class Risk(abc.ABC):
         The guide is the risk itself, or its surrogate, unless `relax` is true. Then it has fewer
         local minima.
         """
+
+
+def _has_finite_sum(X: Array) -> bool:
+    with jax.ensure_compile_time_eval():  # a function under jit may have closed over X
+        return not jnp.issubdtype(X.dtype, jnp.inexact) or bool(np.isfinite(jnp.sum(X)))
 
 
 def at_most_one(risk: Array) -> Array:

@@ -10,8 +10,8 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.sharding import NamedSharding, PartitionSpec
 
-from pacbayes_jax.rows._blocks import block_rows, sum_blocks
 from pacbayes_jax.kernel import Setting, dispatch
+from pacbayes_jax.rows._blocks import block_rows, sum_blocks
 
 Pair = tuple[Array, Array]
 Table = tuple[Array, Array, Array | None]  # X, y, and any weights of the rows

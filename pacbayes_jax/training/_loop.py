@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import InputError, check_count, is_traced
+from pacbayes_jax._checks import InputError, check_count, explaining_memory, is_traced
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
 from pacbayes_jax.risks._sampled import Drawn
 from pacbayes_jax.rows._hosts import check_hosts
@@ -25,6 +25,7 @@ DEFAULT_STEPS = 1000
 _DRAWN_PACE = 0.25  # a sampled gradient is noisier, and each stray step costs KL
 
 
+@explaining_memory()
 def init(
     objective: Objective,
     start: Gaussian,
@@ -49,6 +50,7 @@ def init(
     return first_state(_method(start, optimizer), Problem(objective, Rows(X, y, key)), start)
 
 
+@explaining_memory()
 def step(
     objective: Objective,
     state: State,
@@ -73,6 +75,7 @@ def step(
     return next_state(state, Problem(objective, Rows(X, y, key)))
 
 
+@explaining_memory()
 def train(
     objective: Objective,
     start: Gaussian,
@@ -135,7 +138,9 @@ def train(
                 f"hosts={hosts} needs a loop on the host. Call it outside jit and vmap."
             )
         return train_streamed(method, steps, batch_size, objective, start, Rows(X, y, key), hosts)
-    return train_compiled(method, steps, batch_size, Problem(objective, Rows(X, y, key)), start)
+    result = train_compiled(method, steps, batch_size, Problem(objective, Rows(X, y, key)), start)
+    # Waiting makes a lack of memory show here, where it can be explained.
+    return result if is_traced(result) else jax.block_until_ready(result)
 
 
 def _checked(

@@ -73,7 +73,9 @@ def train_compiled(
         lambda carry: (carry[0] < steps) & ~carry[1].converged, advance, (zero, state, blank)
     )
     held = history[jnp.minimum(jnp.arange(steps), taken - 1)]
-    return state.posterior, History(*(x.astype(e.dtype) for x, e in zip(held.T, entry)))
+    return state.posterior, jax.tree.map(
+        lambda x, like: x.astype(like.dtype), History(*held.T), entry
+    )
 
 
 def _taken(array: Array, rows: Array) -> Array:

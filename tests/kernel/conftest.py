@@ -14,7 +14,7 @@ def needs_the_kernel(request, monkeypatch):
 
 @pytest.fixture
 def run(monkeypatch):
-    """run(path, fn, *arguments) compiles fn afresh for a path, and checks that it took that path."""
+    """run(path, fn, *arguments) compiles fn afresh, and checks that it took that path."""
 
     def run(path, fn, *arguments):
         monkeypatch.setenv("PACBAYES_KERNEL", path)

@@ -10,7 +10,7 @@ import numpy as np
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.certificates._ledger import Share, divide, ledger
 from pacbayes_jax.features._encoders import Hasher
-from pacbayes_jax.features._maps import Features, Linear
+from pacbayes_jax.features._maps import Features, Linear, Power
 from pacbayes_jax.features._records import features_from, features_record
 from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
 from pacbayes_jax.gaussians._families import check_pair
@@ -37,6 +37,7 @@ _WAYS = {
 }
 # From 0.01 to 10 times the clip. A classifier needs no such list: its scores have no scale.
 _DATA_FREE_LOG_STDS = (-4.6, -2.3, 0.0, 2.3)
+EXPONENTS = (1.0, 0.75, 0.5, 0.25, 0.0)  # what features="power" tries
 _OUTSIDER = 20  # a way that seldom wins gets 1 / this of delta
 _DRAW_ROUNDING = 1e-9
 
@@ -56,15 +57,22 @@ class Prior:
     rival_unscored: int
 
 
-def data_free_prior(table: Table, target: Target) -> tuple[Features, list[IsotropicGaussian]]:
-    """It reads no cell of the table, only its columns."""
-    features = Features(Hasher(), (Linear(),))
+def data_free_prior(
+    table: Table, target: Target, exponent: float | None = None
+) -> tuple[Features, list[IsotropicGaussian]]:
+    """It reads no cell of the table, only its columns.
+
+    The exponent is chosen on the scored rows. So the candidates are listed once for each of
+    `EXPONENTS`, and the ledger pays for them all.
+    """
+    features = Features(Hasher(), (Linear() if exponent is None else Power(exponent),))
     shape = features(table.take(np.arange(1))).shape[1:]
     if isinstance(target, Classes):
         shape += (len(target.labels),) if len(target.labels) > 2 else ()
     log_stds = [0] if isinstance(target, Classes) else _DATA_FREE_LOG_STDS
     zeros = np.zeros(shape, np.float32)
-    return features, [IsotropicGaussian._of(zeros, np.array(x, np.float32)) for x in log_stds]
+    candidates = [IsotropicGaussian._of(zeros, np.array(x, np.float32)) for x in log_stds]
+    return features, candidates * (1 if exponent is None else len(EXPONENTS))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,9 +104,15 @@ class Posterior(Route):
     def _draw(self) -> Floats:
         return draw(self.posterior, self.prior.candidates[self.chosen], self.prior.seed)[0]
 
+    @property
+    def exponent(self) -> float | None:
+        """Which of `EXPONENTS` the features use, if any."""
+        used = [f.exponent for f in self.prior.features.maps if isinstance(f, Power)]
+        return next((exponent for exponent in EXPONENTS if used == [exponent]), None)
+
     def is_data_free(self, table: Table, target: Target) -> bool:
         prior = self.prior
-        standard = _prior_record(*data_free_prior(table, target))
+        standard = _prior_record(*data_free_prior(table, target, self.exponent))
         return (
             (prior.unscored, prior.lam, prior.theta, getattr(target, "offset", 0))
             == (0, None, 0, 0)
