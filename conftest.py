@@ -3,6 +3,8 @@
 import os
 from importlib import metadata
 
+import pytest
+
 # Each worker has a core of its own, and most of its time goes to compiling tiny programs.
 FLAGS = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
 if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
@@ -10,9 +12,29 @@ if metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not k
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", FLAGS)
+# Otherwise each process would take most of a GPU's memory as it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--require-kernel", action="store_true", help="fail, not skip, if the kernel was not built"
     )
+    parser.addoption(
+        "--device", action="store_true", help="run tests/device on the GPU or TPU, in one process"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """Only `--device` touches an accelerator, since a TPU serves just one process."""
+    import jax
+
+    if not config.option.device:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        jax.config.update("jax_platforms", "cpu")
+    elif jax.default_backend() == "cpu":
+        raise pytest.UsageError('JAX finds no GPU or TPU. Install ".[cuda]" or ".[tpu]" first.')
+    else:
+        config.option.numprocesses = 0
+        config.args = [str(config.rootpath / "tests" / "device")]

@@ -35,6 +35,6 @@ inline Normal normal_at(Vector z) {
   const Vector x = distance < kFar ? distance : splat(kFar);
   const Vector density = distance < kFar ? kPeakDensity * exponential(-0.5f * x * x) : Vector{};
   const Vector t = 1 / (1 + 0.3f * x);
-  const Vector beyond = density * t * polynomial(kMills, t);
+  const Vector beyond = x == 0 ? splat(0.5f) : density * t * polynomial(kMills, t);
   return {density, z < 0 ? 1 - beyond : beyond};
 }

@@ -62,7 +62,7 @@ def source():
 
 
 def memory_of_a_gradient(n, d):
-    """By how many bytes the process grows at its peak, during its first gradient. It needs Linux."""
+    """The most bytes that the process gains during its first gradient. It needs Linux."""
 
     def resident(field):
         return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -49,7 +49,7 @@ def usable() -> tuple[str, ...]:
     """The instruction sets that can run here. If there are none, it says why, once."""
     found = importlib.util.find_spec(f"{__package__}._native")
     if found is None:
-        return _explain("was not built. Install GCC or Clang with C++17")
+        return _explain("was not built. Install GCC or Clang")
     # Before the backend starts, XLA would put off a refusal until the user's next call.
     jax.devices("cpu")
     try:
@@ -64,8 +64,7 @@ def usable() -> tuple[str, ...]:
 def _explain(trouble: str) -> tuple[()]:
     warnings.warn(
         f"Training runs on plain JAX, which is several times slower, because the CPU kernel "
-        f"{trouble}, then run this in the project's folder: pip install --force-reinstall "
-        f"--no-deps . (To hide this message, set {_SETTING}=off.)",
+        f"{trouble}, and then install pacbayes_jax again. To hide this, set {_SETTING}=off.",
         stacklevel=1,
     )
     return ()

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_PLACES = 21  # twenty pairs, and a place to try the next one in
+_PLACES = 21
 
 
 class Pairs(NamedTuple):
@@ -31,7 +31,7 @@ def no_pairs(like: Array) -> Pairs:
 
 
 def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
-    """Adds a pair in place of the oldest, if it is wanted and shows positive curvature."""
+    """Frees the next place, and adds the pair there if it is wanted and has positive curvature."""
     place = (pairs.newest + 1) % _PLACES
     moves, changes = (
         jax.lax.dynamic_update_index_in_dim(past, jnp.where(wanted, latest, 0), place, 0)

@@ -1,14 +1,37 @@
 """A search's state, and its compiled steps."""
 
 import dataclasses
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from pacbayes_jax._checks import is_traced
 from pacbayes_jax.gaussians._families import Gaussian
 from pacbayes_jax.training._problem import History, Method, Problem, Rows
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _jit(fn: F, static_argnums: tuple[int, ...] = ()) -> F:
+    """`jax.jit`, but on JAX 0.10 with the older CPU emitters, which compile a third faster.
+
+    Later releases do not have them, and only an outermost jit may take compiler options.
+    """
+    usual = jax.jit(fn, static_argnums=static_argnums)
+    if jax.__version_info__ >= (0, 11):
+        return cast(F, usual)
+    options = {"xla_cpu_use_fusion_emitters": False}
+    quick = jax.jit(fn, static_argnums=static_argnums, compiler_options=options)
+
+    def call(*arguments: Any) -> Any:
+        # Under an outer jit, even a constant is traced.
+        return (usual if is_traced(arguments, jax.device_put(0)) else quick)(*arguments)
+
+    return cast(F, call)
 
 
 @jax.tree_util.register_dataclass
@@ -32,7 +55,7 @@ def first_state(method: Method, problem: Problem, start: Gaussian) -> State:
     return State(start, jnp.bool_(False), method.init(problem, start), method)
 
 
-@jax.jit
+@_jit
 def next_state(state: State, problem: Problem) -> tuple[State, History]:
     done = state._method.step(problem, state.posterior, state._memory)
     state = State(done.posterior, done.converged, done.memory, state._method)
@@ -45,7 +68,7 @@ def draw_step(key: Array, i: Any, batch_size: int | None, n: int) -> tuple[Any, 
     return None if batch_size is None else jax.random.randint(rows_key, (batch_size,), 0, n), key
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@functools.partial(_jit, static_argnums=(0, 1, 2))
 def train_compiled(
     method: Method, steps: int, batch_size: int | None, whole: Problem, start: Gaussian
 ) -> tuple[Gaussian, History]:

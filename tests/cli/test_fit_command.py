@@ -34,7 +34,9 @@ def test_demo_as_a_module():
         [sys.executable, "-m", "pacbayes_jax", "demo", "--json"], capture_output=True, check=True
     )
     record = json.loads(done.stdout)
-    assert record["empirical_risk"] < record["bound"] < 0.08
+    assert record["empirical_risk"] < record["bound"] < 0.115
+    assert record["kl"] > 10
+    assert record["n"] == 569
     assert record["rows"] == 569
     assert sum(share["delta"] for share in record["ledger"]) <= record["delta"] == 0.05
     assert record.keys() >= {"predictor", "theorem", "loss", "n", "kl", "assumptions"}

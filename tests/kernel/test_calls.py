@@ -151,3 +151,32 @@ def test_threads_never_change_a_bit():
 def test_buffers_that_do_not_fit_are_refused_and_never_read(change, message):
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=f"take this {message}"):
         jax.block_until_ready(kernel.moments(*change(*draw(5, 3))))
+
+
+@pytest.mark.parametrize(
+    ("count", "d", "size"), [(1, 1, 1), (1, 7, 0.01), (3, 49, 1), (1, 96, 1), (2, 203, 0.1)]
+)
+def test_the_natural_step_on_factors(run, count, d, size):
+    rng = np.random.default_rng(d)
+    factors = np.tril(rng.normal(size=(count, d, d)), -1) / d + np.eye(d)
+    factors *= np.geomspace(1e-3, 1e3, d)[:, None]  # as for unscaled columns
+    curvature = size * rng.normal(size=(count, d, d))
+    curvature += curvature.mT
+    slopes, expected_rate = np.linalg.solve(factors.mT, curvature), 1.0
+    while np.linalg.eigvalsh(expected_rate * curvature).min() < -0.5:
+        expected_rate /= 2
+    covariance = factors @ np.linalg.inv(np.eye(d) + expected_rate * curvature) @ factors.mT
+    scale = np.linalg.norm(factors, axis=2, keepdims=True)
+    step = jax.vmap(kernel.step_factors, (None, None, 0))
+    for path in usable():
+        moved, rates = run(path, step, factors, slopes, np.array([1.0, 0.0]))
+        assert rates.tolist() == [expected_rate, 0]
+        assert_allclose(moved[0] / scale, np.linalg.cholesky(covariance) / scale, atol=2e-6)
+        assert_array_equal(moved[1], factors.astype(np.float32))
+
+
+def test_a_natural_step_along_nan_stays_where_it_is(run):
+    factors = np.eye(3, dtype=np.float32)[None]
+    for path in usable():
+        moved, rate = run(path, kernel.step_factors, factors, np.nan * factors, np.float32(1))
+        assert (moved.tolist(), rate) == (factors.tolist(), 0)

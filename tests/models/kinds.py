@@ -30,6 +30,10 @@ KINDS = {
         "two",
         {"prior": "data-free", "posterior": "diagonal", "predictor": "deterministic"},
     ),
+    "data-free-power": (
+        "two",
+        {"prior": "data-free", "posterior": "diagonal", "features": "power"},
+    ),
     "image": ("two", {"predictor": "deterministic"}),
     "function": ("two", {"predictor": "deterministic", "features": np.tanh}),
     "audit": ("two", {}),

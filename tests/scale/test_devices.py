@@ -1,6 +1,7 @@
 """Several devices, several hosts, and accelerators give what one CPU does."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 import pacbayes_jax as pb
-from pacbayes_jax.rows import _blocks
+from pacbayes_jax import kernel
 
 from scale import workers
 
@@ -37,6 +38,9 @@ def test_sharded_rows_stay_where_they_are_and_give_the_same_result():
         assert seen[mesh]["collectives"] == ["all-reduce"]
         for name, tolerance in (("gradient", 1e-5), ("minibatch", 1e-4), ("bound", 1e-3)):
             np.testing.assert_allclose(seen[mesh][name], seen["one"][name], tolerance, 1e-7)
+        assert seen[mesh]["on the kernel"] == (kernel.instructions() is not None)
+        for name in ("sharded batch", "own shard_map", "sharded by jit"):
+            np.testing.assert_allclose(seen[mesh][name], seen["one"]["gradient"], 1e-5, 1e-7)
 
 
 def test_two_hosts_match_one_and_never_certify_fewer_or_doubled_rows():
@@ -62,9 +66,7 @@ def test_hosts_must_be_as_many_as_were_asked_for():
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("shape", [(50,), (50, 3)])
-def test_training_lowers_for_an_accelerator_with_no_call_to_the_host(monkeypatch, platform, shape):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
-    assert _blocks._block_rows(784) > 60_000
+def test_training_lowers_for_an_accelerator_with_no_call_to_the_host(platform, shape):
     prior = pb.DiagonalGaussian(jnp.zeros(shape), 1.0)
     objective = pb.objective(pb.risks.linear_zero_one(), prior, n=3_000_000)
     start = prior if len(shape) == 1 else pb.FullGaussian(prior.mean, jnp.eye(50))
@@ -73,6 +75,11 @@ def test_training_lowers_for_an_accelerator_with_no_call_to_the_host(monkeypatch
     program = jax.export.export(train, platforms=[platform])(*rows).mlir_module()
     assert "stablehlo.while" in program
     assert not any(word in program for word in ("callback", "infeed", "outfeed", "xf64"))
+    assert "@pacbayes_" not in program
+    # Its blocks are far larger than those that suit a CPU's cache.
+    assert (
+        max(int(n) for n in re.findall(r"dynamic_slice.*sizes = \[(\d+), 50\]", program)) > 200_000
+    )
 
 
 def test_a_full_covariance_that_cannot_fit_is_refused_at_once():

@@ -43,8 +43,30 @@ def devices():
             "gradient": gradient(prior, *rows).mean.tolist(),
             "minibatch": pb.train(objective, prior, *rows, **minibatch)[0].mean.tolist(),
             "collectives": [word for word in ("all-gather", "all-reduce") if word in program],
+            "on the kernel": "pacbayes_sum_errors" in program,
         }
+        if name != "one":
+            seen[name] |= {way: mean.tolist() for way, mean in other_ways(mesh, rows)}
     return seen
+
+
+def other_ways(mesh, rows):
+    """The gradient in the mean, where the caller shards the work."""
+    _, prior, objective = problem()
+    split = jax.NamedSharding(mesh, jax.P("rows"))
+    batch = jax.device_put(jax.tree.map(lambda leaf: np.stack([leaf] * 4), prior), split)
+    found = jax.jit(jax.vmap(jax.grad(objective), (0, None, None)))(batch, X, Y)
+    yield "sharded batch", np.asarray(found.mean)[3]
+
+    @jax.shard_map(mesh=mesh, in_specs=(jax.P(), jax.P("rows"), jax.P("rows")), out_specs=jax.P())
+    def pooled(posterior, X, y):
+        return jax.lax.pmean(objective(posterior, X, y), "rows")
+
+    with jax.set_mesh(mesh):
+        yield "own shard_map", jax.jit(jax.grad(pooled))(prior, *rows).mean
+    by_jit = jax.jit(jax.grad(objective), in_shardings=(None, split, split))
+    assert "pacbayes_sum_errors" not in by_jit.lower(prior, X, Y).compile().as_text()
+    yield "sharded by jit", by_jit(prior, X, Y).mean
 
 
 def host(port, index):

@@ -103,3 +103,16 @@ def test_under_x64_the_posterior_keeps_the_dtype_of_the_start(family, dtype, tab
     posterior, history = pb.train(SEEGER, start(family, np.zeros(D, dtype)), *table)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(posterior)} == {dtype}
     assert np.asarray(history.objective)[-1] < REACHED[family]
+
+
+@pytest.mark.parametrize("family", ["diagonal", "full"])
+def test_a_search_stops_soon_after_its_bound_does(family, table):
+    state, values = pb.training.init(SEEGER, start(family), *table), []
+    while not state.converged:
+        state, measured = pb.training.step(SEEGER, state, *table)
+        values.append(float(measured.objective))
+    assert values[-1] < REACHED[family]
+    assert values[-15] > 1.0001 * values[-1]
+    for _ in range(100):
+        state, measured = pb.training.step(SEEGER, state, *table)
+    assert values[-1] < 1.002 * measured.objective
