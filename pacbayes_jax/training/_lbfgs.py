@@ -6,7 +6,6 @@ compact form is a few matrix products, where the usual recursion is two loops.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -34,7 +33,7 @@ def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
     """Frees the next place, and adds the pair there if it is wanted and has positive curvature."""
     place = (pairs.newest + 1) % _PLACES
     moves, changes = (
-        jax.lax.dynamic_update_index_in_dim(past, jnp.where(wanted, latest, 0), place, 0)
+        past.at[place].set(jnp.where(wanted, latest, 0), mode="promise_in_bounds")
         for past, latest in ((pairs.moves, move), (pairs.changes, change))
     )
     overlaps, here = _dots(moves, change), jnp.arange(_PLACES, dtype=place.dtype) == place

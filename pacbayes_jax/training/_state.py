@@ -85,8 +85,7 @@ def train_compiled(
     def advance(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
         i, state, history = carry
         state, latest = next_state(state, problem(i, state.converged))
-        history = jax.lax.dynamic_update_index_in_dim(history, jnp.stack(latest), i, 0)
-        return i + 1, state, history
+        return i + 1, state, history.at[i].set(jnp.stack(latest))
 
     zero = jnp.int32(0)
     state = first_state(method, problem(zero, jnp.bool_(False)), start)

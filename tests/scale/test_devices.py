@@ -36,7 +36,8 @@ def test_sharded_rows_stay_where_they_are_and_give_the_same_result():
     (seen,) = finish(start("devices"))
     for mesh in ("Auto", "Explicit"):
         assert seen[mesh]["collectives"] == ["all-reduce"]
-        for name, tolerance in (("gradient", 1e-5), ("minibatch", 1e-4), ("bound", 1e-3)):
+        tolerances = {"gradient": 1e-5, "minibatch": 1e-4, "bound": 1e-3, "full": 1e-3}
+        for name, tolerance in tolerances.items():
             np.testing.assert_allclose(seen[mesh][name], seen["one"][name], tolerance, 1e-7)
         assert seen[mesh]["on the kernel"] == (kernel.instructions() is not None)
         for name in ("sharded batch", "own shard_map", "sharded by jit"):

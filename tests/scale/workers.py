@@ -42,6 +42,9 @@ def devices():
         seen[name] = certified(*rows) | {
             "gradient": gradient(prior, *rows).mean.tolist(),
             "minibatch": pb.train(objective, prior, *rows, **minibatch)[0].mean.tolist(),
+            "full": pb.train(objective, pb.FullGaussian.from_diagonal(prior), *rows)[1]
+            .objective[-1]
+            .item(),
             "collectives": [word for word in ("all-gather", "all-reduce") if word in program],
             "on the kernel": "pacbayes_sum_errors" in program,
         }
