@@ -30,7 +30,7 @@ nav:
       - training.md
       - networks.md
       - gibbs.md
-      - Devices and clusters: scale.md
+      - The kernel and devices: scale.md
       - notebooks.md
   - Theory:
       - theorems.md

@@ -5,7 +5,8 @@ A page's blocks run in order, in one namespace and one empty folder.
 - `python` is run. If an expression's value is a number, a comment with numbers must give it.
 - `sh`, or an indented block, is commands. `pacbayes` is run. What installs, tests or benchmarks is
   only checked, for its paths and flags. Any other program is an error.
-- `console` is commands after `$`, each followed by all that it prints. A line `...` skips any.
+- `console` is commands after `$`, each followed by all that it prints. A line `...` skips any,
+  and at the end of a line it skips the rest.
 - `text` is an extract of what the block before it printed.
 """
 
@@ -131,7 +132,7 @@ def check_pip(words):
 
 
 CHECKS = {"pacbayes": check_pacbayes, "python": check_script, "pip": check_pip}
-TOOLS = (".ci/run", "cd", "git", "mkdocs", "pytest")
+TOOLS = (".ci/run", ".ci/sanitize", "cd", "git", "mkdocs", "pytest")
 
 
 def check_command(words):
@@ -170,7 +171,12 @@ def run_command(line):
 
 
 def check_shown(shown, printed):
-    lines = ["(?:.*\n)*" if x.strip() == "..." else re.escape(x) + "\n" for x in shown.splitlines()]
+    def pattern(line):
+        if line.strip() == "...":
+            return "(?:.*\n)*"
+        return re.escape(line.removesuffix("...")) + (".*\n" if line.endswith("...") else "\n")
+
+    lines = map(pattern, shown.splitlines())
     assert re.fullmatch("".join(lines), printed), f"Shown:\n{shown}\nPrinted:\n{printed}"
 
 

@@ -16,7 +16,7 @@ import pacbayes_jax as pb
 # Adam's rates: for the mean and the log stds, and for the entries below a full factor's diagonal.
 RATES = {
     "diagonal": [(0.03, 0), (0.1, 0), (0.2, 0), (0.3, 0), (0.5, 0)],
-    "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003), (0.2, 0.02)],
+    "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003)],
 }
 TARGETS, TURNS = {"diagonal": 4, "full": 20}, {"diagonal": 7, "full": 2}
 MOST_SECONDS = 120  # for one run of PyTorch
@@ -49,7 +49,7 @@ def against_adam(options, family, name, X, y, path, torch):
     runs, most = {}, MOST_SECONDS
     for rate in RATES[family]:
         runs[rate] = torch("adam", path, family, goal, rate, most)
-        most = min(most, 1.5 * runs[rate]["seconds"])
+        most = min(most, 1.1 * runs[rate]["seconds"])
     best = min(runs, key=lambda rate: (max(goal, runs[rate]["bound"]), runs[rate]["seconds"]))
     adam = "adam", path, family, goal, best, MOST_SECONDS
     contenders = {

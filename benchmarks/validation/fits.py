@@ -111,5 +111,6 @@ KINDS = {
     "learned-margin": kind(EASY, 160, **LEARNED, **FIXED),
     "data-free": kind(WIDE, 64, **DATA_FREE, sides=("hold-out", "classes")),
     "data-free-draw": kind(WIDE, 64, **DATA_FREE, **FIXED),
+    "data-free-power": kind(WIDE, 64, **DATA_FREE, features="power"),
     "data-free-squared": kind(numbers(), 96, loss=SQUARED, **DATA_FREE),
 }

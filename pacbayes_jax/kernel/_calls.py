@@ -1,5 +1,7 @@
 """The kernel's calls. They work under jit and vmap, and have no derivatives of their own.
 
+Make them through `dispatch`, which loads the kernel and knows where it cannot run.
+
 A pass over the rows takes a Gaussian over the weights of K scores: a `mean` of shape (K, d), and a
 `spread` that is either the variances, (K, d), or lower-triangular factors, (1, d, d) or (K, d, d).
 Where `skip` is true, it does no work and gives zeros.

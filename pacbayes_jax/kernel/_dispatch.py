@@ -1,7 +1,7 @@
-"""Chooses how a pass over the rows runs: on the kernel, or in plain JAX and in what blocks.
+"""Chooses between a call to the kernel and its twin in plain JAX.
 
 The choice depends on the platform, on whether the program is being exported, and on the size of
-every enclosing vmap. JAX knows those only when it lowers the program, so the pass is a primitive.
+every enclosing vmap. JAX knows those only when it lowers the program, so the pair is a primitive.
 """
 
 import dataclasses
@@ -18,14 +18,14 @@ from pacbayes_jax.kernel._library import instructions
 
 
 class Setting(NamedTuple):
-    """Where a plain pass runs, and for how many posteriors or tables at once."""
+    """Where the plain twin runs, and for how many posteriors or tables at once."""
 
     platform: str
     batch: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Pass:
+class _Twins:
     """Two functions that give the same list of arrays. The first takes a `Setting` too."""
 
     plain: Callable[..., list[Array]]
@@ -49,7 +49,7 @@ def dispatch(plain: Callable[..., Any], native: Callable[..., Any] | None, *argu
         returned.append(tree)
         return results
 
-    both = _Pass(
+    both = _Twins(
         lambda setting, *leaves: flat(functools.partial(plain, setting), leaves),
         None if native is None else lambda *leaves: flat(native, leaves),
     )
@@ -57,24 +57,24 @@ def dispatch(plain: Callable[..., Any], native: Callable[..., Any] | None, *argu
     return jax.tree.unflatten(returned[0], results)
 
 
-def _bind(both: _Pass, arrays: Sequence[Array]) -> list[Array]:
+def _bind(both: _Twins, arrays: Sequence[Array]) -> list[Array]:
     # XLA cannot split the kernel's work among devices, so it would gather everything onto each.
     meshes = [jax.typeof(array).sharding.mesh for array in arrays]
     if any(mesh.size > 1 and not mesh.are_all_axes_manual for mesh in meshes):
         both = dataclasses.replace(both, native=None)
-    return _PASS.bind(*arrays, both=both)
+    return _DISPATCH.bind(*arrays, both=both)
 
 
-def _run(*arrays: Array, both: _Pass) -> list[Array]:
+def _run(*arrays: Array, both: _Twins) -> list[Array]:
     return both.plain_on(jax.default_backend())(*arrays)
 
 
-def _result_types(*types: Any, both: _Pass) -> list[Any]:
+def _result_types(*types: Any, both: _Twins) -> list[Any]:
     # The kernel's call is far quicker to trace.
     return jax.make_jaxpr(both.native or both.plain_on("cpu"))(*types).out_avals
 
 
-def _lower(ctx: Any, *arrays: Any, both: _Pass) -> Any:
+def _lower(ctx: Any, *arrays: Any, both: _Twins) -> Any:
     module = ctx.module_context
     platform = min(ctx.platforms or module.platforms, key=lambda name: name == "cpu")
     fn = both.plain_on(platform)
@@ -85,9 +85,9 @@ def _lower(ctx: Any, *arrays: Any, both: _Pass) -> Any:
     return mlir.lower_fun(fn, multiple_results=True)(ctx, *arrays)
 
 
-def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, both: _Pass) -> tuple[Any, Any]:
+def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, both: _Twins) -> tuple[Any, Any]:
     size = next(a.shape[axis] for a, axis in zip(arrays, axes, strict=True) if axis is not None)
-    batched = _Pass(
+    batched = _Twins(
         lambda setting, *arrays: jax.vmap(functools.partial(both.plain, setting), axes)(*arrays),
         None if both.native is None else jax.vmap(both.native, axes),
         both.batch * size,
@@ -96,7 +96,7 @@ def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, both: _Pass) 
     return results, [0] * len(results)
 
 
-def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, both: _Pass) -> tuple[Any, Any]:
+def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, both: _Twins) -> tuple[Any, Any]:
     # Leaving out what does not move spares a table of zeros as large as X.
     moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, ad.Zero)}
 
@@ -106,10 +106,10 @@ def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, both: _Pass) -> tu
     return jax.jvp(of_moving, ({i: arrays[i] for i in moving},), (moving,))
 
 
-_PASS = Primitive("pass_over_rows")
-_PASS.multiple_results = True
-_PASS.def_impl(_run)
-_PASS.def_abstract_eval(_result_types)
-mlir.register_lowering(_PASS, _lower)
-batching.primitive_batchers[_PASS] = _batch
-ad.primitive_jvps[_PASS] = _jvp
+_DISPATCH = Primitive("pacbayes_dispatch")
+_DISPATCH.multiple_results = True
+_DISPATCH.def_impl(_run)
+_DISPATCH.def_abstract_eval(_result_types)
+mlir.register_lowering(_DISPATCH, _lower)
+batching.primitive_batchers[_DISPATCH] = _batch
+ad.primitive_jvps[_DISPATCH] = _jvp

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.kernel import Setting
 
 _BLOCK_ENTRIES = 800_000  # about 3 MB in float32, for a CPU's cache
 # What a block's intermediate results may take. On an accelerator the blocks are that large, since
@@ -18,10 +17,10 @@ _LEAST_ROWS = 32
 _HOST_ROWS, _HOST_ENTRIES = 2048, 20_000_000
 
 
-def block_rows(setting: Setting, columns: int, row_bytes: int) -> int:
+def block_rows(platform: str, batch: int, columns: int, row_bytes: int) -> int:
     """The most rows in a block, if each needs `row_bytes` for each member of the batch."""
-    affordable = max(1, _BUDGET_BYTES // (row_bytes * max(setting.batch, 1)))
-    if setting.platform != "cpu":
+    affordable = max(1, _BUDGET_BYTES // (row_bytes * max(batch, 1)))
+    if platform != "cpu":
         return affordable
     return min(affordable, max(_LEAST_ROWS, _BLOCK_ENTRIES // columns))
 

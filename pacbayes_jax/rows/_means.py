@@ -102,4 +102,4 @@ def _plain_totals(
             return jax.value_and_grad(sums, has_aux=True)(params, block, fresh)
         return sums(params, block, fresh), None
 
-    return sum_blocks(totals, rows, block_rows(setting, rows[0].shape[1], loss.row_bytes))
+    return sum_blocks(totals, rows, block_rows(*setting, rows[0].shape[1], loss.row_bytes))

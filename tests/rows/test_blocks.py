@@ -8,7 +8,6 @@ from jax.scipy.special import ndtr
 from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
-from pacbayes_jax.kernel import Setting
 from pacbayes_jax.rows._blocks import block_rows, host_blocks
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -54,7 +53,7 @@ TRANSFORMS = {
 
 
 def test_this_table_needs_several_blocks():
-    assert ROWS / block_rows(Setting("cpu", 1), COLUMNS, row_bytes=1) > 2
+    assert ROWS / block_rows("cpu", 1, COLUMNS, row_bytes=1) > 2
 
 
 def test_the_proof_visits_each_row_once_across_its_blocks():
