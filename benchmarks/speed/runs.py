@@ -31,14 +31,15 @@ def first_run(path, steps):
 
 
 def full(X, y):
-    return pb.train(*problem(X, "full"), X, y)[1].objective[-1:]
+    found = pb.train(*problem(X, "full"), X, y)
+    return jax.tree.map(lambda leaf: leaf[None], found)
 
 
 def many_lams(X, y):
     prior = problem(X, "diagonal")[1]
 
     def trained(lam):
-        return pb.train(pb.objective(RISK, prior, n=len(y), lam=lam), prior, X, y)[1].objective[-1]
+        return pb.train(pb.objective(RISK, prior, n=len(y), lam=lam), prior, X, y)
 
     return jax.vmap(trained)(np.geomspace(1e3, 1e5, 32))
 
@@ -50,11 +51,23 @@ def compiled(name, path):
 
 
 def until_it_stops(name, path):
-    """The seconds that `full` or `many_lams` takes once compiled, and the objectives reached."""
+    """The seconds that `full` or `many_lams` takes once compiled."""
     run = compiled(name, path)
     began = time.perf_counter()
-    reached = run().tolist()
-    return time.perf_counter() - began, reached
+    jax.block_until_ready(run())
+    return time.perf_counter() - began
+
+
+def reached(name, path):
+    """The objective at which each of its runs stops, and the best of their certificates."""
+    (posteriors, history), (X, y) = compiled(name, path)(), load(path)
+    objectives, prior = history.objective[:, -1].tolist(), problem(X, "diagonal")[1]
+
+    def bound(i):
+        posterior = jax.tree.map(lambda leaf: leaf[i], posteriors)
+        return pb.certify(RISK, posterior, prior, X, y, prior_data="none").bound
+
+    return objectives, min(map(bound, range(len(objectives))))
 
 
 def source():

@@ -1,13 +1,14 @@
 """Whole runs on pairs of MNIST digits, from the prior N(0, I)."""
 
 import contextlib
+import functools
 import sys
 import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
-from common import PAIRS, Result, medians, pair, seconds, timed
+from common import PAIRS, Result, medians, pair, timed
 from remote import remote
 from runs import RISK, problem
 
@@ -94,14 +95,19 @@ def against_before(options):
             ("full", "a full covariance until it stops", 4),
             ("many_lams", "32 lams by vmap until they stop", 2),
         ):
-            turns = [
-                [side("until_it_stops", name, path) for side in (now, before)] for _ in range(3)
-            ]
-            ours, theirs = np.median([[taken for taken, _ in turn] for turn in turns], axis=0)
+            contenders = {
+                side: functools.partial(side, "until_it_stops", name, path)
+                for side in (now, before)
+            }
+            ours, theirs = medians(contenders, turns=3).values()
             detail = f"{ours:.1f} s against {theirs:.1f} s"
             yield Result(f"{title}: faster than before", theirs / ours, detail, target)
-            looser = np.max(np.divide(*(reached for _, reached in turns[0]))) - 1
-            yield Result(f"{title}: % looser, at worst", 100 * looser, "", 0.5, False)
+            ends = zip(now("reached", name, path), before("reached", name, path), strict=True)
+            higher, looser = (100 * (np.divide(new, old) - 1) for new, old in ends)
+            detail = (
+                f"objectives {higher.mean():+.2f}%, from {higher.min():+.2f} to {higher.max():+.2f}"
+            )
+            yield Result(f"{title}: % looser, best certificate", float(looser), detail, 0.5, False)
 
 
 def certifying(options):
@@ -122,10 +128,13 @@ def certifying(options):
 
 
 def timed_certificate(name, objective, start, X, y):
-    train, found = jax.jit(pb.train).lower(objective, start, X, y).compile(), []
-    training = seconds(lambda: found.append(train(objective, start, X, y)[0]) or found)
-    proving = seconds(
-        lambda: pb.certify(RISK, *found, objective.prior, X, y, prior_data="none").bound
-    )
+    posterior, _ = pb.train(objective, start, X, y)
+    contenders = {
+        "training": timed(lambda: pb.train(objective, start, X, y)),
+        "proving": timed(
+            lambda: pb.certify(RISK, posterior, objective.prior, X, y, prior_data="none").bound
+        ),
+    }
+    training, proving = medians(contenders, turns=3).values()
     detail = f"{proving:.2f} s against {training:.2f} s"
     return Result(f"certify over training, {name}", proving / training, detail, 1, False)
