@@ -100,7 +100,7 @@ class Recipe:
 def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
     lesson = lesson.first(CHOOSING_ROWS)
     if lesson.groups is not None:
-        lesson = lesson.first(_CHOOSING_ROWS_PER_GROUP * (lesson.groups.max() + 1))
+        lesson = lesson.first(_CHOOSING_ROWS_PER_GROUP * (int(lesson.groups.max()) + 1))
     table, targets, weights = lesson.table, _regression_targets(lesson), lesson.weights
     rows = Standardiser.of(table)(table)
     build = _builder(rows, targets, len(rows))

@@ -87,7 +87,7 @@ class Network(Saved):
         codes = encode(as_labels(y, len(X)), self._labels, strict=False)
         X, y = X[codes >= 0], codes[codes >= 0]
         if parts.weights is not None:
-            errors = is_wrong(parts.scores(parts.weights, X), y).sum()
+            errors = float(is_wrong(parts.scores(parts.weights, X), y).sum())
         else:
             draws = parts.draws(-1, parts.inputs(X), y)
             passes = draws.default_passes()

@@ -158,12 +158,14 @@ def _flat(tree: Any) -> Array:
 
 
 def default_method(start: Gaussian) -> _Descent:
+    # Progress can be slow, or come in bursts with lulls between: one std cannot adapt to the
+    # columns' scales, and many classes make saddles and long valleys.
+    is_slow = isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean)
+    patient = Stop(16, 3e-5)
     if isinstance(start, FullGaussian):
         # The guide is no Gaussian average, so its gradient in the covariance is not its curvature
         # in the mean. Steps on it are far from Newton's, and ten times as many are needed.
-        return NaturalGradient(None, Stop(3, 1e-4))
-    if isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean):
-        # Progress comes in bursts, with lulls between: one std cannot adapt to the columns' scales,
-        # and many classes make saddles.
-        return QuasiNewton(Stop(12, 1e-3), Stop(16, 3e-5))
+        return NaturalGradient(None, patient if is_slow else Stop(3, 1e-4))
+    if is_slow:
+        return QuasiNewton(Stop(12, 1e-3), patient)
     return QuasiNewton(Stop(6, 1e-3), Stop(6, 1e-4))
