@@ -118,7 +118,8 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
             if fitted.is_one_draw and not _same(stored[part], rebuilt.get(part)):
                 yield (
                     "Trained again, the posterior that the model was drawn from comes out "
-                    "differently. Rebuild with the release and the kind of machine that fitted it."
+                    "differently. Rebuild with the release and the kind of machine that fitted it, "
+                    "and with the CPU kernel on or off as it was then."
                 )
         elif not _same(stored[part], rebuilt.get(part)):
             yield (

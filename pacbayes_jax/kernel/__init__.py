@@ -1,7 +1,7 @@
 """The native CPU kernel for linear models. It serves the search only, and never the proof."""
 
 from pacbayes_jax.kernel._calls import accepts, moments, pull_back, step_factors, sum_errors
-from pacbayes_jax.kernel._dispatch import Setting, dispatch
+from pacbayes_jax.kernel._dispatch import Setting, dispatch, vary_alike
 from pacbayes_jax.kernel._library import describe, instructions
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "pull_back",
     "step_factors",
     "sum_errors",
+    "vary_alike",
 ]

@@ -120,11 +120,13 @@ def _call(
     def join(size: int, mapped: Any, X: Any, arrays: list[Array]) -> tuple[Any, Any]:
         (tables_differ, differ), every = mapped, [True] * len(shapes)
 
-        def on_table(i: Array) -> list[Array]:
-            return batch(X[i], [a[i] if own else a for a, own in zip(arrays, differ, strict=True)])
-
         if tables_differ:
-            return jax.lax.map(on_table, jnp.arange(size)), every
+            own = {i: array for i, array in enumerate(arrays) if differ[i]}
+
+            def on_table(parts: tuple[Array, dict[int, Array]]) -> list[Array]:
+                return batch(parts[0], [parts[1].get(i, array) for i, array in enumerate(arrays)])
+
+            return jax.lax.map(on_table, (X, own)), every
         count = arrays[0].shape[differ[0]]
 
         def joined(i: int, array: Array) -> Array:

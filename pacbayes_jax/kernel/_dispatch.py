@@ -7,7 +7,7 @@ every enclosing vmap. JAX knows those only when it lowers the program, so the pa
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 from jax import Array
@@ -15,6 +15,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from pacbayes_jax.kernel._library import instructions
+
+T = TypeVar("T")
 
 
 class Setting(NamedTuple):
@@ -41,7 +43,7 @@ def dispatch(plain: Callable[..., Any], native: Callable[..., Any] | None, *argu
 
     Neither may close over a traced value. Derivatives are always those of `plain`.
     """
-    leaves, structure = jax.tree.flatten(arguments)
+    leaves, structure = jax.tree.flatten(vary_alike(arguments))
     returned = []
 
     def flat(fn: Callable[..., Any], leaves: Sequence[Array]) -> list[Array]:
@@ -55,6 +57,24 @@ def dispatch(plain: Callable[..., Any], native: Callable[..., Any] | None, *argu
     )
     results = _bind(both, leaves)
     return jax.tree.unflatten(returned[0], results)
+
+
+def vary_alike(tree: T) -> T:
+    """Inside shard_map, marks each array as differing among the devices wherever any of them does.
+
+    JAX's own operations do this to their operands. It is what sums a shared operand's gradient
+    over the devices exactly once.
+    """
+
+    def varying(leaf: Array) -> frozenset[Any]:
+        return jax.typeof(leaf).manual_axis_type.varying
+
+    def marked(leaf: Array) -> Array:
+        missing = tuple(axes - varying(leaf))
+        return jax.lax.pcast(leaf, missing, to="varying") if missing else leaf
+
+    axes = frozenset().union(*map(varying, jax.tree.leaves(tree)))
+    return jax.tree.map(marked, tree)
 
 
 def _bind(both: _Twins, arrays: Sequence[Array]) -> list[Array]:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.sharding import NamedSharding, PartitionSpec
 
-from pacbayes_jax.kernel import Setting, dispatch
+from pacbayes_jax.kernel import Setting, dispatch, vary_alike
 from pacbayes_jax.rows._blocks import block_rows, sum_blocks
 
 Pair = tuple[Array, Array]
@@ -33,13 +33,17 @@ class RowLoss(NamedTuple):
     row_bytes: int
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def row_means(loss: RowLoss, params: Any, flags: Any, rows: Table) -> Pair:
     """The means of the loss's two numbers.
 
     The gradient in `params` is taken while the rows are in the cache, so they are read once and
     nothing of their size is stored. `flags` are booleans, and are only passed on.
     """
+    return _row_means(loss, *vary_alike((params, flags, rows)))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _row_means(loss: RowLoss, params: Any, flags: Any, rows: Table) -> Pair:
     return _means(loss, params, flags, rows, gradient=False)[0]
 
 
@@ -58,7 +62,7 @@ def _row_means_jvp(loss: RowLoss, primals: Any, tangents: Any) -> tuple[Pair, Pa
     return (value, aside), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aside))
 
 
-row_means.defjvp(_row_means_jvp, symbolic_zeros=True)
+_row_means.defjvp(_row_means_jvp, symbolic_zeros=True)
 
 
 def _as_array(primal: Array, tangent: Any) -> Any:

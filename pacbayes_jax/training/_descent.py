@@ -74,10 +74,13 @@ class _Descent(abc.ABC):
         fell = jnp.where(saturated, tangent < 0, new.value < old.value)
         keep = first | (fell & jnp.isfinite(ravel_pytree(new.gradient)[0].sum()))
         current = _either(keep, new, old)
-        curvature = self._learn(memory.curvature, old, new, keep & ~first)
+        # A step that was lost in rounding will not show if it is shortened, so begin afresh.
+        lost = ~first & jnp.array_equal(_flat(new.posterior), _flat(old.posterior))
+        curvature = self._learn(memory.curvature, old, new, keep & ~first, lost)
         rate = jnp.where(keep, jnp.minimum(memory.rate * 2, 1), memory.rate / 4)
         # At a rate of 0, a natural step costs nothing.
-        trial, rate = self._propose(current, curvature, jnp.where(problem.finished, 0, rate), first)
+        rate = jnp.where(problem.finished, 0, jnp.where(lost, 1, rate))
+        trial, rate = self._propose(current, curvature, rate, first | lost)
 
         stops = self.on_guide or self.on_risk, self.on_risk
         stop = jax.tree.map(functools.partial(jnp.where, memory.relaxed), *stops)
@@ -105,7 +108,7 @@ class _Descent(abc.ABC):
     def _blank_curvature(self, start: Gaussian) -> Any:
         return None
 
-    def _learn(self, curvature: Any, old: Point, new: Point, kept: Array) -> Any:
+    def _learn(self, curvature: Any, old: Point, new: Point, kept: Array, lost: Array) -> Any:
         return curvature
 
     @abc.abstractmethod
@@ -138,9 +141,12 @@ class QuasiNewton(_Descent):
     def _blank_curvature(self, start: Gaussian) -> _lbfgs.Pairs:
         return _lbfgs.no_pairs(_flat(start))
 
-    def _learn(self, curvature: _lbfgs.Pairs, old: Point, new: Point, kept: Array) -> _lbfgs.Pairs:
+    def _learn(
+        self, curvature: _lbfgs.Pairs, old: Point, new: Point, kept: Array, lost: Array
+    ) -> _lbfgs.Pairs:
         move = _flat(new.posterior) - _flat(old.posterior)
-        return _lbfgs.remember(curvature, move, _flat(new.gradient) - _flat(old.gradient), kept)
+        change = _flat(new.gradient) - _flat(old.gradient)
+        return _lbfgs.remember(_lbfgs.forget(curvature, lost), move, change, kept)
 
     def _propose(
         self, point: Point, curvature: _lbfgs.Pairs, rate: Array, first: Array

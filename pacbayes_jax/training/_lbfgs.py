@@ -29,6 +29,12 @@ def no_pairs(like: Array) -> Pairs:
     return Pairs(pairs, pairs, square[0], square, jnp.uint32(0))
 
 
+def forget(pairs: Pairs, wanted: Array) -> Pairs:
+    """Frees every place, if that is wanted."""
+    products, inverse = (jnp.where(wanted, 0, part) for part in (pairs.products, pairs.inverse))
+    return pairs._replace(products=products, inverse=inverse)
+
+
 def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
     """Frees the next place, and adds the pair there if it is wanted and has positive curvature."""
     place = (pairs.newest + 1) % _PLACES
@@ -42,7 +48,7 @@ def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
     # R is triangular in the order of age. So its inverse just loses the oldest pair's row and
     # column, and gains a column.
     inverse = jnp.where(here[:, None] | here[None], 0, pairs.inverse)
-    column = (here - _dots(inverse, overlaps)) / product
+    column = (here - _dots(inverse, overlaps)) / jnp.where(taken, product, 1)
     inverse = jnp.where(taken & here[None], column[:, None], inverse)
     products = jnp.where(taken & here, product, pairs.products)
     return Pairs(moves, changes, products, inverse, jnp.where(taken, place, pairs.newest))

@@ -89,8 +89,9 @@ class Problem(NamedTuple):
         values, (by_risk, by_divergence) = combine(
             jnp.stack([at_most_one(guide), risk]), divergence
         )
-        # A bound that has rounded to 1 has no slope. Any lam leads off that plateau.
-        lam = jnp.where(by_risk > 0, by_risk / by_divergence, objective._settings["n"])[0]
+        # Where a bound rounds to 1, either slope may round to 0. Any lam leads off that plateau.
+        is_sloped = (by_risk > 0) & (by_divergence > 0)
+        lam = jnp.where(is_sloped, by_risk / by_divergence, objective._settings["n"])[0]
         lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(guide.dtype)
         # Nor has a Renyi bound that is infinite. The KL leads back to where it is finite.
         lost = jnp.isinf(values[0])

@@ -108,6 +108,12 @@ def test_transformations(agree, name, case):
     agree(TRANSFORMS[name], *problem(*case, columns=3))
 
 
+def test_a_vmap_over_no_tables():
+    posterior, X, y = problem()
+    values, slopes = jax.vmap(GRAD, (None, 0, None))(posterior, X[None][:0], y)
+    assert (values.shape, slopes.mean.shape) == ((0,), (0, 19))
+
+
 def test_a_vmap_over_posteriors_is_one_call_that_copies_no_rows():
     program = jax.jit(TRANSFORMS["nested"]).lower(*problem()).as_text()
     assert program.count("@pacbayes_") == 1

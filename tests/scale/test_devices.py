@@ -40,7 +40,7 @@ def test_sharded_rows_stay_where_they_are_and_give_the_same_result():
         for name, tolerance in tolerances.items():
             np.testing.assert_allclose(seen[mesh][name], seen["one"][name], tolerance, 1e-7)
         assert seen[mesh]["on the kernel"] == (kernel.instructions() is not None)
-        for name in ("sharded batch", "own shard_map", "sharded by jit"):
+        for name in ("sharded batch", "own shard_map", "own split of posteriors", "sharded by jit"):
             np.testing.assert_allclose(seen[mesh][name], seen["one"]["gradient"], 1e-5, 1e-7)
 
 

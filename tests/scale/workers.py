@@ -65,8 +65,13 @@ def other_ways(mesh, rows):
     def pooled(posterior, X, y):
         return jax.lax.pmean(objective(posterior, X, y), "rows")
 
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P("rows"))
+    def slopes_of_each(posteriors):
+        return jax.vmap(lambda posterior: jax.grad(objective)(posterior, X, Y))(posteriors)
+
     with jax.set_mesh(mesh):
         yield "own shard_map", jax.jit(jax.grad(pooled))(prior, *rows).mean
+        yield "own split of posteriors", np.asarray(jax.jit(slopes_of_each)(batch).mean)[3]
     by_jit = jax.jit(jax.grad(objective), in_shardings=(None, split, split))
     assert "pacbayes_sum_errors" not in by_jit.lower(prior, X, Y).compile().as_text()
     yield "sharded by jit", by_jit(prior, X, Y).mean

@@ -67,6 +67,28 @@ def test_other_plateaus_are_left_too(family, options, table):
         assert values[-1] < 1.01 * best < 0.55
 
 
+@pytest.mark.parametrize("family", ["isotropic", "diagonal"])
+def test_steps_that_are_lost_in_rounding_do_not_end_the_search(family, table):
+    for std in np.geomspace(2e-7, 4e-6, 12):
+        history = pb.train(SEEGER, start(family, np.ones(D), std), *table)[1]
+        assert np.asarray(history.objective)[-1] < REACHED[family]
+
+
+def test_default_steps_can_be_differentiated(table):
+    X, y = table[0][::10, :3] / 100, table[1][::10]
+    prior = pb.DiagonalGaussian(np.zeros(3), 1.0)
+
+    def risk_after_three_steps(lam):
+        objective = pb.objective(RISK, prior, n=len(y), lam=lam)
+        state = pb.training.init(objective, prior, X, y)
+        state = jax.lax.fori_loop(0, 3, lambda _, s: pb.training.step(objective, s, X, y)[0], state)
+        return RISK(state.posterior, X, y)
+
+    both = jax.jit(jax.value_and_grad(risk_after_three_steps))
+    change = (both(5.1)[0] - both(4.9)[0]) / 0.2
+    assert_allclose(both(5.0)[1], change, rtol=0.01)
+
+
 def test_the_diagonal_default_is_no_worse_than_tuned_adam(table):
     X, y = table
 
@@ -112,7 +134,7 @@ def test_a_search_stops_soon_after_its_bound_does(family, table):
         state, measured = pb.training.step(SEEGER, state, *table)
         values.append(float(measured.objective))
     assert values[-1] < REACHED[family]
-    assert values[-15] > 1.0001 * values[-1]
+    assert values[-30] > 1.0001 * values[-1]
     for _ in range(100):
         state, measured = pb.training.step(SEEGER, state, *table)
     assert values[-1] < 1.002 * measured.objective
