@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import linen, nnx
+from flax import linen
 from scipy.special import ndtr
 
 import pacbayes_jax as pb
@@ -127,6 +127,8 @@ def linen_model():
 
 
 def nnx_model():
+    # It imports private parts of JAX, so it can lag behind the newest release.
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     graph, params = nnx.split(nnx.Linear(2, 1, rngs=nnx.Rngs(0)))
     return params, lambda params, x: nnx.merge(graph, params)(x)
 
