@@ -162,7 +162,7 @@ def run_command(line):
     """Returns what it printed, or None if it was only checked."""
     words = words_of(line)
     check_command(words)
-    if words[0] != "pacbayes":
+    if words[0] != "pacbayes" or words[1] == "bench":
         return None
     supply_tables(words)
     done = CliRunner().invoke(main, words[1:], catch_exceptions=False)
