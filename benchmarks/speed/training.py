@@ -17,7 +17,7 @@ import pacbayes_jax as pb
 # Adam's rates: for the mean and the log stds, and for the entries below a full factor's diagonal.
 RATES = {
     "diagonal": [(0.03, 0), (0.1, 0), (0.2, 0), (0.3, 0), (0.5, 0)],
-    "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003)],
+    "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003), (0.2, 0.02)],
 }
 TARGETS, TURNS = {"diagonal": 4, "full": 20}, {"diagonal": 7, "full": 2}
 MOST_SECONDS = 120  # for one run of PyTorch
