@@ -19,6 +19,10 @@ INDEPENDENT_GROUPS = (
     "The groups are independent draws from one distribution, and new groups will come from it "
     "too. Rows within a group may depend on each other in any way."
 )
+HASHED_SEED = (
+    "The random choices come from a hash of the seed and the data, which is taken as random. So "
+    "the rows may be sorted, provided that no one table was likely to come up."
+)
 UNSEEN = "The model was built and chosen without these rows, on the caller's word."
 ONE_RUN = (
     "This is the only run that counts: trying several seeds or settings and keeping the best "

@@ -11,8 +11,8 @@ from pacbayes_jax.fitting._remarks import about_groups
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs, take_groups
+from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._targets import Classes, Target
-from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._table import preview
 
@@ -104,8 +104,8 @@ def _audit(
     """`known` says that the list of classes was not read off these rows."""
     target = _target(answers, loss, schema)
     seed = check_count("seed", seed, at_least=0)
-    terms = Terms(target, check_delta(delta), seed, known)
-    order = shuffle(len(answers.y), seed, answers.groups)
+    terms = Terms(target, check_delta(delta), seed, known, VERSION)
+    order = terms.order(answers)
     if order.grouped and len(order) == 1:
         raise InputError("1 group is too few to say anything about new ones. Bring more.")
     notes = (f"{len(answers.y):,} predictions, all of them scored.", *about_groups(order, target))

@@ -5,16 +5,19 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import narwhals.stable.v2 as nw
+
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.features._intake import take_in
 from pacbayes_jax.fitting import _remarks
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.fitting._plan import builder_for, checked_options
-from pacbayes_jax.fitting._task import read_task
+from pacbayes_jax.fitting._task import Task, read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import Model
-from pacbayes_jax.models._fitted import Fitted, fingerprint
+from pacbayes_jax.models._digests import Digests
+from pacbayes_jax.models._fitted import Fitted, input_digests, whole_digest
 from pacbayes_jax.models._options import TRANSFORMER, Options
 from pacbayes_jax.models._targets import as_groups, as_target
 from pacbayes_jax.rows._order import Order, shuffle
@@ -51,7 +54,7 @@ def fit(
             Cells may be numbers, booleans, dates or text, and may be missing.
         y: The target: any labels, or numbers.
         delta: The probability that the certificate is false.
-        seed: Seeds the order of the rows.
+        seed: Seeds the order of the rows. It is hashed with the data, so the table may be sorted.
         prior: "learned" from some of the rows, or "data-free". With this and `posterior` at
             "auto", the model is a sequence of predictors, which is usually tighter than either.
         posterior: The covariance of a Gaussian posterior: "isotropic", "diagonal" or "full".
@@ -90,11 +93,16 @@ def fit_transformed(
         raise InputError(
             'A data-free prior leaves no rows to fit a transformer on. Use prior="auto".'
         )
-    y = as_target(y, len(X))
-    regression = read_task(y, options.loss, options.schema).classes is None
-    order = _order(len(y), options.seed, as_groups(groups, len(y)))
-    rows = order.span(0, builder_for(options).unscored(len(order), regression))
-    function = learn(take_rows(X, rows), y[rows])
+    y, codes = as_target(y, len(X)), as_groups(groups, len(X))
+    task = read_task(y, options.loss, options.schema)
+    seed = Digests.of(whole_digest(X), task.plain, codes).seed(options.seed, options.format)
+    order = _order(len(y), seed, codes)
+    rows = order.span(0, builder_for(options).unscored(len(order), task.classes is None))
+    # In a sorted frame, the index of these rows would tell of the others.
+    given = nw.from_native(take_rows(X, rows), eager_only=True, pass_through=True)
+    if isinstance(given, nw.DataFrame):
+        given = nw.maybe_reset_index(given).to_native()
+    function = learn(given, y[rows])
     options = dataclasses.replace(options, features=TRANSFORMER)
     return fit_with(options, function, X, y, groups, None)
 
@@ -105,14 +113,15 @@ def fit_with(
     builder = builder_for(options)
     intake, raw = take_in(X, features, options.schema.categorical or ())
     y, groups = as_target(y, len(raw)), as_groups(groups, len(raw))
-    job = make_job(options, intake.finish(raw), y, groups, progress)
+    task = read_task(y, options.loss, options.schema)
+    digests = Digests.of(input_digests(intake, X, raw), task.plain, groups)
+    job = make_job(options, intake.finish(raw), task, digests, groups, progress)
     cautions = list(_remarks.cautions(intake, job))
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
 
     with threads_for(job.table):
         route, note, trace = builder.build(job)
-        digests = fingerprint(intake, X, raw, job.target, y, groups)
         fitted = Fitted(options, intake, job.target, job.order, route, digests)
         certificate = fitted.certify(job.table, job.sample)
     notes = (
@@ -124,12 +133,17 @@ def fit_with(
 
 
 def make_job(
-    options: Options, table: Table, y: Any, groups: Indices | None, progress: bool | None
+    options: Options,
+    table: Table,
+    task: Task,
+    digests: Digests,
+    groups: Indices | None,
+    progress: bool | None,
 ) -> Job:
-    task = read_task(y, options.loss, options.schema)
-    order = _order(len(table), options.seed, groups)
+    seed = digests.seed(options.seed, options.format)
+    order = _order(len(table), seed, groups)
     unscored = builder_for(options).unscored(len(order), task.classes is None)
-    return Job(table, task, order, unscored, options, progress)
+    return Job(table, task, seed, order, unscored, options, progress)
 
 
 def _order(n: int, seed: int, groups: Indices | None) -> Order:

@@ -40,7 +40,7 @@ def learned_prior(job: Job) -> tuple[Prior, str]:
         lam=Forecast.of(recipe, std).catoni(n, delta)[1],
         theta=theta,
         margin_lam=Forecast.of(recipe, std, theta * std).catoni(n, delta)[1],
-        seed=job.options.seed,
+        seed=job.seed,
         rival=stage,
         rival_unscored=job.unscored,
     )
@@ -60,7 +60,7 @@ def standard_prior(job: Job, exponent: float | None) -> tuple[Prior, str]:
         features=features,
         candidates=candidates,
         unscored=0,
-        seed=job.options.seed,
+        seed=job.seed,
         rival=job.fit_first(half)[0],
         rival_unscored=half,
     )

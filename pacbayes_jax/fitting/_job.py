@@ -25,6 +25,7 @@ class Job:
 
     table: Table
     task: Task
+    seed: int  # the user's, hashed with the data
     order: Order
     unscored: int
     options: Options

@@ -11,6 +11,7 @@ from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
 from pacbayes_jax.fitting._job import Builder
 from pacbayes_jax.fitting._sequential import SEQUENTIAL
 from pacbayes_jax.losses import Loss
+from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._options import FUNCTION, Options
 from pacbayes_jax.tables import Schema
 
@@ -43,6 +44,7 @@ def checked_options(
         schema=checked_schema(schema),
         target_name=_name(y),
         groups_name=groups if isinstance(groups, str) else _name(groups),
+        format=VERSION,
     )
 
 

@@ -23,6 +23,11 @@ class Task:
     loss: Loss
     classes: Classes | None
 
+    @property
+    def plain(self) -> NDArray[Any]:
+        """The targets as numbers that depend on nothing fitted."""
+        return self.y if self.classes is None else self.classes.plain(self.y)
+
     def target(self, prior_rows: Indices) -> Target:
         """Settles the offset, and the clip if none was given, on the prior's rows alone."""
         if self.classes is not None:

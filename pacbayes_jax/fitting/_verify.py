@@ -11,6 +11,7 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.fitting._fit import make_job
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
+from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.models import Model, Verification
 from pacbayes_jax.models._file import MALFORMED
@@ -102,7 +103,8 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     fitted = model._fitted
     table = fitted.intake.finish(fitted.intake.read(X))
     codes = as_groups(model._groups(X, groups), len(table))
-    job = make_job(fitted.options, table, as_target(y, len(table)), codes, None)
+    task = read_task(as_target(y, len(table)), fitted.options.loss, fitted.options.schema)
+    job = make_job(fitted.options, table, task, fitted.digests, codes, None)
     with threads_for(table):
         if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:
             # The posterior may have seen anything, so it is not trained again.

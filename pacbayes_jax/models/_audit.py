@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers, check_finite
 from pacbayes_jax.certificates._certificate import (
+    HASHED_SEED,
     INDEPENDENT_GROUPS,
     INDEPENDENT_ROWS,
     ONE_RUN,
     UNSEEN,
     Certificate,
 )
-from pacbayes_jax.models._digests import Digests, digest
+from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._format_1 import UNSORTED
 from pacbayes_jax.models._issue import issue
 from pacbayes_jax.models._records import target_from, target_record
 from pacbayes_jax.models._saved import Columns, Saved
@@ -25,7 +27,8 @@ from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.models.routes._fixed import holdout_claim, ranking_test
 from pacbayes_jax.models.routes._route import Sample, require
 from pacbayes_jax.proof._leaves import U
-from pacbayes_jax.rows._order import shuffle
+from pacbayes_jax.rows._order import Order, shuffle
+from pacbayes_jax.rows._seeds import digest
 from pacbayes_jax.tables._table import take_column
 
 
@@ -60,9 +63,14 @@ class Terms:
     delta: float
     seed: int
     declared: bool  # whether the caller listed the classes
+    format: int  # of the file, when the audit was made. Its proof follows that format's rules
+
+    def order(self, answers: Answers) -> Order:
+        seed = self.digests(answers).seed(self.seed, self.format)
+        return shuffle(len(answers.y), seed, answers.groups)
 
     def certify(self, answers: Answers) -> Certificate:
-        target, order = self.target, shuffle(len(answers.y), self.seed, answers.groups)
+        target, order = self.target, self.order(answers)
         sample = Sample(target, target.encode(answers.y), order, self.delta)
         require(not sample.class_count or sample.y.min() >= 0, "a label")
         misranking = None
@@ -95,6 +103,8 @@ class Terms:
         yield "The model answers each row by itself, and will answer new rows as it did these."
         if isinstance(self.target, Classes) and not self.declared:
             yield "Read off the data, but taken as known in advance: the list of classes."
+        if self.format > 1:
+            yield HASHED_SEED
         yield ONE_RUN
 
 
@@ -129,9 +139,11 @@ class Audit(Saved):
             "Every bound, the ledger and the assumptions were recomputed from them, and agree.",
         )
         trusted = (
-            "The predictions are the model's own, and these are all the rows that it was tested on."
+            "The predictions are the model's own, and these are all the rows that it was tested "
+            "on.",
+            *[UNSORTED] * (self._terms.format == 1),
         )
-        return Findings(differences, checked, (trusted,))
+        return Findings(differences, checked, trusted)
 
     def _columns(self) -> Columns:
         raise InputError("An audit holds no predictor. Predict with the model that was audited.")

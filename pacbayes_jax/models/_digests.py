@@ -2,15 +2,14 @@
 
 import dataclasses
 import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.models._file import Record
+from pacbayes_jax.rows._seeds import canonical, digest, seed_from
 from pacbayes_jax.tables._table import Table, preview
 
 
@@ -26,6 +25,13 @@ class Digests:
     @classmethod
     def of(cls, columns: Mapping[str, str], y: NDArray[Any], groups: Indices | None) -> Self:
         return cls(len(y), columns, digest(y), None if groups is None else digest(groups))
+
+    def seed(self, seed: int, format: int) -> int:
+        """What orders these rows and makes any draws. Format 1 used the user's seed by itself."""
+        if format == 1:
+            return seed
+        # Sorted, so that the columns' names and order play no part.
+        return seed_from(seed, [*sorted(self.columns.values()), self.target, self.groups or ""])
 
     def differences(self, found: "Digests") -> Iterator[str]:
         if found.rows != self.rows:
@@ -49,25 +55,11 @@ class Digests:
         return cls(record["rows"], dict(record["columns"]), record["target"], record["groups"])
 
 
-def digest(values: NDArray[Any]) -> str:
-    if values.dtype.kind in "biuf":
-        return hashlib.sha256(_canonical(values).data).hexdigest()
-    return hashlib.sha256(json.dumps(values.tolist(), default=str).encode()).hexdigest()
-
-
 def column_digests(table: Table) -> dict[str, str]:
     hashers = {name: hashlib.sha256() for name in table.layout.numeric}
     for _, block in table.blocks():
-        columns = _canonical(block.numbers.T)
+        columns = canonical(block.numbers.T)
         for hasher, column in zip(hashers.values(), columns, strict=True):
             hasher.update(column.data)
     categories = zip(table.layout.categorical, map(digest, table.categories.T), strict=True)
     return {name: hasher.hexdigest() for name, hasher in hashers.items()} | dict(categories)
-
-
-def _canonical(values: NDArray[Any]) -> NDArray[Any]:
-    """Float64, with one zero and one NaN."""
-    numbers = np.array(values, "<f8", order="C")
-    numbers += 0.0
-    numbers[np.isnan(numbers)] = np.nan
-    return numbers

@@ -18,7 +18,7 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import StrPath, write_atomically
 
 FORMAT = "pacbayes-jax"
-VERSION = 1
+VERSION = 2
 _ARRAY = "$array"
 _MOST_TEXT = 50_000_000  # safetensors refuses a header of twice this
 
@@ -28,6 +28,7 @@ Tensors = dict[str, NDArray[Any]]
 
 class Contents(NamedTuple):
     kind: str
+    version: int
     record: Record
     changed: list[str]  # the record's parts that no longer match their digests
 
@@ -79,7 +80,7 @@ def read(path: StrPath) -> Contents:
         digests = json.loads(metadata["digests"])
         parts = dict.fromkeys([*digests, *record])
         changed = [part for part in parts if digests.get(part) != digest(record.get(part))]
-        return Contents(metadata["kind"], record, changed)
+        return Contents(metadata["kind"], int(metadata["version"]), record, changed)
     except InputError:
         raise
     except OSError as error:

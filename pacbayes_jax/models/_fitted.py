@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._units import miss_rate_units
 from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._records import intake_from, intake_record
-from pacbayes_jax.models._digests import Digests, column_digests, digest
+from pacbayes_jax.models._digests import Digests, column_digests
 from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._format_1 import UNSORTED
 from pacbayes_jax.models._issue import issue
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
 from pacbayes_jax.models._records import target_from, target_record
@@ -25,6 +25,7 @@ from pacbayes_jax.models.routes._route import Route, Sample, require
 from pacbayes_jax.models.routes._sequential import Sequential
 from pacbayes_jax.models.routes._threshold import Threshold
 from pacbayes_jax.rows._order import Order, shuffle
+from pacbayes_jax.rows._seeds import digest
 from pacbayes_jax.tables._table import Table, as_array, select
 
 _ROUTES = {route.NAME: route for route in (Sequential, Holdout, Posterior, Threshold)}
@@ -65,7 +66,7 @@ class Fitted:
     def check(self, certificate: Certificate, X: Any, y: Any, groups: Any) -> Findings:
         raw = self.intake.read(X)
         y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
-        found = fingerprint(self.intake, X, raw, self.target, y, codes)
+        found = Digests.of(input_digests(self.intake, X, raw), self.target.plain(y), codes)
         differences = tuple(self.digests.differences(found))
         differences = differences or tuple(self._contradictions(found, codes))
         if differences:
@@ -73,13 +74,14 @@ class Fitted:
         table = self.intake.finish(raw)
         checked = [
             f"The data is the {len(y):,} rows that were fitted, by a digest of each column.",
-            f"The split is the shuffle that the seed {self.options.seed} gives.",
+            f"The split is the shuffle that the seed {self.options.seed} gives for this data.",
             "The risk, the KL, every bound, the ledger and the assumptions were recomputed from "
             "the stored model and the data, and agree.",
         ]
         trusted = (
             "These are all the rows that were collected, in the order that they had, and the "
-            "options and the seed were chosen before any result was seen."
+            "options and the seed were chosen before any result was seen.",
+            *[UNSORTED] * (self.options.format == 1),
         )
         built = (
             "Each stored predictor or prior, with its encoders and the constants of its theorem, "
@@ -94,16 +96,17 @@ class Fitted:
         differences = tuple(certificate_differences(certificate, self.certify(table, sample)))
         drawn = "The posterior was settled without knowing the noise of the one draw from it."
         unless_rebuilt = (built, *[drawn] * self.is_one_draw)
-        return Findings(differences, tuple(checked), (trusted,), unless_rebuilt)
+        return Findings(differences, tuple(checked), trusted, unless_rebuilt)
 
     def _contradictions(self, found: Digests, groups: Indices | None) -> Iterator[str]:
         """Where the file says one thing twice, the report reads one and the proof the other."""
-        shuffled = shuffle(found.rows, self.options.seed, groups)
+        seed = found.seed(self.options.seed, self.options.format)
+        shuffled = shuffle(found.rows, seed, groups)
         if not all(map(np.array_equal, vars(self.order).values(), vars(shuffled).values())):
             yield "The stored split is not the shuffle that the seed gives."
         if self.digests.columns.keys() != found.columns.keys():
             yield "The file does not hold a digest of each column."
-        if isinstance(self.route, Posterior) and self.route.prior.seed != self.options.seed:
+        if isinstance(self.route, Posterior) and self.route.prior.seed != seed:
             yield "The seed of the draw is not the seed of the split."
         if (self.intake.function is None) == (self.options.features in (FUNCTION, TRANSFORMER)):
             yield "The options and the columns disagree on whether there is a feature function."
@@ -130,12 +133,13 @@ class Fitted:
         )
 
 
-def fingerprint(
-    intake: Intake, X: Any, raw: Table, target: Target, y: NDArray[Any], groups: Indices | None
-) -> Digests:
+def input_digests(intake: Intake, X: Any, raw: Table) -> dict[str, str]:
+    """A digest of each column, or one of all that a feature function was given."""
     if intake.function is None:
-        columns = column_digests(raw)
-    else:
-        # What a function returns may differ in its last bits from one machine to the next.
-        columns = {"X": digest(as_array(X if intake.inputs is None else select(X, intake.inputs)))}
-    return Digests.of(columns, target.plain(y), groups)
+        return column_digests(raw)
+    return whole_digest(X if intake.inputs is None else select(X, intake.inputs))
+
+
+def whole_digest(X: Any) -> dict[str, str]:
+    """Of a function's input, since its output may differ in the last bits between machines."""
+    return {"X": digest(as_array(X))}

@@ -9,6 +9,7 @@ from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._audit import Audit
+from pacbayes_jax.models._format_1 import upgraded
 from pacbayes_jax.models._model import Model
 from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._records import certificate_from
@@ -36,7 +37,7 @@ def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:
 
 def open_model(path: StrPath, features: Callable[[Any], Any] | None) -> tuple[Saved, list[str]]:
     """The model even if it has changed, with the parts that have."""
-    kind, record, changed = _file.read(path)
+    kind, version, record, changed = _file.read(path)
     try:
         cls = {cls._KIND: cls for cls in _KINDS}.get(kind)
         if cls is None:
@@ -44,6 +45,8 @@ def open_model(path: StrPath, features: Callable[[Any], Any] | None) -> tuple[Sa
                 f"{os.fspath(path)!r} holds a {kind!r:.40}, which this release cannot open as a "
                 f"model. Pass a file from model.save, or upgrade {_file.FORMAT}."
             )
+        if version == 1:
+            record = upgraded(kind, record)
         model = cls._from_record(certificate_from(record["certificate"]), record, features)
         return dataclasses.replace(model, _source=record["source"]), changed
     except InputError:

@@ -15,6 +15,7 @@ from pacbayes_jax.architectures._layers import Layers, log_stds
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._monte_carlo import checked_scores, fresh_key
 from pacbayes_jax.models._file import Record, digest
+from pacbayes_jax.models._format_1 import UNSORTED
 from pacbayes_jax.models._network_parts import Parts, grid_log_std, groups_of
 from pacbayes_jax.models._network_proof import Plan, prove, single_draw
 from pacbayes_jax.models._network_rows import as_inputs, as_labels, encode
@@ -104,10 +105,10 @@ class Network(Saved):
             return Findings(
                 ("These are not the rows and labels that were fitted, in their order.",)
             )
-        parts = self._parts
-        if flaws := tuple(_flaws(parts, self._plan.seed, len(y))):
+        parts, seed = self._parts, self._plan.seed_for(self._data)
+        if flaws := tuple(_flaws(parts, seed, len(y))):
             return Findings(flaws)
-        found = _reconciled(prove(parts, self._plan, X, y)[0], self.certificate)
+        found = _reconciled(prove(parts, self._plan, seed, X, y)[0], self.certificate)
         return Findings(
             differences=tuple(certificate_differences(self.certificate, found)),
             checked=(
@@ -119,6 +120,7 @@ class Network(Saved):
                 "No prior, fixed layer or held-out network in the file, and no parameter of its "
                 "theorem, depends on the rows that score it; and the seed was not picked for its "
                 "result. Rebuilding does not cover networks, so only a new fit can show that.",
+                *[UNSORTED] * (self._plan.format == 1),
             ),
         )
 

@@ -13,7 +13,13 @@ from pacbayes_jax._checks import Indices
 from pacbayes_jax.architectures._layers import log_stds
 from pacbayes_jax.bounds._formula import FORMULAS
 from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, ZERO_ONE, Certificate
+from pacbayes_jax.certificates._certificate import (
+    HASHED_SEED,
+    INDEPENDENT_ROWS,
+    ONE_RUN,
+    ZERO_ONE,
+    Certificate,
+)
 from pacbayes_jax.certificates._ledger import Share, divide
 from pacbayes_jax.certificates._monte_carlo import (
     DRAWN_IN_JAX,
@@ -39,6 +45,7 @@ from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
 from pacbayes_jax.risks._network import NetworkZeroOne
 from pacbayes_jax.risks._sampled import key_of
 from pacbayes_jax.rows._order import shuffle
+from pacbayes_jax.rows._seeds import seed_from
 
 _EFFORT = 10  # times that of `certify`, since training took longer still
 _EARLY_THRIFT = 8  # an early stage of the recursion gets so many times fewer passes
@@ -50,17 +57,24 @@ _ON_GRID = ", shared by every prior on the variance grid"
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """The proof's settings. None depends on the rows' values."""
+    """The proof's settings."""
 
-    seed: int
+    seed: int  # the user's
     delta: float
     passes: int | None
     declared: bool  # whether the caller listed the classes
+    format: int  # of the file, when the network was fitted. Its proof follows that format's rules
+
+    def seed_for(self, data: str) -> int:
+        """What orders the rows with this digest, and makes the draws."""
+        return self.seed if self.format == 1 else seed_from(self.seed, [data])
 
 
-def prove(parts: Parts, plan: Plan, X: NDArray[Any], y: Indices) -> tuple[Certificate, Plan]:
-    """The certificate, and the plan with its passes filled in."""
-    order = shuffle(len(y), plan.seed, None).rows[parts.starts[0] :]
+def prove(
+    parts: Parts, plan: Plan, seed: int, X: NDArray[Any], y: Indices
+) -> tuple[Certificate, Plan]:
+    """The certificate, and the plan with its passes filled in. `seed` is from `plan.seed_for`."""
+    order = shuffle(len(y), seed, None).rows[parts.starts[0] :]
     # From here on, rows and starts count from the first scored row.
     X, y, starts = X[order], y[order], [start - parts.starts[0] for start in parts.starts]
     last = X[starts[-1] :], y[starts[-1] :]
@@ -75,7 +89,7 @@ def prove(parts: Parts, plan: Plan, X: NDArray[Any], y: Indices) -> tuple[Certif
         inputs = parts.inputs(X)
         passes = plan.passes or parts.draws(-1, inputs, y, starts[-1]).default_passes(_EFFORT)
         plan = dataclasses.replace(plan, passes=passes)
-        found = _stages(parts, plan, passes, inputs, y, starts)
+        found = _stages(parts, plan, seed, passes, inputs, y, starts)
     certificate = Certificate(
         delta=plan.delta,
         predictor="gibbs" if parts.weights is None else "deterministic",
@@ -118,7 +132,13 @@ def _one_draw(parts: Parts, plan: Plan, X: NDArray[Any], y: Indices) -> dict[str
 
 
 def _stages(
-    parts: Parts, plan: Plan, passes: int, inputs: NDArray[Any], y: Indices, starts: list[int]
+    parts: Parts,
+    plan: Plan,
+    seed: int,
+    passes: int,
+    inputs: NDArray[Any],
+    y: Indices,
+    starts: list[int],
 ) -> dict[str, Any]:
     """The first stage is an ordinary bound. Each later one is a step of recursive PAC-Bayes."""
     stages = len(starts)
@@ -127,7 +147,7 @@ def _stages(
     turns = [max(1, passes // _EARLY_THRIFT)] * (stages - 1) + [passes]
 
     name, given = (DEFAULT_THEOREM, {}) if parts.lam is None else ("catoni", {"lam": parts.lam})
-    first = parts.draws(1, inputs, y).estimate(_key(plan.seed, 1), turns[0], each_mc)
+    first = parts.draws(1, inputs, y).estimate(_key(seed, 1), turns[0], each_mc)
     risk, kl = first.upper, kl_upper(parts.gaussians[1], parts.gaussians[0])
     known = {"risk": risk, "kl": kl, "n": len(y), "delta": grid_share(each, parts.grid)}
     bound = halves = theorem_upper(THEOREMS[name], known | given)
@@ -140,7 +160,7 @@ def _stages(
     ledger, gammas = [Share(f"stage 1: {share.purpose}", share.delta) for share in ledger], []
     for stage, start in enumerate(starts[1:], 2):
         now, before = (parts.draws(t, inputs, y, start) for t in (stage, stage - 1))
-        f = frequencies(now, before, _key(plan.seed, stage), turns[stage - 1], each_mc)
+        f = frequencies(now, before, _key(seed, stage), turns[stage - 1], each_mc)
         risk, kl = f[1], kl_upper(now.posterior, before.posterior)
         setting = {"n_val": len(now.rows), "delta": delta, "stages": stages}
         # The bound is linear in gamma, and holds for every gamma at once.
@@ -205,4 +225,6 @@ def _assumptions(parts: Parts, plan: Plan) -> Iterator[str]:
     yield DRAWN_IN_JAX if parts.gaussians else _RUNS_IN_JAX
     if parts.gaussians and parts.weights is not None:
         yield "The probability is over the rows and over the one draw that made this network."
+    if plan.format > 1:
+        yield HASHED_SEED
     yield ONE_RUN

@@ -4,7 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Self
 
-from pacbayes_jax.certificates._certificate import INDEPENDENT_GROUPS, INDEPENDENT_ROWS, ONE_RUN
+from pacbayes_jax.certificates._certificate import (
+    HASHED_SEED,
+    INDEPENDENT_GROUPS,
+    INDEPENDENT_ROWS,
+    ONE_RUN,
+)
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._records import labels_record
@@ -27,6 +32,7 @@ class Options:
     schema: Schema
     target_name: str | None  # of the columns, where they had names
     groups_name: str | None
+    format: int  # of the file, when the model was fitted. Its proof follows that format's rules
 
     @property
     def guesses_task(self) -> bool:
@@ -54,6 +60,8 @@ class Options:
                 "The caller's transformer treats each row by itself, and knows only the unscored "
                 "rows that it was fitted on here."
             )
+        if self.format > 1:
+            yield HASHED_SEED
         yield ONE_RUN
 
     def record(self) -> Record:

@@ -73,7 +73,8 @@ def fit(
         predictor: "gibbs" draws a network for each row. "deterministic" is one network: the
             learned one with a hold-out test, or else a single draw from the posterior.
         delta: The probability that the certificate is false.
-        seed: Sets the split, the initial weights, the batches and the draws.
+        seed: Sets the initial weights and the batches. Hashed with the data, it also sets the split
+            and the draws, so the rows may be sorted.
         classes: Every label that can occur. By default, those in y.
         prior_fraction: The share of the rows for a learned prior; 0.7 by default.
         prior_epochs: Passes over those rows; 30 by default, or more if they are few.
@@ -115,6 +116,9 @@ def fit(
     y, shape = encode(labels, known, strict=True), X.shape[1:]
     starts = _starts(len(X), prior, prior_fraction, options["stages"])
     params = _initial(architecture, seed, shape, len(known))
+    plan = Plan(seed, delta, options["passes"], classes is not None, _file.VERSION)
+    data = _file.digest([X, y])
+    hashed = plan.seed_for(data)
 
     identity = None
     if checkpoint is not None:
@@ -127,6 +131,7 @@ def fit(
             "architecture": _code(architecture.apply, params, X[0]),
             "initial weights": _file.digest(jax.tree.leaves(params)),
             "augment": augment and _code(augment, jax.random.key(0), X[0]),
+            "split": hashed,
             "release": metadata.version(_file.FORMAT),
         }
     progress = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
@@ -135,7 +140,7 @@ def fit(
         params,
         X,
         y,
-        shuffle(len(X), seed, None).rows,
+        shuffle(len(X), hashed, None).rows,
         delta,
         **{name: options[name] for name in ("prior_std", "augment", "epochs", "prior_epochs")},
         runner=Runner(seed, checkpoint, identity, progress),
@@ -145,13 +150,12 @@ def fit(
     else:
         parts = (_routes.learned if predictor == "gibbs" else _routes.holdout)(job, starts[0])
     if predictor == "deterministic" and parts.weights is None:
-        parts = dataclasses.replace(parts, weights=single_draw(parts.gaussians[-1], seed))
+        parts = dataclasses.replace(parts, weights=single_draw(parts.gaussians[-1], hashed))
 
     if progress:
         print("Certifying...", file=sys.stderr, flush=True)
-    plan = Plan(seed, delta, options["passes"], declared=classes is not None)
-    certificate, plan = prove(parts, plan, X, y)
-    return Network(certificate, parts, plan, known, shape, _file.digest([X, y]))
+    certificate, plan = prove(parts, plan, hashed, X, y)
+    return Network(certificate, parts, plan, known, shape, data)
 
 
 def _checked_options(prior: str, predictor: str, **options: Any) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class Runner:
             _file.write(self._path, _KIND, {"identity": self._identity, "searches": self._saved})
 
     def _read(self, path: StrPath) -> dict[str, Any]:
-        kind, record, changed = _file.read(path)
+        kind, _, record, changed = _file.read(path)
         if kind != _KIND or changed:
             cause = "is damaged" if kind == _KIND else f"holds a {kind!r:.40}, not a checkpoint"
         elif differs := [k for k, v in self._identity.items() if record["identity"].get(k) != v]:

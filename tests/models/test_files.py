@@ -174,7 +174,7 @@ RECORDS = st.recursive(
 def test_the_container_returns_what_it_was_given(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "container"
     _file.write(path, "test", {"part": value, "again": value})
-    kind, record, changed = _file.read(path)
+    kind, _, record, changed = _file.read(path)
     assert (kind, changed) == ("test", [])
     np.testing.assert_equal(record, {"part": value, "again": value})
 

@@ -10,6 +10,7 @@ import safetensors.numpy
 import pacbayes_jax as pb
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models import _file
+from pacbayes_jax.models._format_1 import upgraded
 from pacbayes_jax.models.routes._route import Sample
 
 from models import kinds
@@ -24,7 +25,8 @@ def verify(kind, path=None, frame=FRAME, **options):
 
 def forged(kind, tmp_path, where, change):
     """The fixture with one value changed, and with digests that hide it."""
-    name, record, _ = _file.read(kinds.FIXTURES / f"{kind}.model")
+    name, _, record, _ = _file.read(kinds.FIXTURES / f"{kind}.model")
+    record = upgraded(name, record)
     *parents, last = where
     part = record
     for key in parents:
