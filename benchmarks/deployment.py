@@ -65,7 +65,8 @@ def routes(folder, repeats):
 
 def adult(folder):
     frame = pd.read_csv(folder / "adult.csv")
-    train, test = (frame.iloc[rows] for rows in pb.split(len(frame), prior_fraction=0.5, seed=0))
+    halves = pb.split_rows(frame, frame["label"], prior_fraction=0.5)
+    train, test = (frame.iloc[rows] for rows in halves)
     (X, y), (new_X, new_y) = ((f.drop(columns="label"), f["label"]) for f in (train, test))
     rare = y.value_counts().idxmin()
     print(f"adult: {len(y):,} rows fitted, {len(new_y):,} tested; positive is {rare!r}")
@@ -86,7 +87,7 @@ def adult(folder):
     # One test set's miss rate has a standard error of about 0.008, so here are many.
     X, y, rates = pd.get_dummies(frame.drop(columns="label")).to_numpy(float), frame["label"], []
     for seed in range(40):
-        fitted, tested = pb.split(len(frame), prior_fraction=0.5, seed=seed)
+        fitted, tested = pb.split_rows(X, y, prior_fraction=0.5, seed=seed)
         loss = pb.losses.miss_rate(positive=rare, at_most=0.1)
         model = pb.fit(X[fitted], y[fitted], features="linear", loss=loss)
         rates.append(model.risk(X[tested], y[tested]))

@@ -44,7 +44,7 @@ def measure(train, test, settings):
     seconds, certificate = time.perf_counter() - start, model.certificate
     if test is None:
         X, y = train
-        held, kept = pb.split(len(y), prior_fraction=0.2, seed=1)
+        held, kept = pb.split_rows(X, y, prior_fraction=0.2, seed=1)
         model, test = pb.fit(X.iloc[kept], y.iloc[kept], **settings), (X.iloc[held], y.iloc[held])
     return (
         f"{certificate.theorem:22} bound {certificate.bound:.5g}  KL {certificate.kl:.1f}  "

@@ -28,7 +28,7 @@ import pacbayes_jax as pb
 SMALL = os.environ.get("PACBAYES_SMALL") == "1"
 
 X, y = load_breast_cancer(return_X_y=True)
-test_rows, rows = pb.split(len(y), prior_fraction=0.25, seed=0)
+test_rows, rows = pb.split_rows(X, y, prior_fraction=0.25, seed=0)
 
 model = pb.fit(X[rows], y[rows])
 print(model.certificate)

@@ -30,7 +30,7 @@ import pacbayes_jax as pb
 SMALL = os.environ.get("PACBAYES_SMALL") == "1"
 
 pixels, digits = load_digits(return_X_y=True)
-kept, tested = pb.split(len(digits), prior_fraction=0.85, seed=1)
+kept, tested = pb.split_rows(pixels, digits, prior_fraction=0.85, seed=1)
 # 16 is the format's largest value. A scale measured on the rows would leak them into the prior.
 X, y, X_test, y_test = pixels[kept] / 16, digits[kept], pixels[tested] / 16, digits[tested]
 

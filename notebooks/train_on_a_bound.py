@@ -40,7 +40,7 @@ risk = pb.risks.linear_zero_one()
 # the columns is part of the prior, so its means and deviations come from the prior's rows alone.
 
 # %%
-prior_rows, bound_rows = pb.split(len(y), prior_fraction=0.3, seed=0)
+prior_rows, bound_rows = pb.split_rows(columns, y, prior_fraction=0.3, seed=0)
 centre, spread = columns[prior_rows].mean(axis=0), columns[prior_rows].std(axis=0)
 X = np.column_stack([(columns - centre) / spread, np.ones(len(y))])
 

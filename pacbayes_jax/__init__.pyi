@@ -30,6 +30,7 @@ from .models import Verification as Verification
 from .models import load as load
 from .reports import report as report
 from .rows import split as split
+from .rows import split_rows as split_rows
 from .tables import Schema as Schema
 from .training import objective as objective
 from .training import train as train

@@ -10,3 +10,10 @@ settings.load_profile("seeded")
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def pinned_order(monkeypatch):
+    """The seed alone orders the rows, so that a test knows which of them are scored."""
+    for module in ("_digests", "_network_proof"):
+        monkeypatch.setattr(f"pacbayes_jax.models.{module}.seed_from", lambda seed, _: seed)

@@ -8,6 +8,7 @@ rate is significantly above its delta. docs/validation.md explains the columns.
 
 import argparse
 import collections
+import dataclasses
 import json
 import sys
 import warnings
@@ -19,18 +20,18 @@ import audits
 import fits
 import generalised
 import networks
-import numpy as np
 import parts
+from populations import Study
 from tally import HEADER, Row, faults
 
 KINDS = parts.KINDS | audits.KINDS | fits.KINDS | generalised.KINDS | networks.KINDS
 
 
-def simulate(kind, runs, seed):
+def simulate(kind, runs, seed, is_sorted):
     """Each data set has its own seed, so that neither --only nor --runs changes it."""
     found = collections.defaultdict(list)
     for run in range(runs):
-        rng = np.random.default_rng([seed, zlib.crc32(kind.encode()), run])
+        rng = Study([seed, zlib.crc32(kind.encode()), run], is_sorted)
         for name, statement in KINDS[kind](rng):
             found[name].append(statement)
     return [Row.of(kind, name, statements) for name, statements in found.items()]
@@ -54,14 +55,18 @@ def main():
     rows = []
     print(HEADER)
     for kind in dict.fromkeys(options.only or KINDS):
-        fresh = simulate(kind, options.runs, options.seed)
+        fresh = simulate(kind, options.runs, options.seed, is_sorted=False)
+        if kind not in generalised.IN_TIME_ORDER:
+            twins = zip(fresh, simulate(kind, options.runs, options.seed, True), strict=True)
+            fresh = [dataclasses.replace(row, if_sorted=twin) for row, twin in twins]
         print(*fresh, sep="\n", flush=True)
         rows += fresh
         if options.out:
-            record = {"seed": options.seed, "versions": versions, "rows": list(map(vars, rows))}
+            record = {"seed": options.seed, "versions": versions}
+            record["rows"] = list(map(dataclasses.asdict, rows))
             options.out.write_text(json.dumps(record, indent=2))
     found = list(faults(rows))
-    print("", *found or [f"None of {len(rows)} rates is significantly above its delta."], sep="\n")
+    print("", *found or ["No rate is significantly above its delta."], sep="\n")
     sys.exit(bool(found))
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import truths
-from populations import about, blobs, draw_key, draw_seed, numbers, patients
+from populations import about, blobs, draw_seed, numbers, patients, serving_key
 from sklearn.feature_selection import SelectKBest
 from tally import DELTA, Statement, main_statement
 
@@ -23,7 +23,7 @@ def fit(population, n, rng, **options):
 def fitted(population, n, rng, *, loss="zero-one", sides=(), **options):
     model = fit(population, n, rng, loss=loss, **options)
     found, X, y = model.certificate, population.X, population.y
-    guesses = model.predict(X, key=draw_key(rng))
+    guesses = model.predict(X, key=serving_key(rng))
     drawn = truths.risk(population, loss, guesses)
     if found.predictor == "deterministic":
         errors = population.classes and truths.class_errors(population, guesses)
@@ -69,13 +69,25 @@ def miss_rate(rng):
     yield "AUC", truths.auc(found, population, model.decision_function(population.X))
 
 
+def sites(rng):
+    """Five places a few streets apart, which are fitted as float64 and served as float32."""
+    places = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 2)))
+    chances, at = np.array([0, 0, 0.6, 0.8, 1]), rng.integers(5, size=200)
+    X, y = rng.arranged(places[at], rng.random(200) < chances[at])
+    loss = pb.losses.miss_rate(positive=True, at_most=0.2)
+    model = pb.fit(X, y, delta=DELTA, seed=draw_seed(rng), loss=loss, features="linear")
+    missed = np.average(~model.predict(places.astype(np.float32)), weights=chances)
+    yield "bound", main_statement(model.certificate, missed)
+
+
 def transformer(rng):
     """Selecting columns on the scored rows would find a signal in this noise."""
     y = rng.integers(2, size=about(rng, 100))
+    X, y = rng.arranged(rng.normal(size=(len(y), 200)), y)
     estimator = pb.sklearn.CertifiedClassifier(
         transformer=SelectKBest(k=5), delta=DELTA, seed=draw_seed(rng)
     )
-    found = estimator.fit(rng.normal(size=(len(y), 200)), y).certificate_
+    found = estimator.fit(X, y).certificate_
     yield "bound", main_statement(found, 0.5)
 
 
@@ -97,12 +109,14 @@ KINDS = {
     "fit-groups": kind(patients(), 50, sides=ALL),
     "fit-absolute": kind(numbers(), 200, loss=ABSOLUTE, sides=(*ALL[:2], "baseline")),
     "fixed": kind(TWO, 300, **FIXED, sides=("classes", "AUC")),
+    "fixed-rare": kind(blobs(0.9, 0.1, signal=0.5), 4000, **FIXED),
     "fixed-auto-features": kind(THREE, 80, features="auto", **FIXED, sides=("classes",)),
     "fixed-balanced": kind(RARE, 300, loss="balanced", **FIXED, sides=("hold-out",)),
     "fixed-groups": kind(patients(), 150, **FIXED),
     "fixed-squared": kind(numbers(), 300, loss=SQUARED, **FIXED),
     "fixed-within": kind(numbers(), 300, loss=pb.losses.within(tolerance=0.5), **FIXED),
     "miss-rate": miss_rate,
+    "miss-rate-float32": sites,
     "sklearn-transformer": transformer,
     "learned": kind(TWO, 160, prior="learned", posterior="full", sides=ALL),
     "learned-balanced": kind(RARE, 160, loss="balanced", **LEARNED),

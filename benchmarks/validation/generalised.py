@@ -19,7 +19,7 @@ def luckiest(losses, prior=None):
 
 
 def finite(rng):
-    losses = rng.random((about(rng, 100), MODELS)) < 0.3
+    losses = rng.arranged_rows(rng.random((about(rng, 100), MODELS)) < 0.3)
     found = pb.gibbs.certify_finite(luckiest(losses), losses, **GIVEN)
     yield "`seeger_exact_xi`", main_statement(found, 0.3)
 
@@ -27,25 +27,25 @@ def finite(rng):
     # less often than delta, and its certificate is then false.
     n = 50
     risk = 1 - (0.95 * DELTA / MODELS) ** (1 / n)
-    losses = rng.random((n, MODELS)) < risk
+    losses = rng.arranged_rows(rng.random((n, MODELS)) < risk)
     found = pb.gibbs.certify_finite(luckiest(losses), losses, **GIVEN, theorem="catoni", lam=8 * n)
     yield "`catoni`, at its edge", main_statement(found, risk)
 
     # These two measure the variance and the second moment of a fractional loss.
-    losses = rng.beta(0.3, 0.7, (about(rng, 300), MODELS))
+    losses = rng.arranged_rows(rng.beta(0.3, 0.7, (about(rng, 300), MODELS)))
     for name in ("empirical_bernstein", "unexpected_bernstein"):
         found = pb.gibbs.certify_finite(luckiest(losses), losses, **GIVEN, theorem=name)
         yield f"`{name}`", main_statement(found, 0.3)
 
 
 def priors(rng):
-    losses, lam = rng.random((about(rng, 100), 2)) < 0.5, 2.0
+    losses, lam = rng.arranged_rows(rng.random((about(rng, 100), 2)) < 0.5), 2.0
     exact = pb.gibbs.finite(losses.mean(axis=0), lam=lam)
     found = pb.gibbs.certify_finite(exact, losses, **GIVEN, theorem="lever", lam=lam)
     yield "`lever`", main_statement(found, 0.5)
 
     # The draw picks a quarter of the models, and the prior keeps only those.
-    losses = rng.random((about(rng, 100), MODELS)) < 0.5
+    losses = rng.arranged_rows(rng.random((about(rng, 100), MODELS)) < 0.5)
     draw = pb.gibbs.private_draw(losses, epsilon=0.1, key=draw_key(rng))
     posterior = luckiest(losses, prior=1.0 * (np.arange(MODELS) % 4 == draw.index % 4))
     found = pb.gibbs.certify_finite(posterior, losses, delta=DELTA, prior_data=draw)
@@ -57,7 +57,7 @@ def heavy_tails(rng):
     n, size = 20, 10.0
     for name, expected in (("at its edge", 0.95 * DELTA), ("inside its edge", 2 * DELTA)):
         chance = expected / (n * MODELS)
-        losses = size * (rng.random((n, MODELS)) >= chance)
+        losses = rng.arranged_rows(size * (rng.random((n, MODELS)) >= chance))
         variance = size**2 * chance * (1 - chance)
         found = pb.gibbs.certify_hostile(luckiest(losses), losses, **GIVEN, variance=variance)
         yield f"`variance=`, {name}", main_statement(found, size * (1 - chance))
@@ -107,7 +107,7 @@ def regression(rng):
 
     # The target is 0 or far beyond the clip, and the weight stays near 0.
     n, share, clip = about(rng, 100), 0.3, 2.0
-    X, y = np.ones((n, 1)), 10.0 * (rng.random(n) < share)
+    X, y = rng.arranged(np.ones((n, 1)), 10.0 * (rng.random(n) < share))
     model = pb.gibbs.linear_regression(X, y, sigma=10.0, sigma_prior=0.02)
     options = {"loss": pb.losses.absolute(clip), "theorem": "catoni", "lam": matched_lam(share, n)}
     found = pb.gibbs.certify_regression(model, X, y, **GIVEN, **options)
@@ -116,6 +116,7 @@ def regression(rng):
     yield "absolute loss", main_statement(found, share * clip + (1 - share) * size)
 
 
+IN_TIME_ORDER = {"gibbs-series"}
 KINDS = {
     "gibbs-finite": finite,
     "gibbs-priors": priors,

@@ -3,7 +3,7 @@
 import functools
 
 import truths
-from populations import blobs, draw_key, draw_seed
+from populations import blobs, draw_seed, serving_key
 from tally import DELTA, main_statement
 
 import pacbayes_jax as pb
@@ -19,7 +19,7 @@ def fit(architecture, X, y, rng, **options):
 
 def on_blobs(architecture, rng, **options):
     model = fit(architecture, *POPULATION.sample(rng, 200)[:2], rng, **options)
-    drawn = truths.risk(POPULATION, "zero-one", model.predict(POPULATION.X, key=draw_key(rng)))
+    drawn = truths.risk(POPULATION, "zero-one", model.predict(POPULATION.X, key=serving_key(rng)))
     if model.certificate.predictor == "deterministic":
         yield "bound", main_statement(model.certificate, drawn)
     else:
@@ -30,7 +30,7 @@ def on_blobs(architecture, rng, **options):
 
 def on_noise(rng, **options):
     """Labels that nothing can predict, so that even a hidden layer's risk is known."""
-    X, y = rng.normal(size=(64, 32)), rng.integers(2, size=64)
+    X, y = rng.arranged(rng.normal(size=(64, 32)), rng.integers(2, size=64))
     found = fit(HIDDEN, X, y, rng, epochs=1, **options).certificate
     yield "bound", main_statement(found, 0.5)
     if options["prior"] == "recursive":

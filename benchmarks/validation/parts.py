@@ -68,7 +68,7 @@ def many_classes(rng):
 
 def no_kl(rng):
     n, risk, fixed = about(rng, 100), 0.4, gaussian([SURE])
-    X, y = np.ones((n, 1)), rng.random(n) >= risk
+    X, y = rng.arranged(np.ones((n, 1)), rng.random(n) >= risk)
     theorems = {"seeger_exact_xi": {}, "catoni": {"lam": matched_lam(risk, n)}}
     for name, parameters in (theorems | {"begin_renyi": {}, "hostile": {}}).items():
         certificate = certify(fixed, fixed, X, y, theorem=name, **parameters)
@@ -78,7 +78,7 @@ def no_kl(rng):
 def mean_predictor(rng):
     """Where the mean is wrong, barely more than half of the draws are."""
     n, share, fixed = about(rng, 100), 0.05, gaussian([SURE, -0.01])
-    X = np.eye(2)[1 * (rng.random(n) < share)]
+    X = rng.arranged_rows(np.eye(2)[1 * (rng.random(n) < share)])
     found = certify(fixed, fixed, X, np.ones(n), theorem="catoni", lam=2.0 * n)
     yield "mean predictor", Statement(found.mean_predictor_bound, share, X[:, 1].mean())
 
@@ -86,7 +86,7 @@ def mean_predictor(rng):
 def candidates(rng):
     """Each prior trusts one column, and all are equally good. The luckiest is kept."""
     n, risk, count = about(rng, 100), 0.3, 50
-    wrong = rng.random((n, count)) < risk
+    wrong = rng.arranged_rows(rng.random((n, count)) < risk)
     best = gaussian(SURE * np.eye(count)[wrong.sum(axis=0).argmin()])
     options = {"theorem": "catoni", "lam": matched_lam(risk, n, count), "candidates": count}
     certificate = certify(best, best, 1.0 - 2 * wrong, np.ones(n), **options)
@@ -96,7 +96,7 @@ def candidates(rng):
 def prior_rows(rng):
     """The prior knows its own rows by heart."""
     X, y = coins(rng, about(rng, 160), cells=N)
-    seen, scored = pb.split(len(y), prior_fraction=0.5, seed=draw_seed(rng))
+    seen, scored = pb.split_rows(X, y, prior_fraction=0.5, seed=draw_seed(rng))
     prior = gaussian(SURE * np.where(X[seen].T @ (y[seen] - 0.5) > 0, 1, -1))
     options = {"theorem": "catoni", "lam": matched_lam(0.5, len(scored)), "prior_data": seen}
     yield "`prior_data=` indices", main_statement(certify(prior, prior, X, y, **options), 0.5)
@@ -117,8 +117,10 @@ def sampled(rng):
 
 def holdout(rng):
     n = about(rng, 200)
-    yield "zero-one loss", main_statement(pb.certify_holdout(rng.random(n) < 0.3, delta=DELTA), 0.3)
-    losses = rng.beta(0.03, 0.07, n)  # nearly all at the ends, where the bound is tightest
+    errors = rng.arranged_rows(rng.random(n) < 0.3)
+    yield "zero-one loss", main_statement(pb.certify_holdout(errors, delta=DELTA), 0.3)
+    # Nearly all at the ends, where the bound is tightest.
+    losses = rng.arranged_rows(rng.beta(0.03, 0.07, n))
     yield "bounded loss", main_statement(pb.certify_holdout(losses, delta=DELTA), 0.3)
 
 

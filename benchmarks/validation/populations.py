@@ -11,6 +11,28 @@ from tally import DELTA
 import pacbayes_jax as pb
 
 
+class Study(np.random.Generator):
+    """The randomness of one data set, and whether it is handed over as drawn or as a sorted file.
+
+    Sorted files all have one size, one seed and one key, so that the library's own random choices
+    would fall on the same ranks in each of them, if nothing else went into those choices.
+    """
+
+    def __init__(self, seed, is_sorted):
+        super().__init__(np.random.PCG64(seed))
+        self.is_sorted = is_sorted
+
+    def arranged(self, X, y):
+        """A sorted file is in the order of its targets, and then of its columns."""
+        if not self.is_sorted:
+            return X, y
+        rows = np.lexsort([*X.reshape(len(X), -1).T[::-1], y])
+        return X[rows], y[rows]
+
+    def arranged_rows(self, table):
+        return self.arranged(table, np.zeros(len(table)))[0]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Population:
     """Equally likely units: rows, or groups of rows.
@@ -31,10 +53,13 @@ class Population:
         """X, y and the groups of n independent units."""
         if self.sizes is None:
             rows = rng.integers(len(self.y), size=n)
-            return self.X[rows], self.y[rows], None
+            return *rng.arranged(self.X[rows], self.y[rows]), None
         units = rng.integers(len(self.sizes), size=n)
+        units = rng.arranged(units, self.y[units * self.sizes.max()])[0]
         groups, places = np.nonzero(np.arange(self.sizes.max()) < self.sizes[units, None])
         rows = units[groups] * self.sizes.max() + places
+        if rng.is_sorted:
+            rows = rows[np.lexsort([self.X[rows, 0], self.y[rows], groups])]
         return self.X[rows], self.y[rows], groups
 
 
@@ -69,20 +94,25 @@ def patients():
 def coins(rng, n, cells, classes=2):
     """One-hot rows with labels that nothing can predict: every risk is 1 - 1 / classes."""
     X = np.eye(cells, dtype=np.float32)[rng.integers(cells, size=n)]
-    return X, rng.integers(classes, size=n)
+    return rng.arranged(X, rng.integers(classes, size=n))
 
 
 def about(rng, n):
     """A size near n. At any one size, a count of errors is too coarse to come close to delta."""
-    return int(rng.integers(0.7 * n, 1.3 * n))
+    return n if rng.is_sorted else int(rng.integers(0.7 * n, 1.3 * n))
 
 
 def draw_seed(rng):
-    return int(rng.integers(2**31))
+    return 0 if rng.is_sorted else int(rng.integers(2**31))
 
 
 def draw_key(rng):
     return jax.random.key(draw_seed(rng))
+
+
+def serving_key(rng):
+    """For `predict`, which must get a new key in each call."""
+    return jax.random.key(rng.integers(2**31))
 
 
 @functools.cache

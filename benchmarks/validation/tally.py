@@ -14,8 +14,8 @@ LEVEL = 0.01  # the most chance that a sound library fails each of the two tests
 ROUNDING = 1e-6  # `risk` rounds up, so it never quite equals the loss of a fixed `predict`
 
 HEADER = (
-    "| kind | statement | data sets | δ | false | 95% interval | gap | halved | needed |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|"
+    "| kind | statement | data sets | δ | false | 95% interval | sorted | gap | halved | needed |\n"
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 
@@ -56,6 +56,7 @@ class Row:
     needed: float  # the least share of the margin that keeps the rate within delta
     theorems: dict[str, int]
     predict_excess: tuple[float, float] | None  # the mean of drawn - truth, and its standard error
+    if_sorted: "Row | None" = None  # the same, on sorted files
 
     @classmethod
     def of(cls, kind, name, statements):
@@ -88,18 +89,21 @@ class Row:
 
     def __str__(self):
         low, high = self.interval
+        twin = self.if_sorted
         return (
             f"| `{self.kind}` | {self.statement} | {self.runs} | {self.delta:.0%} "
-            f"| {self.false / self.runs:.1%} | {100 * low:.1f} to {high:.1%} | {self.gap:.3f} "
+            f"| {self.false / self.runs:.1%} | {100 * low:.1f} to {high:.1%} "
+            f"| {f'{twin.false / twin.runs:.1%}' if twin else ''} | {self.gap:.3f} "
             f"| {self.false_if_halved / self.runs:.1%} | {self.needed:.0%} |"
         )
 
 
 def faults(rows):
-    """One-sided tests, with Bonferroni's correction for the number of rows."""
-    level = LEVEL / len(rows)
-    for row in rows:
-        name = f"{row.kind}, {row.statement}"
+    """One-sided tests, with Bonferroni's correction for the number of rates."""
+    named = {f"{row.kind}, {row.statement}": row for row in rows}
+    named |= {f"{name}, sorted": row.if_sorted for name, row in named.items() if row.if_sorted}
+    level = LEVEL / len(named)
+    for name, row in named.items():
         if stats.binom.sf(row.false - 1, row.runs, row.delta) < level:
             yield f"{name}: {row.false} of {row.runs} are false, too many for delta={row.delta}."
         if row.predict_excess:

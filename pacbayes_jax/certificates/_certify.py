@@ -31,6 +31,7 @@ from pacbayes_jax.risks._network import NetworkZeroOne
 from pacbayes_jax.risks._risk import Risk, check_risk
 from pacbayes_jax.risks._sampled import Drawn, Sampled
 from pacbayes_jax.rows._hosts import check_hosts
+from pacbayes_jax.rows._seeds import key_from
 from pacbayes_jax.rows._split import other_rows
 
 _PRIOR_DATA = {
@@ -77,8 +78,8 @@ def certify(
         theorem: A theorem of `pb.bounds` that holds for every posterior, or its name.
         candidates: If the prior, or a parameter of the theorem, was picked from G fixed options
             by looking at the scored rows, pass G: each gets delta / G.
-        key: Draws the weights of a sampled risk. It may be the key that training had. An exact
-            risk ignores it, and the next two.
+        key: Draws the weights of a sampled risk. It is hashed with the posterior and the rows, so
+            it may be the key that training had. An exact risk ignores it, and the next two.
         passes: How many times each row gets fresh weights. The Monte-Carlo margin shrinks with the
             root of passes x rows. The default takes a few seconds, or one pass if that is longer.
         delta_mc: The part of `delta` that the draws spend. By default, a tenth.
@@ -113,9 +114,10 @@ def certify(
         risk._check_key(key)
         kl = kl_upper(posterior, prior)
         if isinstance(risk, Drawn):
+            assert key is not None
             left, delta_mc = share_out(delta, delta_mc)
             draws = Draws(risk, posterior, features, labels, rows)
-            measured = draws.estimate(key, passes, delta_mc, candidates)
+            measured = draws.estimate(key_from(key, features, labels), passes, delta_mc, candidates)
         else:
             losses = losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
             left, measured = delta, Estimate(mean_upper(losses), ERROR_RATE)
@@ -177,11 +179,12 @@ def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
     if not len(rows):
         raise InputError(
             f"prior_data holds all {n} rows, which leaves none to score. Keep some back from the "
-            "prior with pb.split."
+            "prior with pb.split_rows."
         )
     return rows, (
         f"The prior, and any scaling or choice of the features, used only the {n - len(rows):,} "
-        "rows set aside for it, which were picked without looking at the data."
+        "rows set aside for it, which were picked at random, whatever the order of the table. "
+        "pb.split_rows picks them so; pb.split(n) does only if the table is not sorted."
     )
 
 

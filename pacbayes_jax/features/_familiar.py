@@ -5,12 +5,12 @@ This looks at every fitted row, so it may serve a warning and never a prediction
 
 import collections
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from pacbayes_jax._checks import Floats
+from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.features._encoders import CLIP, Standardiser
 from pacbayes_jax.readers._words import NEVER_A_WORD, fold
 from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
@@ -18,29 +18,50 @@ from pacbayes_jax.tables._table import Table, preview
 
 _LEAST_STRANGERS = 5
 _SAMPLE = 1000
+_SELDOM = 0.01
 _SYNONYMS = dict.fromkeys([*NEVER_A_WORD, "na", "none"], "") | {"false": "0", "true": "1"}
 _WHY = "the bound holds only for rows like those that were fitted."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Familiar:
-    """Where each column's numbers lay, and the categories of each column that had few."""
+    """What the fitted columns were like.
+
+    Attributes:
+        centre, scale: Where each column's numbers lay.
+        categories: The common ones of each column that had few.
+        crowded: The commonest of each other column.
+        types: The type of each column of categories. None in format 1.
+        complete: The columns that were seldom or never blank. None in format 1.
+    """
 
     centre: Floats
     scale: Floats
     categories: Mapping[str, Collection[str]]
+    crowded: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
+    types: Sequence[str] | None = None
+    complete: Collection[str] | None = None
 
     @classmethod
     def of(cls, table: Table) -> Self:
         encoder, most = Standardiser.of(_numbers(table)), min(MOST_CATEGORIES, len(table) / 2)
-        categories = {
-            name: sorted(commonest(counts))
-            for name, counts in _counts(table)
-            if len(counts) <= most
-        }
-        return cls(encoder.centre, encoder.scale, categories)
+        few: dict[str, list[str]] = {}
+        crowded: dict[str, list[str]] = {}
+        for name, counts in _counts(table):
+            (few if len(counts) <= most else crowded)[name] = sorted(commonest(counts))
+        complete = [name for name, share in _blank_shares(table) if share <= _SELDOM]
+        return cls(encoder.centre, encoder.scale, few, crowded, complete=complete)
 
-    def surprises(self, table: Table) -> Iterator[str]:
+    def surprises(self, table: Table, types: Sequence[str]) -> Iterator[str]:
+        """Warnings. It raises if a column's new type has changed its categories' names."""
+        complete = set(self.complete or ())
+        blank = [name for name, share in _blank_shares(table) if share > 0.5 and name in complete]
+        # One row may lack a cell by chance, but hardly half of its cells.
+        if blank and (len(table) >= _LEAST_STRANGERS or len(blank) > max(1, len(complete) / 2)):
+            yield (
+                f"Most or all of {preview(blank, 12)} is blank, which the fitted rows seldom or "
+                f"never were. Check where these columns come from: {_WHY}"
+            )
         numbers = _numbers(table).numbers
         with np.errstate(over="ignore"):
             far = np.sum(np.abs(numbers - self.centre) > CLIP * self.scale, axis=0)
@@ -50,25 +71,41 @@ class Familiar:
                 f"Most of the numbers in {preview(moved)} are far from the fitted ones. Check "
                 f"their units, and the order of the columns: {_WHY}"
             )
-        for name, counts in _counts(table):
-            if name in self.categories:
-                yield from _new_categories(name, counts, set(self.categories[name]))
+        for (name, counts), now, then in zip(
+            _counts(table), types, self.types or types, strict=True
+        ):
+            known = set(self.categories.get(name) or self.crowded.get(name, ()))
+            new = [cell for cell in counts if cell not in known]
+            twin = _twin(name, new, known)
+            if twin and now != then:
+                raise InputError(
+                    f"{twin}, because it arrives as {now} and was fitted as {then}. Pass it as "
+                    f"{then}, with the same spelling: {_WHY}"
+                )
+            if twin and name in self.categories:
+                yield f"{twin}. Write them alike: {_WHY}"
+            elif name in self.categories and _is_most(sum(counts[c] for c in new if c), len(table)):
+                yield (
+                    f"Most of the column {name!r} is new categories, such as {max(new)!r:.40}. "
+                    f"Check their spelling: {_WHY}"
+                )
 
 
-def _new_categories(name: str, counts: collections.Counter[str], known: set[str]) -> Iterator[str]:
-    new = [cell for cell in counts if cell not in known]
+def _twin(name: str, new: Sequence[str], known: set[str]) -> str | None:
+    """Says so if a new category looks like a known one in another form."""
     gists = {_gist(cell): cell for cell in sorted(known)} if new else {}
-    if twins := [(cell, gists[_gist(cell)]) for cell in new if _gist(cell) in gists]:
-        cell, fitted = (repr(cell)[:40] if cell else "nothing" for cell in twins[0])
-        yield (
-            f"The column {name!r} has {cell} where the fitted rows had {fitted}. Write them "
-            f"alike: {_WHY}"
-        )
-    elif _is_most(sum(counts[cell] for cell in new if cell), counts.total()):
-        yield (
-            f"Most of the column {name!r} is new categories, such as {max(new)!r:.40}. Check their "
-            f"spelling: {_WHY}"
-        )
+    for cell in new:
+        if (fitted := gists.get(_gist(cell))) is not None:
+            now, then = (repr(text)[:40] if text else "nothing" for text in (cell, fitted))
+            return f"The column {name!r} has {now} where the fitted rows had {then}"
+    return None
+
+
+def _blank_shares(table: Table) -> Iterator[tuple[str, float]]:
+    rows = _spaced(table)
+    yield from zip(table.layout.numeric, np.isnan(table.numbers[rows]).mean(axis=0), strict=True)
+    blank = np.mean(table.categories[rows] == "", axis=0)
+    yield from zip(table.layout.categorical, blank, strict=True)
 
 
 def _gist(cell: str) -> str:
@@ -88,8 +125,11 @@ def _is_most(count: Any, rows: int) -> Any:
 
 def _numbers(table: Table) -> Table:
     """Evenly spaced rows, without their categories."""
-    rows = slice(None, None, len(table) // _SAMPLE + 1)
-    return Table(table.layout, table.numbers[rows], table.categories[rows, :0])
+    return Table(table.layout, table.numbers[_spaced(table)], table.categories[_spaced(table), :0])
+
+
+def _spaced(table: Table) -> slice:
+    return slice(None, None, len(table) // _SAMPLE + 1)
 
 
 def _counts(table: Table) -> Iterator[tuple[str, collections.Counter[str]]]:

@@ -1,7 +1,8 @@
-"""The first step for any rows: what the user passes becomes a table, with no fitted number."""
+"""The first step for any rows: what the user passes becomes a table."""
 
 import copy
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import InputError, as_numbers, check_finite
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
+from pacbayes_jax.features._precision import Precision, Types
+from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import (
     Layout,
     Table,
@@ -22,24 +25,61 @@ from pacbayes_jax.tables._table import (
     column_names,
     select,
 )
+from pacbayes_jax.tables._types import FLOATS, column_types, rounded_to
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Intake:
-    """The user's function if any, then the columns, then the image features if any."""
+    """The user's function if any, then the columns, rounded, then the image features if any."""
 
     function: Callable[[Any], Any] | None
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
     layout: Layout
     image: tuple[int, int] | None
     familiar: Familiar | None  # None for images, whose units do not matter
+    kept: tuple[str, ...] | None = None  # the type that each numeric column is rounded to, if any
+    precision: Precision | None = None
 
     def __call__(self, X: Any) -> Table:
         """For new rows. `verify` takes the two steps itself, since digests vouch for its rows."""
+        doubts: list[str] = []
+        if self.function is not None and self.precision is not None:
+            X = X if self.inputs is None else select(X, self.inputs)
+            doubts += self.precision.doubts(column_types(X))
+            X = self.precision.narrowed(X)
         table = self.read(X)
-        for surprise in self.familiar.surprises(table) if self.familiar else ():
-            warnings.warn(surprise, stacklevel=3)
+        types = np.full(len(self.layout.names), "") if self.function else self.types(X)
+        if self.function is None and self.precision is not None:
+            doubts += self.precision.doubts(types[self.is_numeric], table.numbers)
+        if self.familiar is not None:
+            doubts += self.familiar.surprises(table, types[~self.is_numeric].tolist())
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
         return self.finish(table)
+
+    @functools.cached_property
+    def is_numeric(self) -> NDArray[np.bool_]:
+        return ~np.isin(self.layout.names, self.layout.categorical)
+
+    def types(self, X: Any) -> Types:
+        """The type in which each column of the layout arrives, for rows that `read` accepts."""
+        names = self.layout.names
+        return np.resize(column_types(X, names if self.layout.named else None), len(names))
+
+    def rounded(self, table: Table) -> Table:
+        kinds, dtype = set(self.kept or ()) - {"float64"}, table.numbers.dtype
+        if not kinds or (kinds == {"float32"} and np.can_cast(dtype, np.float32)):
+            return table
+        kept = np.array(self.kept)
+        is_narrow = np.isin(kept, list(FLOATS)).all()
+        numbers = scratch(table.numbers.shape, np.float32 if is_narrow else np.float64)
+        for span, block in table.blocks():
+            part = block.numbers.astype(np.float64)
+            for kind in kinds:
+                columns = slice(None) if (kept == kind).all() else kept == kind
+                part[:, columns] = rounded_to(kind, part[:, columns])
+            numbers[span] = part
+        return Table(table.layout, numbers, table.categories)
 
     def read(self, X: Any) -> Table:
         if (
@@ -53,9 +93,10 @@ class Intake:
             )
         if self.inputs is not None:
             X = select(X, self.inputs)
-        return as_table_like(_apply(self.function, X), self.layout)
+        return as_table_like(apply(self.function, X), self.layout)
 
     def finish(self, table: Table) -> Table:
+        table = self.rounded(table)
         if self.image is None:
             return table
         check_finite("X", table.numbers)
@@ -67,7 +108,7 @@ def take_in(
 ) -> tuple[Intake, Table]:
     """The way to read later rows like these, and these as it reads them, not yet finished."""
     function = None if isinstance(features, str) else features
-    mapped = _apply(function, X)
+    mapped = apply(function, X)
     table = as_table(mapped, categorical)
     if function is not None:
         _check_rows_alone(function, X, mapped)
@@ -83,7 +124,7 @@ def take_in(
     return intake, table
 
 
-def _apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
+def apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
     if function is None:
         return X
     # A function that wrote into its input would see other rows at each call.
@@ -101,7 +142,7 @@ def _check_rows_alone(function: Callable[[Any], Any], X: Any, mapped: NDArray[An
     # Generous enough for a network in low precision, whose rounding depends on the batch.
     tolerance = 0.02 * np.nan_to_num(mapped[:1000].astype(np.float64)).std(axis=0)
     for rows in (slice(2), slice(-3, None)):
-        alone, together = _apply(function, X[rows]), mapped[rows]
+        alone, together = apply(function, X[rows]), mapped[rows]
         if alone.shape != together.shape or not np.allclose(alone, together, 1e-5, tolerance, True):
             raise InputError(
                 "features= gives a row other values when it is among other rows, which voids the "

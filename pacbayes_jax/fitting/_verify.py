@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.fitting._fit import make_job
+from pacbayes_jax.fitting._fit import make_job, settle
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
 from pacbayes_jax.fitting._task import read_task
@@ -101,11 +101,14 @@ def verify_opened(
 
 def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[str]:
     fitted = model._fitted
-    table = fitted.intake.finish(fitted.intake.read(X))
+    table = fitted.intake.read(X)
     codes = as_groups(model._groups(X, groups), len(table))
     task = read_task(as_target(y, len(table)), fitted.options.loss, fitted.options.schema)
     job = make_job(fitted.options, table, task, fitted.digests, codes, None)
-    with threads_for(table):
+    intake, job = settle(fitted.intake, X, job)
+    if intake.kept != fitted.intake.kept:
+        yield "Settled again from the unscored rows alone, the columns are rounded differently."
+    with threads_for(job.table):
         if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:
             # The posterior may have seen anything, so it is not trained again.
             exponent = fitted.route.exponent

@@ -10,10 +10,11 @@ from pacbayes_jax._checks import Indices
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._units import miss_rate_units
 from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._precision import Precision, kept_types
 from pacbayes_jax.features._records import intake_from, intake_record
 from pacbayes_jax.models._digests import Digests, column_digests
 from pacbayes_jax.models._file import Record
-from pacbayes_jax.models._format_1 import UNSORTED
+from pacbayes_jax.models._format_1 import SAME_TYPES, UNSORTED
 from pacbayes_jax.models._issue import issue
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
 from pacbayes_jax.models._records import target_from, target_record
@@ -81,13 +82,13 @@ class Fitted:
         trusted = (
             "These are all the rows that were collected, in the order that they had, and the "
             "options and the seed were chosen before any result was seen.",
-            *[UNSORTED] * (self.options.format == 1),
+            *[UNSORTED, SAME_TYPES] * (self.options.format == 1),
         )
         built = (
             "Each stored predictor or prior, with its encoders and the constants of its theorem, "
             "was built without the rows that score it."
         )
-        if isinstance(self.route, Posterior) and self.route.is_data_free(table, self.target):
+        if self._is_data_free(table):
             checked.append("The prior is the standard one, which uses no data.")
             built = (
                 "The predictor of the hold-out comparison was built without the rows that score it."
@@ -97,6 +98,15 @@ class Fitted:
         drawn = "The posterior was settled without knowing the noise of the one draw from it."
         unless_rebuilt = (built, *[drawn] * self.is_one_draw)
         return Findings(differences, tuple(checked), trusted, unless_rebuilt)
+
+    def _is_data_free(self, table: Table) -> bool:
+        """The rounding of the columns is part of the prior too."""
+        intake, route = self.intake, self.route
+        if intake.kept:
+            types = np.array(intake.precision and intake.precision.types)
+            if intake.kept != tuple(kept_types(intake.layout, types, np.empty(0), 1)):
+                return False
+        return isinstance(route, Posterior) and route.is_data_free(table, self.target)
 
     def _contradictions(self, found: Digests, groups: Indices | None) -> Iterator[str]:
         """Where the file says one thing twice, the report reads one and the proof the other."""
@@ -112,20 +122,31 @@ class Fitted:
             yield "The options and the columns disagree on whether there is a feature function."
 
     def record(self) -> Record:
+        intake = self.intake
         return self.route.record() | {
             "route": self.route.NAME,
             "target": target_record(self.target),
             "options": self.options.record(),
-            "columns": intake_record(self.intake),
+            "columns": intake_record(intake),
+            "precision": {
+                "kept": intake.kept,
+                "check": intake.precision and vars(intake.precision),
+            },
             "split": vars(self.order),
             "data": self.digests.record(),
         }
 
     @classmethod
     def from_record(cls, record: Record, features: Callable[[Any], Any] | None) -> Self:
+        kept, check = record["precision"]["kept"], record["precision"]["check"]
+        intake = dataclasses.replace(
+            intake_from(record["columns"], features),
+            kept=kept and tuple(kept),
+            precision=check and Precision(**check),
+        )
         return cls(
             Options.from_record(record["options"]),
-            intake_from(record["columns"], features),
+            intake,
             target_from(record["target"]),
             Order(**record["split"]),
             _ROUTES[record["route"]].from_record(record),

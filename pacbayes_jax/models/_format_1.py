@@ -4,6 +4,7 @@ A model keeps the format that it was fitted under, even when it is saved again, 
 must be repeated by that format's rules.
 """
 
+from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.models._file import Record
 
 UNSORTED = (
@@ -11,9 +12,26 @@ UNSORTED = (
     "choices came from the seed alone, and so fell on the same ranks in every table. If the rows "
     "were sorted, do not rely on this certificate: make it again with this release."
 )
+SAME_TYPES = (
+    "New rows come in the types that were fitted. Format 1 does not record them, so it cannot "
+    "refuse float32 where float64 was certified."
+)
 
 
 def upgraded(kind: str, record: Record) -> Record:
     """The record as format 2 holds it."""
-    part = "plan" if kind == "network" else "options"
-    return record | {part: record[part] | {"format": 1}}
+    if kind == "network":
+        return record | {"plan": record["plan"] | {"format": 1}, "precision": None}
+    record = record | {"options": record["options"] | {"format": 1}}
+    return record | {"precision": _precision(record)} if kind == "table" else record
+
+
+def _precision(record: Record) -> Record:
+    """Its columns were not rounded, and their types were not recorded."""
+    columns, check = record["columns"], None
+    if (familiar := columns["familiar"]) and not columns["function"]:
+        categorical = set(columns["categorical"])
+        names = [name for name in columns["names"] if name not in categorical]
+        has_ties = record["route"] == "threshold"
+        check = vars(Precision.guessed(names, familiar["centre"], familiar["scale"], has_ties))
+    return {"kept": None, "check": check}

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import secrets
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from pacbayes_jax._checks import InputError
 from pacbayes_jax.architectures._layers import Layers, log_stds
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._monte_carlo import checked_scores, fresh_key
+from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.models._file import Record, digest
 from pacbayes_jax.models._format_1 import UNSORTED
 from pacbayes_jax.models._network_parts import Parts, grid_log_std, groups_of
@@ -24,6 +26,7 @@ from pacbayes_jax.models._saved import Columns, Saved
 from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.proof._draws import is_wrong
 from pacbayes_jax.risks._sampled import check_key, key_of
+from pacbayes_jax.tables._types import column_types
 
 # A network runs in float32, which another processor or another JAX rounds differently.
 _TOLERANCE = 2e-5
@@ -45,6 +48,7 @@ class Network(Saved):
     _labels: list[Any]
     _shape: tuple[int, ...]
     _data: str  # the digest of the rows that it was fitted on
+    _precision: Precision | None  # None in format 1
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -63,7 +67,7 @@ class Network(Saved):
         if key is None:
             key = key_of(np.frombuffer(secrets.token_bytes(8), np.uint32))
         check_key(key)
-        inputs = self._parts.inputs(as_inputs(X, self._shape))
+        inputs = self._parts.inputs(self._rows(X))
         draws = self._parts.draws(-1, inputs, np.zeros(len(inputs), np.intp))
         blocks = draws.blocks(fresh_key(key, None), passes=1)
         winners = [checked_scores(rows, drawn.scores).argmax(axis=1) for rows, drawn in blocks]
@@ -77,14 +81,14 @@ class Network(Saved):
         """
         parts = self._parts
         weights = parts.gaussians[-1].mean if parts.weights is None else parts.weights
-        return self.classes[parts.scores(weights, as_inputs(X, self._shape)).argmax(axis=1)]
+        return self.classes[parts.scores(weights, self._rows(X)).argmax(axis=1)]
 
     def risk(self, X: Any, y: Any) -> float:
         """The error rate of `predict` on these rows. For a Gibbs predictor it is an estimate.
 
         An unknown label counts as an error.
         """
-        parts, X = self._parts, as_inputs(X, self._shape)
+        parts, X = self._parts, self._rows(X)
         codes = encode(as_labels(y, len(X)), self._labels, strict=False)
         X, y = X[codes >= 0], codes[codes >= 0]
         if parts.weights is not None:
@@ -95,6 +99,15 @@ class Network(Saved):
             blocks = draws.blocks(fresh_key(jax.random.key(0), None), passes)
             errors = sum(draws.losses(*block).sum() for block in blocks) / passes
         return float(errors + len(codes) - len(y)) / len(codes)
+
+    def _rows(self, X: Any) -> NDArray[np.float32]:
+        """New rows. The proof too saw float32, so only half precision needs a check."""
+        rows = as_inputs(X, self._shape)
+        if self._precision is None:
+            return rows
+        for doubt in self._precision.doubts(column_types(np.asarray(X))):
+            warnings.warn(doubt, stacklevel=3)
+        return self._precision.narrowed(rows).astype(np.float32, copy=False)
 
     def _check(self, X: Any, y: Any, groups: Any) -> Findings:
         if groups is not None:
@@ -138,6 +151,7 @@ class Network(Saved):
             "architecture": vars(parts.architecture),
             "rows": {"shape": self._shape, "labels": labels_record(self._labels)},
             "data": self._data,
+            "precision": self._precision and vars(self._precision),
             "plan": vars(self._plan),
             "route": {"starts": parts.starts, "grid": parts.grid, "lam": parts.lam},
             "fixed": parts.fixed,
@@ -162,7 +176,9 @@ class Network(Saved):
             weights=record["weights"],
         )
         plan = Plan(**record["plan"])
-        return cls(certificate, parts, plan, rows["labels"], tuple(rows["shape"]), record["data"])
+        precision = record["precision"] and Precision(**record["precision"])
+        labels, shape = rows["labels"], tuple(rows["shape"])
+        return cls(certificate, parts, plan, labels, shape, record["data"], precision)
 
 
 def _flaws(parts: Parts, seed: int, n: int) -> Iterator[str]:

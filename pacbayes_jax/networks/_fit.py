@@ -19,6 +19,7 @@ from pacbayes_jax._checks import (
 )
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, check_architecture
+from pacbayes_jax.features._precision import WHOLE, Precision
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._network_proof import Plan, prove, single_draw
@@ -29,8 +30,10 @@ from pacbayes_jax.networks._runner import Runner
 from pacbayes_jax.risks._sampled import key_of
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.rows._split import split
+from pacbayes_jax.tables._types import column_types
 
 _PRIOR_FRACTION, _STAGES = 0.7, 6
+_SAMPLE_ROWS = 64
 _ONLY_FOR = {
     "prior_fraction": "learned",
     "prior_epochs": "learned",
@@ -110,7 +113,7 @@ def fit(
         epochs=epochs,
         passes=passes,
     )
-    X = as_inputs(X)
+    X, types = as_inputs(X), column_types(np.asarray(X))
     labels = as_labels(y, len(X))
     known = find_classes(labels, classes)
     y, shape = encode(labels, known, strict=True), X.shape[1:]
@@ -155,7 +158,10 @@ def fit(
     if progress:
         print("Certifying...", file=sys.stderr, flush=True)
     certificate, plan = prove(parts, plan, hashed, X, y)
-    return Network(certificate, parts, plan, known, shape, data)
+    # A network does not scale its columns, so they count as one.
+    sample = X[job.order[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
+    precision = Precision.of([WHOLE], types, sample, unrounded=False)
+    return Network(certificate, parts, plan, known, shape, data, precision)
 
 
 def _checked_options(prior: str, predictor: str, **options: Any) -> dict[str, Any]:

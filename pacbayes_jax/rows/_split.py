@@ -6,13 +6,43 @@ import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError, check_count, check_fraction
 from pacbayes_jax.rows._order import lasting_generator
+from pacbayes_jax.rows._seeds import digest, seed_from
+
+
+def split_rows(
+    X: Any, y: Any, *, prior_fraction: float = 0.3, seed: int = 0
+) -> tuple[Indices, Indices]:
+    """Splits a table's rows at random into the prior's and the bound's, however it is sorted.
+
+    The seed is hashed with X and y, so the same table always gets the same split, and any other
+    table a new one. Keep the indices with a prior that you save. The split is never
+    stratified: rows picked by their labels are no longer independent draws.
+
+    Returns:
+        The indices of the prior's rows and of the bound's rows, each in random order.
+
+    >>> prior_rows, bound_rows = split_rows(np.eye(10), np.arange(10) > 4, prior_fraction=0.3)
+    >>> len(prior_rows), len(bound_rows)
+    (3, 7)
+    """
+    try:
+        X, y = np.asarray(X), np.asarray(y)
+    except ValueError:
+        raise InputError("X or y has rows of different lengths. Make them alike.") from None
+    if not X.ndim or X.shape[:1] != y.shape[:1]:
+        raise InputError(
+            f"X and y must be dense arrays or frames with the same number of rows, but have the "
+            f"shapes {X.shape} and {y.shape}. Pass the whole table and its targets."
+        )
+    seed = seed_from(check_count("seed", seed, at_least=0), [digest(X), digest(y)])
+    return split(len(y), prior_fraction=prior_fraction, seed=seed)
 
 
 def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indices, Indices]:
-    """Splits n rows at random into the prior's and the bound's.
+    """Splits n positions by the seed alone. For a table, use `split_rows`.
 
-    The split sees no data, and is never stratified: rows picked by their labels are no longer
-    independent draws.
+    One seed always picks the same positions. If the table is sorted, by label or otherwise, that
+    is no random split, and a certificate that rests on it may be false.
 
     Returns:
         The indices of the prior's rows and of the bound's rows, each in random order.

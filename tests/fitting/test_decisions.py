@@ -26,6 +26,7 @@ def exact_test(errors, delta):
 
 
 @pytest.mark.parametrize(("y", "positive"), [(Y, "ill"), (Y, "well"), (THREE, 1)])
+@pytest.mark.usefixtures("pinned_order")
 def test_a_threshold_misses_the_safe_number_and_tests_its_alarms(y, positive):
     model = pb.fit(X, y, loss=pb.losses.miss_rate(positive=positive, at_most=0.2))
     certificate, called, actual = model.certificate, model.predict(X[HELD]) == positive, y[HELD]

@@ -99,6 +99,7 @@ def test_real_data_beats_both_comparisons():
 @pytest.mark.parametrize(
     ("features", "learns"), [("linear", False), ("stumps", False), ("rbf", True), ("auto", True)]
 )
+@pytest.mark.usefixtures("pinned_order")
 def test_feature_maps_on_exclusive_or(features, learns):
     model = pb.fit(X[:300], X[:300, 0] * X[:300, 1] > 0, features=features)
     assert (model.certificate.bound < 0.25) == learns
@@ -176,6 +177,7 @@ def test_data_free_regression_with_more_unscaled_columns_than_rows():
     assert 0.6 < certificate.bound <= 1
 
 
+@pytest.mark.usefixtures("pinned_order")
 def test_a_learned_priors_mean_is_certified_by_its_margin():
     model = pb.fit(X[:200], LABELS[:200], prior="learned", predictor="deterministic")
     certificate = model.certificate
@@ -184,6 +186,7 @@ def test_a_learned_priors_mean_is_certified_by_its_margin():
     assert model.risk(X[200:], LABELS[200:]) < certificate.bound < 1.5 * certificate.holdout_bound
 
 
+@pytest.mark.usefixtures("pinned_order")
 def test_a_deterministic_model_is_repeatable_and_gets_the_exact_test():
     model = pb.fit(X[:200], LABELS[:200], predictor="deterministic")
     held = np.random.default_rng(0).permutation(200)[100:]

@@ -12,6 +12,8 @@ from pacbayes_jax.fitting import _learner, _sequential
 from pacbayes_jax.models import _issue
 from pacbayes_jax.rows._order import shuffle
 
+pytestmark = pytest.mark.usefixtures("pinned_order")
+
 N = 80  # rows, or groups
 SIZES = np.random.default_rng(0).choice([1, 2, 5], N)
 CASES = [
@@ -84,7 +86,7 @@ def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, grouped, bloc
         route = model._fitted.route
         alone = route.tested_stake if route.tested < count else None
         parts = [route.edges, route.tested, alone, route.stages[:count], route.stakes[:count]]
-        return contents([model._fitted.target, *parts])
+        return contents([model._fitted.target, model._fitted.intake.kept, *parts])
 
     assert settled(models[0], block + 1) == settled(models[1], block + 1)
     assert settled(models[0], block + 2) != settled(models[1], block + 2)
@@ -109,7 +111,7 @@ def test_scored_rows_change_no_prior_feature_lam_or_theta(task, grouped, prior, 
         assert {"features", "candidates", "lam", "theta", "margin_lam"} <= settled.keys()
         if prior == "data-free":
             del settled["rival"]  # it has rows of its own, and the next test
-        seen.append(contents([model._fitted.target, settled]))
+        seen.append(contents([model._fitted.target, model._fitted.intake.kept, settled]))
     assert seen[0] == seen[1]
     assert (seen[0] != seen[2]) == (prior == "learned")
 

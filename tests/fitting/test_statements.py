@@ -175,6 +175,7 @@ class FewPositives(Population):
 
 
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.3, 0.4, 0.3]])
+@pytest.mark.usefixtures("pinned_order")
 def test_the_threshold_is_at_the_highest_safe_rank(monkeypatch, shares):
     # The least of three scores is above the median with the chance 1/8; the second, 1/2.
     population, runs = FewPositives(*blobs(shares)), 80
@@ -189,6 +190,7 @@ def test_the_threshold_is_at_the_highest_safe_rank(monkeypatch, shares):
 
 
 @pytest.mark.parametrize(("nudge", "broken"), [(0, "bound"), (1, "alarms")])
+@pytest.mark.usefixtures("pinned_order")
 def test_scores_that_tie_with_the_threshold_are_positive(monkeypatch, nudge, broken):
     population, runs = blobs([0.7, 0.3], tied=True, signal=2), 16
     assert worst(count_false(population, 200, runs, loss=MISSES)) <= limit(runs)

@@ -77,6 +77,7 @@ def test_the_fixtures_cover_every_route_and_way():
 
 
 @pytest.mark.parametrize("labels", [[False, True], [1.5, 2.0], [7, "7"], ["\ud800", "<b>\x00x"]])
+@pytest.mark.usefixtures("pinned_order")
 def test_labels_keep_their_type(tmp_path, labels):
     x = np.arange(40.0)[:, None] % 7
     y = np.array(labels, object)[(x[:, 0] > 3).astype(int)]
@@ -131,7 +132,7 @@ def with_metadata(path, **changes):
         (lambda path: path.write_bytes(b"\x80\x04cos\nsystem\n."), "not a model file"),
         (lambda path: path.write_bytes(SAMPLE.read_bytes()[:-1]), "cut short"),
         (lambda path: safetensors.numpy.save_file({"w": np.ones(2)}, path), "did not write"),
-        (lambda path: with_metadata(path, version="2"), "format 2.*Upgrade"),
+        (lambda path: with_metadata(path, version="3"), "format 3.*Upgrade"),
         (lambda path: with_metadata(path, kind="hologram"), "hologram"),
         (lambda path: with_metadata(path, record="[" * 100_000), "damaged"),
         (lambda path: with_metadata(path, record="{}"), "damaged"),

@@ -155,7 +155,9 @@ def test_only_rebuilding_finds_a_posterior_that_was_aimed_at_its_draw():
     fitted, table = model._fitted, model._fitted.intake(X)
     memorised = np.linalg.lstsq(fitted.route.prior.features(table), y - 0.5)[0]
     memorised /= np.abs(memorised).max()
-    noise = np.random.RandomState(np.random.PCG64([0, 1])).standard_normal(len(memorised))
+    noise = np.random.RandomState(np.random.PCG64([fitted.route.prior.seed, 1])).standard_normal(
+        len(memorised)
+    )
     aimed = pb.IsotropicGaussian._of(memorised - 3 * noise, np.log(np.array(3.0)))
     fitted = dataclasses.replace(fitted, route=dataclasses.replace(fitted.route, posterior=aimed))
     certificate = fitted.certify(table, Sample(fitted.target, y, fitted.order, 0.05))

@@ -1,0 +1,196 @@
+"""A column that is served in another type than it was fitted in."""
+
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from fitting.populations import limit
+
+import pacbayes_jax as pb
+from pacbayes_jax.features import _intake
+from pacbayes_jax.models import _file
+
+from models import kinds
+
+RNG = np.random.default_rng(0)
+SHARE = RNG.random(200)
+Y = SHARE > 0.5
+ORDINARY = np.column_stack([SHARE + 40.7, 1e5 * RNG.lognormal(0, 3, 200), np.full(200, 0.1)])
+TIMES = pd.DataFrame({"size": RNG.normal(size=200), "time": 1.7e9 + 600 * SHARE})
+QUICK = {"features": "linear", "predictor": "deterministic"}
+MISSES = pb.losses.miss_rate(positive=True, at_most=0.2)
+ROUTES = [{}, QUICK, {"loss": MISSES}, {"prior": "learned"}, {"prior": "data-free"}]
+
+
+@pytest.fixture(autouse=True)
+def strict():
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        warnings.filterwarnings("ignore", "Constant columns|These columns look like")
+        yield
+
+
+def test_a_miss_rate_holds_on_a_few_sites_in_float32(monkeypatch):
+    runs, chances = 40, np.array([0, 0, 0.6, 0.8, 1])
+
+    def false_certificates():
+        rng, count = np.random.default_rng(0), 0
+        for _ in range(runs):
+            sites = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 2)))
+            at = rng.integers(5, size=200)
+            model = pb.fit(sites[at], rng.random(200) < chances[at], loss=MISSES, features="linear")
+            missed = ~model.predict(sites.astype(np.float32))
+            count += np.average(missed, weights=chances) > model.certificate.bound
+        return count
+
+    assert false_certificates() <= limit(runs, 0.025)
+    monkeypatch.setattr(_intake.Intake, "rounded", lambda self, table: table)
+    assert false_certificates() > limit(runs, 0.025)
+
+
+@pytest.mark.usefixtures("untrained")
+@pytest.mark.parametrize("options", ROUTES)
+@pytest.mark.parametrize("fitted_in", ["float64", "float32"])
+def test_both_floats_get_the_very_same_scores(tmp_path, options, fitted_in):
+    pb.fit(ORDINARY.astype(fitted_in), Y, **options).save(tmp_path / "m")
+    model, narrow, key = pb.load(tmp_path / "m"), ORDINARY.astype("float32"), jax.random.key(0)
+    for rows in (narrow, jnp.asarray(narrow), pd.DataFrame(narrow), narrow.tolist()):
+        assert np.array_equal(model.decision_function(rows), model.decision_function(ORDINARY))
+        assert np.array_equal(model.predict(rows, key=key), model.predict(ORDINARY, key=key))
+
+
+def test_images_get_the_very_same_scores():
+    images = RNG.random((30, 4, 4))
+    with warnings.catch_warnings(action="ignore"):
+        model = pb.fit(images, Y[:30], predictor="deterministic")
+    narrow = model.decision_function(images.astype("float32"))
+    assert np.array_equal(narrow, model.decision_function(images))
+    model.predict((255 * images).astype("uint8"))
+
+
+@pytest.mark.usefixtures("untrained")
+@pytest.mark.parametrize("options", ROUTES[:-1])
+def test_a_column_that_float32_would_blur_is_refused(tmp_path, options):
+    pb.fit(TIMES, Y, **options).save(tmp_path / "m")
+    model = pb.load(tmp_path / "m")
+    assert model.risk(TIMES.astype({"size": "float32"}), Y) < 0.2
+    narrow = TIMES.astype("float32")
+    for rows in (narrow, narrow[:1], narrow.to_numpy(), pl.from_pandas(narrow[["time", "size"]])):
+        for call in (model.predict, model.predict_mean, model.decision_function):
+            with pytest.raises(pb.InputError, match=r"'time' arrives as float32.*7 digits"):
+                call(rows)
+    with pytest.warns(UserWarning, match="'time' arrives as nothing but float32 values"):
+        model.predict(narrow.astype("float64"))
+
+
+def test_a_tight_tolerance_keeps_every_digit():
+    x = 1e6 * SHARE[:, None] + 1e9
+    model = pb.fit(x, x[:, 0], loss=pb.losses.within(3000), **QUICK)
+    with pytest.raises(pb.InputError, match="float32"):
+        model.predict(x.astype("float32"))
+    pb.fit(x, x[:, 0], **QUICK).predict(x.astype("float32"))
+
+
+def test_outliers_do_not_hide_a_narrow_column():
+    times = np.where(np.arange(200) % 10, TIMES["time"], 0)[:, None]
+    model = pb.fit(times, Y, features="stumps", predictor="deterministic")
+    assert model.risk(times[times[:, 0] > 0], Y[times[:, 0] > 0]) < 0.06
+    with pytest.raises(pb.InputError, match="float32"):
+        model.predict(times.astype("float32"))
+
+
+@pytest.mark.parametrize("half", [np.float16, jnp.bfloat16])
+@pytest.mark.parametrize("features", ["linear", np.positive])
+def test_half_precision(half, features):
+    centred, options = SHARE[:, None] - 0.5, QUICK | {"features": features}
+    with pytest.warns(UserWarning, match=f"as {half.__name__}, whose precision may matter"):
+        pb.fit(centred, Y, **options).predict(centred.astype(half))
+    with pytest.raises(pb.InputError, match=f"as {half.__name__}"):
+        pb.fit(centred, Y, features=features, loss=MISSES).predict(centred.astype(half))
+    model = pb.fit(centred.astype(half), Y, **options)
+    assert np.array_equal(*map(model.decision_function, (centred, centred.astype(half))))
+
+
+def test_a_function_that_magnifies_the_rounding_is_refused():
+    start = 1.7e9 + 3e7 * RNG.random(200)
+    rows = pd.DataFrame({"start": start, "end": start + 60 * SHARE})
+    options = {"predictor": "deterministic"}
+    model = pb.fit(rows, Y, features=lambda x: np.diff(x.to_numpy()), **options)
+    with pytest.raises(pb.InputError, match="'start', 'end' arrive as float32"):
+        model.predict(rows.astype("float32"))
+    pb.fit(rows, Y, features=np.sqrt, **options).predict(rows.astype("float32"))
+
+
+def test_whole_numbers_are_doubted_only_in_bulk():
+    model = pb.fit(5 * SHARE[:, None], Y, **QUICK)
+    model.predict([[1], [4]])
+    with pytest.warns(UserWarning, match="nothing but whole numbers"):
+        model.predict((5 * SHARE[:, None]).astype(int))
+
+
+def test_dates_keep_their_time_and_their_zone():
+    times = pd.Series(pd.Timestamp("2024-05-01") + pd.to_timedelta(5 * SHARE, "D"), name="when")
+    model = pb.fit(times.to_frame(), Y, **QUICK)
+    with pytest.raises(pb.InputError, match="'when' arrives as date, which has no time of day"):
+        model.predict(times.dt.date.to_frame())
+    with pytest.warns(UserWarning, match="no time zone, but arrives as datetime with a time zone"):
+        model.predict(times.dt.tz_localize("Asia/Tokyo").to_frame())
+    daily = pb.fit(times.dt.date.to_frame(), Y, **QUICK)
+    forms = (times, times.dt.date, times.dt.normalize())
+    assert len({daily.decision_function(form.to_frame()).tobytes() for form in forms}) == 1
+
+
+@pytest.mark.parametrize(
+    ("fitted", "served"),
+    [(["007", "012"], [7, 12]), ([0.1, 0.2], np.float32([0.1, 0.2])), (["True", "x"], [True] * 2)],
+)
+def test_a_type_that_renames_a_category_is_refused(fitted, served):
+    rows, schema = pd.DataFrame({"code": fitted * 10}), pb.Schema(categorical=["code"])
+    model = pb.fit(rows, [0, 1] * 10, schema=schema, **QUICK)
+    with pytest.raises(pb.InputError, match=r"'code' has .* because it arrives as"):
+        model.predict(pd.DataFrame({"code": served}))
+
+
+def test_a_type_that_keeps_the_names_is_accepted():
+    rows, schema = pd.DataFrame({"code": [7, 12] * 10}), pb.Schema(categorical=["code"])
+    model = pb.fit(rows, [0, 1] * 10, schema=schema, **QUICK)
+    for kind in ("float32", "str", "category"):
+        assert model.predict(rows[:2].astype(kind)).tolist() == [0, 1]
+
+
+def test_a_feed_with_blank_columns_is_named():
+    rows = pd.DataFrame(RNG.normal(size=(200, 4)), columns=list("abcd")).assign(e=["x", "y"] * 100)
+    rows.loc[::3, "d"] = np.nan
+    model = pb.fit(rows, Y, **QUICK)
+    with pytest.warns(UserWarning, match="'a', 'e' is blank"):
+        model.predict(rows.assign(a=np.nan, d=np.nan, e=None))
+    with pytest.warns(UserWarning, match="'a', 'b', 'c' is blank"):
+        model.predict(rows[:1].assign(a=np.nan, b=np.nan, c=np.nan))
+    model.predict(rows[:1].assign(a=np.nan))
+
+
+def test_format_1_cannot_know_the_fitted_type_and_so_warns(tmp_path):
+    kind, _, record, _ = _file.read(kinds.FIXTURES / "hold-out.model")
+    rows = kinds.rows()[kinds.INPUTS].astype({"size": "float32"})
+    pb.load(kinds.FIXTURES / "hold-out.model").predict(rows)
+    record["columns"]["familiar"]["centre"][0] += 1e6
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_file, "VERSION", 1)
+        _file.write(tmp_path / "m", kind, record)
+    with pytest.warns(UserWarning, match="'size' arrives as float32"):
+        pb.load(tmp_path / "m").predict(rows.assign(size=rows["size"] + np.float32(1e6)))
+
+
+@pytest.mark.usefixtures("untrained")
+@pytest.mark.parametrize("prior", ["learned", "data-free"])
+def test_a_rounding_that_was_picked_on_scored_rows_is_found(monkeypatch, prior):
+    with monkeypatch.context() as patch:
+        kept = np.array(["float64", "float32", "float32"])
+        patch.setattr("pacbayes_jax.features._serving.kept_types", lambda *_: kept)
+        cheat = pb.fit(ORDINARY, Y, prior=prior)
+    assert "uses no data" not in str(pb.verify(cheat, ORDINARY, Y))
+    with pytest.raises(pb.VerificationError, match="rounded differently"):
+        pb.verify(cheat, ORDINARY, Y, rebuild=True)
