@@ -20,6 +20,7 @@ from pacbayes_jax.models._targets import Classes, as_groups, as_target
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Findings
 from pacbayes_jax.models.routes._threshold import Threshold
+from pacbayes_jax.rows._seeds import digest, seed_from
 from pacbayes_jax.tables._table import Table, column_names, take_column
 
 
@@ -45,13 +46,12 @@ class Model(Saved):
     def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels or units.
 
-        A Gibbs predictor draws afresh for each row, from `key` or else from the operating system's
-        entropy. Use a new key for each call.
+        A Gibbs predictor draws afresh for each row: from `key`, hashed with the rows, or else from
+        the operating system's entropy. The same key and rows repeat their draws, so use a new key
+        where rows recur.
         """
-        return self._predict(X, _generator(key))
-
-    def _predict(self, X: Any, generator: np.random.Generator) -> NDArray[Any]:
         route, target, table = self._fitted.route, self._fitted.target, self._fitted.intake(X)
+        generator = _generator(key, table if self._fitted.options.format > 1 else None)
         stages, shares = route.mixture
         answering = generator.choice(len(stages), len(table), p=shares)
         pieces = []
@@ -145,11 +145,15 @@ class Model(Saved):
         return cls(certificate, Fitted.from_record(record, features), trace)
 
 
-def _generator(key: jax.Array | None) -> np.random.Generator:
+def _generator(key: jax.Array | None, rows: Table | None) -> np.random.Generator:
     """NumPy draws, because JAX's float32 normals stop short of the tails that the bound counts."""
     if key is None:
         return np.random.default_rng()
     try:
-        return np.random.default_rng(np.asarray(jax.random.key_data(key)).ravel())
+        words = np.asarray(jax.random.key_data(key)).ravel()
     except (TypeError, ValueError):
         raise InputError(f"key must be a JAX key, got {key!r}. Try jax.random.key(0).") from None
+    if rows is None:
+        return np.random.default_rng(words)
+    # Or else one key, used for a row at a time, would give one fixed model, which has no bound.
+    return np.random.default_rng(seed_from(0, map(digest, (words, rows.numbers, rows.categories))))

@@ -26,6 +26,7 @@ from pacbayes_jax.models._saved import Columns, Saved
 from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.proof._draws import is_wrong
 from pacbayes_jax.risks._sampled import check_key, key_of
+from pacbayes_jax.rows._seeds import key_from
 from pacbayes_jax.tables._types import column_types
 
 # A network runs in float32, which another processor or another JAX rounds differently.
@@ -59,15 +60,17 @@ class Network(Saved):
     def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
         """The predictor that `certificate.bound` covers, in the target's own labels.
 
-        A Gibbs predictor draws a network for each row, by the very sampler that was certified,
-        from `key` or else from the operating system's entropy. Use a new key for each call.
+        A Gibbs predictor draws a network for each row, by the very sampler that was certified:
+        from `key`, hashed with the rows, or else from the operating system's entropy. The same key
+        and rows repeat their draws, so use a new key where rows recur.
         """
         if self._parts.weights is not None:
             return self.predict_mean(X)
         if key is None:
             key = key_of(np.frombuffer(secrets.token_bytes(8), np.uint32))
         check_key(key)
-        inputs = self._parts.inputs(self._rows(X))
+        X = self._rows(X)
+        inputs, key = self._parts.inputs(X), key_from(key, X) if self._plan.format > 1 else key
         draws = self._parts.draws(-1, inputs, np.zeros(len(inputs), np.intp))
         blocks = draws.blocks(fresh_key(key, None), passes=1)
         winners = [checked_scores(rows, drawn.scores).argmax(axis=1) for rows, drawn in blocks]

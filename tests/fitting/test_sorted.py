@@ -125,6 +125,15 @@ def test_sampled_draws_are_new_for_each_table():
     assert measured(X) == measured(X.copy()) != measured(X + 1)
 
 
+@pytest.mark.usefixtures("untrained")
+def test_one_key_for_a_row_at_a_time_is_not_one_fixed_model():
+    """The prior errs on half of its draws, but any one draw gives all these rows one answer."""
+    model, key = pb.fit(X, Y, prior="data-free"), jax.random.key(0)
+    answers = [model.predict([[1 + i / 1000, 0]], key=key)[0] for i in range(100)]
+    assert 30 < sum(answers) < 70
+    assert np.array_equal(model.predict(X, key=key), model.predict(X, key=key))
+
+
 def test_format_1_keeps_its_split_and_names_what_it_assumed(tmp_path):
     frame = kinds.rows()
     for kind in ("hold-out", "audit"):
