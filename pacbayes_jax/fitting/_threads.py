@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -18,17 +19,49 @@ _ONE_THREAD_UP_TO = 2000  # rows and columns
 _THREADS_FROM = 200  # rows; with fewer, the time goes to Python, which threads cannot share
 
 
+class _SharedLimit:
+    """Holds BLAS at one thread, which is a setting of the whole process.
+
+    If each call restored what it had found, one that began during another would find a single
+    thread, and leave it so for good. And threadpoolctl lets only the thread that set a limit lift
+    it. So one call at a time owns the limit, and those that begin meanwhile leave it alone.
+    """
+
+    def __init__(self) -> None:
+        self._owner = threading.Lock()
+        self._allowed = 1
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[int]:
+        """Yields how many threads the user's own settings allow."""
+        with contextlib.ExitStack() as stack:
+            if self._owner.acquire(blocking=False):
+                stack.callback(self._owner.release)
+                self._allowed = _allowed_threads()
+                stack.enter_context(_blas().limit(limits=1))
+            yield self._allowed
+
+
+_ONE_THREAD = _SharedLimit()
+
+
 def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
     small = max(len(table), len(table.layout.names)) <= _ONE_THREAD_UP_TO
-    return _blas().limit(limits=1 if small else None)
+    return _ONE_THREAD.held() if small else contextlib.nullcontext()
 
 
 def side_by_side(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
     """Each on a core of its own, with the result that it would have alone."""
     if len(items) == 1 or rows < _THREADS_FROM:
         return list(map(fn, items))
-    with _blas().limit(limits=1), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with _ONE_THREAD.held() as workers, ThreadPoolExecutor(workers) as pool:
         return list(pool.map(fn, items))
+
+
+def _allowed_threads() -> int:
+    """The cores that this process may use, or BLAS's threads, which obey OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *(library["num_threads"] for library in _blas().info())])
 
 
 @functools.cache
