@@ -15,7 +15,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax._files import StrPath, write_atomically
+from pacbayes_jax._files import StrPath, check_path, write_atomically
 
 FORMAT = "pacbayes-jax"
 VERSION = 2
@@ -63,7 +63,7 @@ def write(path: StrPath, kind: str, record: Record) -> None:
 
 
 def read(path: StrPath) -> Contents:
-    name = os.fspath(path)
+    name = check_path(path)
     if not os.path.isfile(name):
         raise InputError(f"There is no file {name!r}. Check the path.")
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
-from pacbayes_jax._files import StrPath, write_atomically
+from pacbayes_jax._files import StrPath, check_path, write_atomically
 from pacbayes_jax.models._verify import Verification
 from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
 from pacbayes_jax.reports._page import page
@@ -20,6 +20,7 @@ def report(subject: Any, path: StrPath, *, test_risk: float | None = None) -> No
         path: The file, which ends in .html, .png, .svg or .pdf.
         test_risk: The risk measured on other rows, to show beside the bound.
     """
+    path = check_path(path)
     form = Path(path).suffix.lower().lstrip(".")
     if form not in ("html", *PICTURES):
         raise InputError(f"path must end in .html, .png, .svg or .pdf; got {Path(path).name!r}.")
