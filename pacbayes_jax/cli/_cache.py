@@ -1,8 +1,10 @@
-"""The command's cache of compiled code."""
+"""The command's cache of compiled code. It gives way to the user's own settings for JAX."""
 
 import os
 import stat
 from pathlib import Path
+
+_LEAST_TIME, _JAX_LEAST_TIME = "jax_persistent_cache_min_compile_time_secs", 1.0
 
 
 def use_compilation_cache() -> None:
@@ -10,7 +12,9 @@ def use_compilation_cache() -> None:
     import jax
     import platformdirs
 
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+    settings = jax.config.values
+    has_own = "JAX_COMPILATION_CACHE_DIR" in os.environ or settings["jax_compilation_cache_dir"]
+    if has_own or not settings["jax_enable_compilation_cache"]:
         return
     try:
         folder = Path(platformdirs.user_cache_dir("pacbayes-jax"))
@@ -20,7 +24,8 @@ def use_compilation_cache() -> None:
     except (OSError, RuntimeError):
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if _LEAST_TIME.upper() not in os.environ and settings[_LEAST_TIME] == _JAX_LEAST_TIME:
+        jax.config.update(_LEAST_TIME, 0)
 
 
 def _is_private(folder: Path) -> bool:
