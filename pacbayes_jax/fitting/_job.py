@@ -37,8 +37,8 @@ class Job:
 
     @functools.cached_property
     def sample(self) -> Sample:
-        target = self.target
-        return Sample(target, target.encode(self.task.y), self.order, self.options.delta)
+        target, options = self.target, self.options
+        return Sample(target, target.encode(self.task.y), self.order, options.delta, options.format)
 
     @property
     def unit(self) -> str:

@@ -27,6 +27,7 @@ from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.models.routes._fixed import holdout_claim, ranking_test
 from pacbayes_jax.models.routes._route import Sample, require
 from pacbayes_jax.proof._leaves import U
+from pacbayes_jax.proof._ranks import equal_pairs
 from pacbayes_jax.rows._order import Order, shuffle
 from pacbayes_jax.rows._seeds import digest
 from pacbayes_jax.tables._table import take_column
@@ -64,6 +65,7 @@ class Terms:
     seed: int
     declared: bool  # whether the caller listed the classes
     format: int  # of the file, when the audit was made. Its proof follows that format's rules
+    positive: int = 1  # which of two classes the scores are higher for
 
     def order(self, answers: Answers) -> Order:
         seed = self.digests(answers).seed(self.seed, self.format)
@@ -71,12 +73,15 @@ class Terms:
 
     def certify(self, answers: Answers) -> Certificate:
         target, order = self.target, self.order(answers)
-        sample = Sample(target, target.encode(answers.y), order, self.delta)
+        sample = Sample(target, target.encode(answers.y), order, self.delta, self.format)
         require(not sample.class_count or sample.y.min() >= 0, "a label")
         misranking = None
         if answers.scores is not None:
-            negatives, positives = (answers.scores[rows] for rows in sample.by_class(0))
-            misranking = ranking_test(positives, negatives, self.delta)
+            require(sample.class_count == 2 and self.positive in (0, 1), "the positive class")
+            scores = [answers.scores[rows] for rows in sample.by_class(0)]
+            positives, negatives = scores[self.positive], scores[1 - self.positive]
+            ties = equal_pairs(positives, negatives) if sample.halves_ties else 0
+            misranking = ranking_test(positives, negatives, self.delta, ties)
         claim = holdout_claim(sample, self._losses(answers), 0, None, misranking)
         claim = dataclasses.replace(claim, mean_bound=None)
         return issue(claim, sample, target.units, self._assumptions(order.grouped))

@@ -92,7 +92,10 @@ class Fitted:
             built = (
                 "The predictor of the hold-out comparison was built without the rows that score it."
             )
-        sample = Sample(self.target, self.target.encode(y), self.order, self.options.delta)
+        options = self.options
+        sample = Sample(
+            self.target, self.target.encode(y), self.order, options.delta, options.format
+        )
         differences = tuple(certificate_differences(certificate, self.certify(table, sample)))
         drawn = "The posterior was settled without knowing the noise of the one draw from it."
         unless_rebuilt = (built, *[drawn] * self.is_one_draw)

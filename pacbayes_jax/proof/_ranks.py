@@ -28,15 +28,25 @@ def positives_needed(miss_rate: float, delta: float) -> int:
     return math.ceil(math.log(delta) / math.log1p(-max(miss_rate, 1e-30)))
 
 
-def misranking_upper(positives: Floats, negatives: Floats, delta: float) -> tuple[float, float]:
-    """Bounds on the true and measured share of pairs whose positive does not score higher.
+def equal_pairs(positives: Floats, negatives: Floats) -> int:
+    """How many pairs of a positive and a negative have the same score."""
+    ordered = np.sort(negatives)
+    return int(np.sum(ordered.searchsorted(positives, "right") - ordered.searchsorted(positives)))
 
-    That share is an average over matchings, and a matching holds only as many independent pairs
-    as the smaller class has rows.
+
+def misranking_upper(
+    positives: Floats, negatives: Floats, delta: float, ties: int = 0
+) -> tuple[float, float]:
+    """Bounds on the true and the measured 1 - AUC.
+
+    A pair loses 1 unless its positive scores higher. Of those that lose, `ties` are known to tie,
+    and lose only one half. The mean loss is an average over matchings, and a matching holds only
+    as many independent pairs as the smaller class has rows. Hoeffding's kl bound needs no more
+    than a loss in [0, 1].
     """
     pairs, independent = len(positives) * len(negatives), min(len(positives), len(negatives))
     beaten = int(np.searchsorted(np.sort(negatives), positives, side="left").sum())
     with precise():
-        risk = arb(pairs - beaten) / pairs
+        risk = arb(2 * (pairs - beaten) - ties) / (2 * pairs)
         bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / independent)
         return min(1.0, round_up(bound)), min(1.0, round_up(risk))

@@ -60,10 +60,12 @@ def patients(*, numbers=False):
 
 
 def true_auc(scores, y, weights):
-    """A tie counts as an error."""
+    """A tie counts one half. Rounding makes ties of the equal rows that BLAS scored apart."""
+    scores = scores.round(9)
     order = np.argsort(scores[y == 0])
     below = np.cumsum([0, *weights[y == 0][order]])
-    beaten = below[np.searchsorted(scores[y == 0][order], scores[y == 1])] / below[-1]
+    places = (scores[y == 0][order].searchsorted(scores[y == 1], end) for end in ("left", "right"))
+    beaten = sum(below[place] for place in places) / (2 * below[-1])
     return np.average(beaten, weights=weights[y == 1])
 
 

@@ -143,19 +143,23 @@ def test_an_auc_rests_on_the_smaller_class_and_not_on_the_pairs(monkeypatch, rou
     assert worst(count_false(population, 300, runs, **options)) <= limit(runs, 0.05)
     honest = _fixed.misranking_upper
 
-    def by_pairs(positives, negatives, delta):
-        return honest(positives, negatives, delta ** (1 / max(len(positives), len(negatives))))
+    def by_pairs(positives, negatives, delta, ties):
+        return honest(
+            positives, negatives, delta ** (1 / max(len(positives), len(negatives))), ties
+        )
 
     monkeypatch.setattr(_fixed, "misranking_upper", by_pairs)
     assert count_false(population, 300, runs, **options)["auc"] > limit(runs, 0.05)
 
 
 @pytest.mark.parametrize("options", [ROUTES["hold-out"], ROUTES["audit"], {"loss": MISSES}])
-def test_tied_scores_are_not_ranked(monkeypatch, options):
+def test_tied_scores_count_no_more_than_half(monkeypatch, options):
     population, runs = blobs([0.7, 0.3], tied=True), 16
     assert worst(count_false(population, 200, runs, **options)) <= limit(runs)
     honest = _fixed.misranking_upper
-    monkeypatch.setattr(_fixed, "misranking_upper", lambda p, n, delta: honest(p + 1e-3, n, delta))
+    monkeypatch.setattr(
+        _fixed, "misranking_upper", lambda p, n, delta, _: honest(p + 1e-3, n, delta)
+    )
     assert count_false(population, 200, runs, **options)["auc"] > limit(runs)
 
 

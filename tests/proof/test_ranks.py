@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pacbayes_jax.proof import _ranks
-from pacbayes_jax.proof._ranks import misranking_upper, positives_needed, safe_rank
+from pacbayes_jax.proof._ranks import equal_pairs, misranking_upper, positives_needed, safe_rank
 
 import reference
 from exact import assert_above, mp
@@ -43,6 +43,17 @@ def test_misranking_counts_ties_and_rests_on_the_smaller_class(sizes):
     assert exact <= risk <= exact + 1e-15
     kl = sum(a * mp.log(a / b) for a, b in ((exact, bound), (1 - exact, 1 - bound)) if a)
     assert 0 <= min(sizes) * kl + mp.log(0.05) < 1e-9
+
+
+def test_a_known_tie_loses_one_half(slack):
+    rng = np.random.default_rng(0)
+    positives, negatives = 1.0 * rng.integers(1, 5, 30), 1.0 * rng.integers(4, size=70)
+    ties = equal_pairs(positives, negatives)
+    assert ties == np.sum(positives[:, None] == negatives) > 300
+    exact = (int(np.sum(positives[:, None] < negatives)) + mp.mpf(ties) / 2) / 2100
+    bound, risk = misranking_upper(positives, negatives, 0.05, ties)
+    assert_above(risk, exact, slack)
+    assert_above(bound, reference.kl_inv_upper(exact, -mp.log(0.05) / 30), slack)
 
 
 def test_scores_that_all_tie_promise_nothing():

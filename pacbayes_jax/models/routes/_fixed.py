@@ -20,6 +20,7 @@ from pacbayes_jax.models.routes._route import (
     average,
     unit_means,
 )
+from pacbayes_jax.models.routes._ties import tied_pairs
 from pacbayes_jax.proof._linear import ZERO_OR_ONE, mean_upper
 from pacbayes_jax.proof._ranks import misranking_upper
 from pacbayes_jax.proof._sequential import Bet, bets_upper, sequential_upper
@@ -99,17 +100,19 @@ def betting(bets: list[Bet], delta: float) -> Estimate:
     return Estimate(bets_upper(bets, delta), mean_upper(measured))
 
 
-def ranking_test(positives: Floats, negatives: Floats, delta: float) -> Estimate:
+def ranking_test(positives: Floats, negatives: Floats, delta: float, ties: int) -> Estimate:
     """From the least that each positive's score can be, and the most for each negative."""
     if not len(positives) or not len(negatives):
         return NOTHING_KNOWN
-    return Estimate(*misranking_upper(positives, negatives, delta))
+    return Estimate(*misranking_upper(positives, negatives, delta, ties))
 
 
 def stage_ranking(stage: Stage, table: Table, sample: Sample, start: int) -> Estimate | None:
     if sample.class_count != 2:
         return None
+    negatives, positives = sample.by_class(start)
     (low, low_slack), (high, high_slack) = (
-        sample.marks(stage, table).scores(rows) for rows in sample.by_class(start)
+        sample.marks(stage, table).scores(rows) for rows in (negatives, positives)
     )
-    return ranking_test((high - high_slack)[:, 0], (low + low_slack)[:, 0], sample.delta)
+    ties = tied_pairs(stage, table, sample, positives, negatives)
+    return ranking_test((high - high_slack)[:, 0], (low + low_slack)[:, 0], sample.delta, ties)

@@ -140,7 +140,7 @@ class Posterior(Route):
             mean_bound = prover.mean_bound(main.risk.bound)
         misranking = None
         if sample.class_count == 2:
-            pairs = Scored.pairs(prior.features, table, *sample.by_class(prior.unscored))
+            pairs = Scored.pairs(prior.features, table, sample, prior.unscored)
             misranking = prover(mean_way, pairs, delta).risk
         rival = fixed_losses(prior.rival, table, sample, prior.rival_unscored)
         return Claim(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.certificates._ledger import Share
-from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._file import VERSION, Record
 from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.models.routes._marks import Marks
@@ -28,6 +28,7 @@ class Sample:
     y: NDArray[Any]
     order: Order
     delta: float
+    format: int = VERSION  # of the model, whose rules the proof follows
     _marks: dict[Stage, Marks] = dataclasses.field(default_factory=dict, init=False)
 
     def marks(self, stage: Stage, table: Table) -> Marks:
@@ -38,6 +39,11 @@ class Sample:
     @property
     def class_count(self) -> int:
         return len(self.target.labels) if isinstance(self.target, Classes) else 0
+
+    @property
+    def halves_ties(self) -> bool:
+        """Whether a tie counts one half in the AUC. In format 1 it counted as an error."""
+        return self.format > 1
 
     def by_class(self, start: int) -> list[Indices]:
         """Independent rows from `start` on, class by class.

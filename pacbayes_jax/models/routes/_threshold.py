@@ -14,6 +14,7 @@ from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._targets import Target
 from pacbayes_jax.models.routes._fixed import binomial_test, ranking_test
 from pacbayes_jax.models.routes._route import Claim, Estimate, Route, Sample, require
+from pacbayes_jax.models.routes._ties import tied_pairs
 from pacbayes_jax.proof._ranks import safe_rank
 from pacbayes_jax.tables._table import Table
 
@@ -63,8 +64,8 @@ class Threshold(Route):
         miss_rate, delta = allowance(self.miss_rate, sample.delta)
 
         # Given the labels, the threshold is independent of the other classes' rows.
-        errors, tops = [], []
-        for k, rows in enumerate(sample.by_class(self.unscored)):
+        errors, tops, by_class = [], [], sample.by_class(self.unscored)
+        for k, rows in enumerate(by_class):
             scores, slack = self._scores(table, sample, rows)
             lead = self._lead(scores)
             if k == self.positive:
@@ -77,6 +78,8 @@ class Threshold(Route):
                 tops.append(lead + slack)
                 errors.append((tops[-1] >= lowest) | rivals)
         negatives = np.concatenate(tops)
+        positives = by_class.pop(self.positive)
+        ties = tied_pairs(self.stage, table, sample, positives, np.concatenate(by_class))
         class_delta = divide(sample.delta, sample.class_count)
         classes = [binomial_test(wrong, class_delta) for wrong in errors]
         classes[self.positive] = classes[self.positive]._replace(measured=float(missed))
@@ -91,7 +94,7 @@ class Threshold(Route):
             mean_bound=self.miss_rate,
             holdout_bound=None,
             classes=classes,
-            misranking=ranking_test(bottoms, negatives, sample.delta),
+            misranking=ranking_test(bottoms, negatives, sample.delta, ties),
         )
 
     def _range(self, table: Table, sample: Sample) -> tuple[float, float]:

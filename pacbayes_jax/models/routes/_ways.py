@@ -14,7 +14,8 @@ from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
 from pacbayes_jax.certificates._units import product_up
 from pacbayes_jax.features._maps import Features
 from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
-from pacbayes_jax.models.routes._route import NOTHING_KNOWN, Estimate, Proved, unit_means
+from pacbayes_jax.models.routes._route import NOTHING_KNOWN, Estimate, Proved, Sample, unit_means
+from pacbayes_jax.models.routes._ties import are_tied
 from pacbayes_jax.proof import _margins
 from pacbayes_jax.proof._balls import evaluate
 from pacbayes_jax.proof._divergences import kl_upper
@@ -35,6 +36,7 @@ class Scored:
     features: Callable[[Indices], Floats]
     y: NDArray[Any]
     sizes: Indices | None = None
+    tied: NDArray[np.bool_] | bool = False  # the pairs that lose one half under any weights
 
     @classmethod
     def of(
@@ -43,11 +45,14 @@ class Scored:
         return cls(lambda block: f(table.take(rows[block])), y[rows], sizes)
 
     @classmethod
-    def pairs(cls, f: Features, table: Table, negatives: Indices, positives: Indices) -> Self:
+    def pairs(cls, f: Features, table: Table, sample: Sample, start: int) -> Self:
         """Independent pairs. One is ranked rightly if its difference scores above 0."""
+        negatives, positives = sample.by_class(start)
+        count = min(len(negatives), len(positives))
         return cls(
             lambda block: f(table.take(positives[block])) - f(table.take(negatives[block])),
-            np.ones(min(len(negatives), len(positives))),
+            np.ones(count),
+            tied=sample.halves_ties and are_tied(f, table, positives[:count], negatives[:count]),
         )
 
     @property
@@ -55,7 +60,8 @@ class Scored:
         return len(self.y if self.sizes is None else self.sizes)
 
     def losses(self, loss: str, weights: Gaussian | Floats) -> Floats:
-        return losses_upper(loss, weights, self.features, self.y, np.arange(len(self.y)))
+        losses = losses_upper(loss, weights, self.features, self.y, np.arange(len(self.y)))
+        return np.where(self.tied, 0.5, losses)
 
     def mean(self, losses: Floats) -> float:
         return mean_upper(unit_means(losses, self.sizes))
@@ -114,7 +120,9 @@ class Prover:
             pieces.append(
                 _margins.margin_losses_upper(self.loss, scorer(x), scored.y[block], margins)
             )
-        (bound, risk), _, parameters = self._gibbs(scored, np.concatenate(pieces), delta, lam)
+        # The mean's factor is 2 with no margin, and at least 1 with one. A tie must come to 1/2.
+        losses = np.where(scored.tied, 0.5 if self.theta else 0.25, np.concatenate(pieces))
+        (bound, risk), _, parameters = self._gibbs(scored, losses, delta, lam)
         parameters |= {"theta": self.theta, "margin_risk": risk}
         return self.mean_bound(bound), "margin" if self.theta else "vote_first_order", parameters
 

@@ -1,0 +1,96 @@
+"""A tie counts one half in the AUC, and in format 1 as an error."""
+
+import numpy as np
+import pytest
+from fitting.populations import DELTA, Population, count_false, limit
+from sklearn.metrics import roc_auc_score
+
+import pacbayes_jax as pb
+from pacbayes_jax.fitting import _audit, _plan
+from pacbayes_jax.models.routes import _ways
+
+pytestmark = pytest.mark.usefixtures("untrained")
+
+# The chance of each of three grades, in each class. Over a third of the pairs tie.
+GRADES = np.array([[0.6, 0.3, 0.1], [0.3, 0.4, 0.3]])
+TRUE_AUC = GRADES[1] @ (GRADES[0].cumsum() - GRADES[0] / 2)
+
+
+def graded(rng, n):
+    y = 1 * (rng.random(n) < 0.4)
+    return 1.0 * (rng.random((n, 1)) > GRADES.cumsum(axis=1)[y]).sum(axis=1, keepdims=True), y
+
+
+X, Y = graded(np.random.default_rng(0), 400)
+
+
+def audit(X, y, **options):
+    return pb.audit_predictions(1 * (X[:, 0] > 0), y, scores=X[:, 0], **options)
+
+
+def test_an_audits_auc_is_the_usual_one_and_its_bound_holds():
+    assert audit(X, Y).certificate.empirical_auc == pytest.approx(roc_auc_score(Y, X[:, 0]))
+    rng, runs = np.random.default_rng(1), 100
+    found = [audit(*graded(rng, 600), delta=DELTA).certificate.auc_bound for _ in range(runs)]
+    assert np.sum(np.array(found) > TRUE_AUC) <= limit(runs)
+    assert np.median(found) > TRUE_AUC - 0.06  # with ties as errors, the truth is 0.16 lower
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"predictor": "deterministic", "features": "linear"},
+        {"predictor": "deterministic", "features": "rbf"},
+        {"predictor": "deterministic", "features": "stumps"},
+        {"loss": pb.losses.miss_rate(positive=1, at_most=0.4), "features": "rbf"},
+    ],
+)
+def test_a_fitted_models_auc_is_the_usual_one(options):
+    model = pb.fit(X, Y, **options)
+    rows = model._fitted.order.span(model._fitted.route.unscored)
+    scores = model.decision_function([[0.0], [1.0], [2.0]])[X[rows, 0].astype(int)]
+    assert model.certificate.empirical_auc == pytest.approx(roc_auc_score(Y[rows], scores))
+
+
+def test_rows_that_only_nearly_tie_get_no_credit():
+    near = X + 1e-14 * np.arange(len(X))[:, None]
+    options = {"predictor": "deterministic", "features": "linear"}
+    assert pb.fit(near, Y, **options).certificate.empirical_auc < TRUE_AUC - 0.08
+
+
+@pytest.mark.parametrize("predictor", ["gibbs", "deterministic"])
+def test_a_posteriors_pairs_that_tie_count_one_half(predictor):
+    options = {"prior": "learned", "predictor": predictor}
+    population, runs = Population(*graded(np.random.default_rng(2), 2000)), 8
+    assert count_false(population, 400, runs, **options)["auc"] <= limit(runs)
+    with pytest.warns(UserWarning, match="Constant"):
+        certificate = pb.fit(np.zeros((400, 1)), Y, **options).certificate
+    assert certificate.empirical_auc == pytest.approx(0.5)
+    assert certificate.auc_bound < 0.5
+
+
+def test_a_tie_costs_the_mean_at_least_one_half_by_every_way():
+    n, prior = 100_000, pb.IsotropicGaussian(np.zeros(1), std=1.0)
+    tied = _ways.Scored(lambda rows: np.zeros((len(rows), 1)), np.ones(n), tied=np.ones(n, bool))
+    for theta in (0.0, 3.0):
+        prover = _ways.Prover("zero-one", prior, prior, theta, seed=0)
+        for way in ("margin", "draw", "tandem", "c-bound"):
+            bound, measured = prover(way, tied, 0.05).risk
+            assert measured == pytest.approx(0.5)
+            assert 0.5 <= bound <= (0.52 if way in ("margin", "draw") else 1)
+
+
+@pytest.mark.parametrize("kind", ["audit", "hold-out", "posterior"])
+def test_format_1_keeps_its_rule(monkeypatch, tmp_path, kind):
+    for module in (_audit, _plan):
+        monkeypatch.setattr(module, "VERSION", 1)
+    if kind == "audit":
+        model, given = audit(X, Y), {"predictions": 1 * (X[:, 0] > 0), "scores": X[:, 0]}
+        strict = np.mean(X[Y == 1] > X[Y == 0].T)
+        assert model.certificate.empirical_auc == pytest.approx(strict)
+    else:
+        prior = "learned" if kind == "posterior" else "auto"
+        model, given = pb.fit(X, Y, prior=prior, predictor="deterministic", features="linear"), X
+    assert model.certificate.empirical_auc < TRUE_AUC - 0.08
+    model.save(tmp_path / "m")
+    pb.verify(tmp_path / "m", given, Y)
