@@ -47,7 +47,8 @@ class Certificate:
         max_loss: The top of its range, which is infinite for `gibbs.certify_hostile`'s `variance`.
         n: The rows that were scored, or the groups of rows. The prior saw none of them.
         unit: "rows" or "groups": what n counts.
-        empirical_risk: The risk on those rows, rounded up.
+        empirical_risk: The risk on those rows, rounded up. If it was sampled, this is a Monte-Carlo
+            bound on it, and `parameters["mc_risk"]` is the measurement.
         kl: KL(posterior || prior), rounded up.
         ledger: Each share of delta, with its purpose.
         assumptions: What was taken on trust.
@@ -57,13 +58,13 @@ class Certificate:
         miss_rate_bound: Under `losses.miss_rate`, the same as `bound`.
         false_alarm_bound: Then the share of other rows that are called positive is at most this,
             together with `bound`; `empirical_false_alarms` is what was measured.
-        notes: What `fit` read and what it guessed.
+        notes: What `fit` or `audit` read and guessed, and their warnings.
         holdout_bound: A plain hold-out test of the same learner, in the same order of rows.
         baseline_bound: A bound on the best constant predictor.
         class_bounds: For each label, a bound on the error rate among the rows that have it. They
             hold all at once; `class_risks` is what was measured, or None with no row.
         auc_bound: For two classes, the AUC of `decision_function` is at *least* this;
-            `empirical_auc` is what was measured, with a tie counted as an error.
+            `empirical_auc` is what was measured, with a tie counted as one half.
 
     Each of the last four is a separate statement, at a `delta` of its own.
     """

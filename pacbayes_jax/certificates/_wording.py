@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates._certificate import Certificate
 
 Row = tuple[str, ...]
 
+WARNING = "Warning: "  # how a note begins if it is one
+
 _RATES = ("zero-one", "within", "balanced", "miss-rate")
+_MOST_NAMED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +53,46 @@ def measured(certificate: Certificate, value: float | None) -> str:
     return "" if value is None else format(value, ".2%" if is_rate(certificate) else ".4g")
 
 
+class Measurement(NamedTuple):
+    """What was measured. If `empirical_risk` is more, `allowance` says what the rest is for."""
+
+    value: float | None  # None if the certificate holds only a bound on it
+    allowance: str = ""
+
+
+def measurement(certificate: Certificate) -> Measurement:
+    if _is_sampled(certificate):
+        return Measurement(certificate.parameters.get("mc_risk"), "the Monte-Carlo draws")
+    if _unscored_classes(certificate):
+        risks = [risk for risk in (certificate.class_risks or {}).values() if risk is not None]
+        return Measurement(sum(risks) / len(risks) if risks else None, "classes with no scored row")
+    return Measurement(certificate.empirical_risk)
+
+
+def _is_sampled(certificate: Certificate) -> bool:
+    return "passes" in certificate.parameters
+
+
+def _averaged_classes(certificate: Certificate) -> list[Any]:
+    return list(certificate.class_bounds or ()) if certificate.loss.startswith("balanced") else []
+
+
+def _unscored_classes(certificate: Certificate) -> list[Any]:
+    risks = certificate.class_risks or {}
+    return [label for label in _averaged_classes(certificate) if risks.get(label, 0) is None]
+
+
+def _listed(labels: Sequence[Any]) -> str:
+    names = [repr(label)[:40] for label in labels[:_MOST_NAMED]]
+    if len(labels) > _MOST_NAMED:
+        names.append(f"{len(labels) - _MOST_NAMED:,} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def warnings_of(certificate: Certificate) -> list[str]:
+    return [note.removeprefix(WARNING) for note in certificate.notes if note.startswith(WARNING)]
+
+
 def confidence(certificate: Certificate) -> str:
     context = Context(prec=12, rounding=ROUND_FLOOR)
     return f"{context.subtract(1, Decimal(repr(certificate.delta))).scaleb(2):f}%"
@@ -61,6 +104,8 @@ def guarantee(certificate: Certificate) -> str:
         f"With probability at least {confidence(certificate)}, this model's "
         f"{certificate.quantity} on {where} is at most {at_most(certificate, certificate.bound)}"
     )
+    if labels := _averaged_classes(certificate):
+        text += f", as a mean over the classes {_listed(labels)}, and no others"
     if certificate.false_alarm_bound is not None:
         alarms = at_most(certificate, certificate.false_alarm_bound)
         return f"{text}, and its rate of false alarms is at most {alarms}."
@@ -115,7 +160,19 @@ def _measurements(certificate: Certificate, test_risk: float | None) -> Section:
         return name, measured(certificate, value), at_most(certificate, bound)
 
     scored = f"this model ({certificate.n:,} {certificate.unit} scored)"
-    rows, remarks = [row(scored, certificate.empirical_risk, certificate.bound)], []
+    rows, remarks = [row(scored, measurement(certificate).value, certificate.bound)], []
+    if _is_sampled(certificate):
+        remarks.append(
+            f"The {certificate.quantity} on the scored rows was measured by Monte-Carlo draws. "
+            "Allowing for their noise, it is at most "
+            f"{at_most(certificate, certificate.empirical_risk)}, and the bound starts from that."
+        )
+    if unscored := _unscored_classes(certificate):
+        remarks.append(
+            f"The measurement leaves out {_listed(unscored)}, which no scored row has. The bound "
+            "counts such a class as always wrong, and so starts from "
+            f"{measured(certificate, certificate.empirical_risk)}."
+        )
     if test_risk is not None:
         rows.append(row("this model, on the test rows", test_risk, None))
     if (alarms := certificate.false_alarm_bound) is not None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import at_most, confidence, is_rate, measured
+from pacbayes_jax.certificates._wording import at_most, confidence, is_rate, measured, warnings_of
 from pacbayes_jax.reports._bars import weakest_classes
 from pacbayes_jax.reports._lettering import shorten
 
@@ -84,6 +84,8 @@ def actions(certificate: Certificate, test_risk: float | None) -> Iterator[str]:
             "bound. A small test can do that by chance. A large one suggests that its rows come "
             "from another source, or that an assumption below is false."
         )
+    if warnings_of(certificate):
+        yield "Settle each warning above. It may mean that the bound is false, or of little use."
     if warning(certificate):
         yield "Do not approve the model on this certificate: it does not show that it is useful."
         yield (
@@ -101,7 +103,7 @@ def actions(certificate: Certificate, test_risk: float | None) -> Iterator[str]:
     if certificate.notes:
         yield (
             "Ask someone who knows the data to go through the assumptions, and through what was "
-            "read and guessed. Settle any warning there first."
+            "read and guessed."
         )
     for label, worst in weakest_classes(certificate)[:1]:
         if certificate.false_alarm_bound is None and worst > 2 * certificate.bound:

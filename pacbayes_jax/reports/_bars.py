@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import at_most, measured, sections
+from pacbayes_jax.certificates._wording import at_most, measured, measurement, sections
 from pacbayes_jax.reports._estimates import price_of_learning
 
 Fill = Literal["measured", "learning", "chance", "other"]
@@ -96,13 +96,35 @@ def _parts(certificate: Certificate) -> Bars:
         caption += " The limit on misses was asked for, and the model was set to meet it."
     else:
         price = _price(certificate)
-        bars = [bar(certificate.quantity, risk, bound, bound, price)]
+        bars = [
+            _with_measurement(bar(certificate.quantity, risk, bound, bound, price), certificate)
+        ]
         if price:
             caption += (
                 " A model that learned from the same sample pays for that too. The total is "
                 "certified; how the two additions share it is an estimate."
             )
     return Bars("parts", "What the bound is made of", tuple(bars), caption)
+
+
+def _with_measurement(bar: Bar, certificate: Certificate) -> Bar:
+    """Divides the bar's first piece, if the proof starts from more than was measured."""
+    (seen, allowance), risk = measurement(certificate), certificate.empirical_risk
+    if not allowance:
+        return bar
+    (_, name, figure), *rest = bar.legend
+    first: list[tuple[Fill, str, str]]
+    if seen is None:
+        first = [("other", f"{name}, with an allowance for {allowance}", figure)]
+    else:
+        first = [
+            ("measured", name, measured(certificate, seen)),
+            ("other", f"the allowance for {allowance}", measured(certificate, max(risk - seen, 0))),
+        ]
+    (_, whole), *others = bar.pieces
+    solid = min(whole, (seen or 0.0) / (certificate.bound or 1.0))
+    pieces: Pieces = (("measured", solid), ("other", whole - solid), *others)
+    return dataclasses.replace(bar, pieces=pieces, legend=(*first, *rest))
 
 
 def _comparisons(certificate: Certificate, test_risk: float | None) -> Bars | None:
@@ -113,9 +135,9 @@ def _comparisons(certificate: Certificate, test_risk: float | None) -> Bars | No
     others = (
         [(row[0], " ".join(row[1:]), _value(row[-1])) for row in section.rows] if section else []
     )
-    risk, bound = certificate.empirical_risk, certificate.bound
+    bound = certificate.bound
     top = max(bound, test_risk or 0.0, *(value for *_, value in others)) or 1.0
-    pieces = _pieces(risk, bound, top, _price(certificate))
+    pieces = _pieces(measurement(certificate).value, bound, top, _price(certificate))
     bars = [Bar("this model", f"at most {at_most(certificate, bound)}", pieces)]
     captions = []
     if test_risk is not None:

@@ -15,7 +15,7 @@ from matplotlib.transforms import Affine2D
 
 from pacbayes_jax.reports._lettering import font, wrap
 
-INK, MUTED, RULE = "#1b2430", "#4d5866", "#d5dae1"
+INK, MUTED, RULE, ORANGE = "#1b2430", "#4d5866", "#d5dae1", "#a84a00"
 
 _UNDATED: dict[str, dict[str, Any]] = {
     "png": {},

@@ -4,20 +4,20 @@ import itertools
 from typing import Any
 
 from pacbayes_jax.reports._bars import Bars, Fill
-from pacbayes_jax.reports._canvas import INK, MUTED, RULE, Canvas, plain
+from pacbayes_jax.reports._canvas import INK, MUTED, ORANGE, RULE, Canvas, plain
 from pacbayes_jax.reports._lettering import width
 from pacbayes_jax.reports._lines import Lines
 
-_BLUE, _ORANGE = "#1f4e8c", "#a84a00"
+_BLUE = "#1f4e8c"
 
 # Solid, striped, pale and grey stay apart without colour. page.css has the same four.
 _FILLS: dict[Fill, dict[str, Any]] = {
     "measured": {"facecolor": _BLUE, "edgecolor": _BLUE},
-    "learning": {"facecolor": "#fde3c4", "edgecolor": _ORANGE, "hatch": "/////"},
+    "learning": {"facecolor": "#fde3c4", "edgecolor": ORANGE, "hatch": "/////"},
     "chance": {"facecolor": "#dbe8f8", "edgecolor": _BLUE},
     "other": {"facecolor": "#8a94a1", "edgecolor": "#66707d"},
 }
-_STROKES = ((_BLUE, "-", "o"), (_ORANGE, "--", "s"), ("#1d6b4f", "-.", "^"), (MUTED, ":", "D"))
+_STROKES = ((_BLUE, "-", "o"), (ORANGE, "--", "s"), ("#1d6b4f", "-.", "^"), (MUTED, ":", "D"))
 _POINT: dict[str, Any] = {"color": INK, "marker": "o", "markersize": 7, "linestyle": "none"}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import at_most, is_rate, measured, rounded_up
+from pacbayes_jax.certificates._wording import at_most, is_rate, measured, measurement, rounded_up
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.reports._estimates import forecast
 
@@ -92,6 +92,9 @@ def _forecast(certificate: Certificate) -> Lines | None:
         value = rounded_up(ahead(factor), 3)
         return f"about {value.scaleb(2):f}%" if is_rate(certificate) else f"about {value:f}"
 
+    # The forecast falls towards what the proof starts from, which may be above the measurement.
+    allowance = measurement(certificate).allowance
+    floor = f"measured today, with the allowance for {allowance}" if allowance else "measured today"
     x = np.linspace(0, 1, 41)
     up = _round_numbers(0.0, min(1.15 * bound, scale))
     path = np.array([ahead(factor) for factor in _FACTORS[-1] ** x])
@@ -106,15 +109,13 @@ def _forecast(certificate: Certificate) -> Lines | None:
         tuple((math.log(k, _FACTORS[-1]), f"{k}\N{MULTIPLICATION SIGN}") for k in _FACTORS),
         _y_ticks(certificate, up),
         (
-            Curve(
-                f"measured today: {measured(certificate, risk)}", x[::40], _place([risk] * 2, up)
-            ),
+            Curve(f"{floor}: {measured(certificate, risk)}", x[::40], _place([risk] * 2, up)),
             Curve(f"forecast of {what}", x, _place(path, up)),
         ),
         f"{outlook} This supposes that the measurement stays as it is; more {certificate.unit} "
         "often improve the model too.",
-        f"A curve that falls from {at_most(certificate, bound)} today towards the measured "
-        f"{measured(certificate, risk)}. {outlook}",
+        f"A curve that falls from {at_most(certificate, bound)} today towards the "
+        f"{measured(certificate, risk)} {floor}. {outlook}",
         (0.0, _place(bound, up), f"certified today: at most {at_most(certificate, bound)}"),
     )
 

@@ -1,6 +1,7 @@
 """The report as one HTML file. Bars are markup, so that their labels reflow and stay text."""
 
 import base64
+import dataclasses
 import hashlib
 from importlib import resources
 
@@ -39,6 +40,9 @@ def page(
     )
     environment.filters["image"] = _image
     style = _read("page.css")
+    # The warnings have a place of their own, under the guarantee.
+    notes = tuple(note for note in certificate.notes if not note.startswith(_wording.WARNING))
+    sections = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
     return environment.from_string(_read("page.html.jinja")).render(
         certificate=certificate,
         verification=verification,
@@ -46,7 +50,8 @@ def page(
         bound=_wording.at_most(certificate, certificate.bound),
         alarms=_wording.at_most(certificate, certificate.false_alarm_bound),
         confidence=_wording.confidence(certificate),
-        sections={part.key: part for part in _wording.sections(certificate, test_risk)},
+        sections={part.key: part for part in sections},
+        cautions=_wording.warnings_of(certificate),
         charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
         line_charts=line_charts(certificate, trace),
         warning=_advice.warning(certificate),

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import guarantee
+from pacbayes_jax.certificates._wording import WARNING, guarantee, warnings_of
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.reports._bars import Bars, bar_charts
-from pacbayes_jax.reports._canvas import MUTED, RULE, Canvas
+from pacbayes_jax.reports._canvas import MUTED, ORANGE, RULE, Canvas
 from pacbayes_jax.reports._drawing import draw_bars, draw_lines
 from pacbayes_jax.reports._lettering import shorten
 from pacbayes_jax.reports._lines import Lines, line_charts
@@ -33,7 +33,10 @@ def picture(
     headline = guarantee(replace(certificate, quantity=shorten(certificate.quantity, 200)))
     top = canvas.write(headline, _MARGIN, _MARGIN, room, size=14, bold=True) + 0.05
     caveat = "This holds under the certificate's assumptions, which the full report lists."
-    top = canvas.write(caveat, _MARGIN, top, room, colour=MUTED) + 0.15
+    top = canvas.write(caveat, _MARGIN, top, room, colour=MUTED)
+    for caution in warnings_of(certificate):
+        top = canvas.write(WARNING + caution, _MARGIN, top + 0.08, room, colour=ORANGE, most=6)
+    top += 0.15
     canvas.line([_MARGIN, _MARGIN + room], top, color=RULE, linewidth=1, linestyle="-")
     bottom = top
     for i, column in enumerate(columns):

@@ -52,6 +52,13 @@ def test_the_page_says_all_that_the_text_says(certificate):
         ("flawless", "Of every 1,000,000 new rows, the model is wrong on at most 30,"),
         ("groups", "rows, each from a new group"),
         ("balanced", "If every class were equally common"),
+        ("absent class", "a mean over the classes 'a', 'b' and 'c', and no others."),
+        ("absent class", "measured on the scored rows 2.50%"),
+        ("absent class", "the allowance for classes with no scored row 32.50%"),
+        ("sampled", "(400 rows scored)3.12%"),
+        ("sampled", "measured on the scored rows 3.12%"),
+        ("sampled", "the allowance for the Monte-Carlo draws 0.38%"),
+        ("sampled", "Allowing for their noise, it is at most 3.501%"),
         ("within", "off by more than the tolerance on at most 413,"),
         ("absolute", "a prediction is off by at most 61.86,"),
         ("absolute", "of what is predicted, if each error counts only up to the cap"),
@@ -77,6 +84,19 @@ def test_a_useless_bound_is_no_ground_for_approval(kinds, kind):
 @pytest.mark.parametrize(("test_risk", "warned"), [(0.05, False), (0.06, True)])
 def test_a_test_above_the_bound_is_pointed_out(kinds, test_risk, warned):
     assert ("is above the bound" in Parsed(kinds["holdout"], test_risk=test_risk).text) == warned
+
+
+def test_a_warning_comes_straight_after_the_guarantee(kinds):
+    text = Parsed(kinds["absent class"]).text
+    assert text.count("Warning: No scored row") == 1
+    assert text.index("1 warning") < text.index("Warning: No") < text.index("What it means")
+    assert "warnings" not in Parsed(kinds["gibbs"]).ids("section")
+
+
+def test_a_monte_carlo_bound_is_never_called_the_measurement(kinds):
+    text = Parsed(dataclasses.replace(kinds["sampled"], parameters={"passes": 8})).text
+    assert "scored)3.50%" not in text
+    assert "with an allowance for the Monte-Carlo draws 3.50%" in text
 
 
 def test_plots_appear_only_with_something_to_show(kinds, trace):
