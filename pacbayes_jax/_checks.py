@@ -3,6 +3,7 @@
 import contextlib
 import numbers
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -53,7 +54,14 @@ def check_fraction(name: str, value: Any, example: float) -> float:
 
 
 def check_delta(delta: Any) -> float:
-    return check_fraction("delta", delta, example=0.05)
+    value = check_fraction("delta", delta, example=0.05)
+    if value > 0.5:
+        warnings.warn(
+            f"delta is the chance that the bound is false, so at {value:g} it may well be. For a "
+            f"confidence of {100 * value:g}%, pass delta={1 - value:.6g}.",
+            stacklevel=3,
+        )
+    return value
 
 
 def check_count(name: str, value: Any, *, at_least: int = 1) -> int:

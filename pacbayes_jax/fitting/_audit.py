@@ -1,20 +1,27 @@
 """Certifying a model that was fitted elsewhere, by a hold-out test."""
 
 import dataclasses
+import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count, check_delta
+from pacbayes_jax.certificates._wording import WARNING
+from pacbayes_jax.fitting import _audit_remarks
 from pacbayes_jax.fitting._plan import checked_loss, checked_schema
-from pacbayes_jax.fitting._remarks import about_groups
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs, take_groups
 from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.tables import Schema
+from pacbayes_jax.tables._cells import as_floats, is_numeric
 from pacbayes_jax.tables._table import preview
+
+_LEAST_SCORES = 3  # distinct fractions; one or two may be a model's way to abstain
 
 
 def audit(
@@ -66,7 +73,8 @@ def audit(
         declared = dataclasses.replace(declared, classes=list({*classes, *found}))
     if set(declared.classes or ()) != set(classes):
         answers = answers._replace(scores=None)  # they rank only the model's own two classes
-    return _audit(answers, checked, declared, delta, seed, known=known)
+    excerpt = _audit_remarks.excerpt_of(X, len(answers.y))
+    return audit_answers(answers, checked, declared, delta, seed, known=known, excerpt=excerpt)
 
 
 def audit_predictions(
@@ -74,6 +82,7 @@ def audit_predictions(
     y: Any,
     *,
     scores: Any = None,
+    positive: Any = None,
     delta: float = 0.05,
     loss: str | Loss = "auto",
     schema: Schema | None = None,
@@ -85,8 +94,9 @@ def audit_predictions(
     Args:
         predictions: A label or a number for each row.
         y: The true ones.
-        scores: For two classes, a number for each row that is higher for the later label in sorted
-            order. Their AUC then gets a bound.
+        scores: For two classes, a number for each row that is higher for `positive`. Their AUC
+            then gets a bound. A tie counts one half.
+        positive: The label that the scores are higher for. By default, the one that sorts last.
         delta: The probability that the certificate is false.
         loss: As in `fit`. A numeric target needs a clip or a tolerance, fixed in advance.
         schema: The classes, or the target's range, if they are known in advance.
@@ -94,23 +104,81 @@ def audit_predictions(
         seed: Picks the row of each group that statements about classes use.
     """
     declared, answers = checked_schema(schema), Answers.of(predictions, scores, y, groups)
-    known = declared.classes is not None
-    return _audit(answers, checked_loss(loss), declared, delta, seed, known=known)
+    known, checked = declared.classes is not None, checked_loss(loss)
+    return audit_answers(answers, checked, declared, delta, seed, known=known, positive=positive)
 
 
-def _audit(
-    answers: Answers, loss: Loss | None, schema: Schema, delta: float, seed: int, *, known: bool
+def audit_answers(
+    answers: Answers,
+    loss: Loss | None,
+    schema: Schema,
+    delta: float,
+    seed: int,
+    *,
+    known: bool,
+    positive: Any = None,
+    excerpt: _audit_remarks.Excerpt | None = None,
 ) -> Audit:
     """`known` says that the list of classes was not read off these rows."""
     target = _target(answers, loss, schema)
     seed = check_count("seed", seed, at_least=0)
-    terms = Terms(target, check_delta(delta), seed, known, VERSION)
+    terms = Terms(
+        target, check_delta(delta), seed, known, VERSION, _positive(answers, target, positive)
+    )
     order = terms.order(answers)
     if order.grouped and len(order) == 1:
         raise InputError("1 group is too few to say anything about new ones. Bring more.")
-    notes = (f"{len(answers.y):,} predictions, all of them scored.", *about_groups(order, target))
-    certificate = dataclasses.replace(terms.certify(answers), notes=notes)
-    return Audit(certificate, terms, terms.digests(answers))
+    certificate = terms.certify(answers)
+    cautions = list(_audit_remarks.cautions(answers, terms, order, excerpt))
+    if positive is None:
+        cautions += _audit_remarks.inverted_scores(certificate)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
+    notes = (
+        *_audit_remarks.what_was_read(answers, terms, order),
+        *(WARNING + caution for caution in cautions),
+    )
+    return Audit(dataclasses.replace(certificate, notes=notes), terms, terms.digests(answers))
+
+
+def _positive(answers: Answers, target: Target, label: Any) -> int:
+    """The position of the class that the scores are higher for."""
+    if label is None:
+        return 1
+    if answers.scores is None or not isinstance(target, Classes):
+        raise InputError(
+            "The positive label says which way the scores run, and there are none. Add scores= or "
+            "--score, or drop it."
+        )
+    labels = target.labels.tolist()
+    if not isinstance(label, Hashable) or label not in labels:
+        raise InputError(
+            f"The positive label {label!r:.40} is not among the target's classes, "
+            f"{preview(labels)}. Name one of them."
+        )
+    return labels.index(label)
+
+
+def _refuse_scores(predictions: NDArray[Any], target: Classes) -> None:
+    """Scores would count as wrong labels, except for those that happen to be exactly 0 or 1."""
+    strangers = predictions[target.encode(predictions) < 0]
+    if _fractions(target.labels) or len(fractions := _fractions(strangers)) < _LEAST_SCORES:
+        return
+    raise InputError(
+        f"The predictions look like scores, such as {preview(fractions[:3])}, but the classes are "
+        f"{preview(target.labels.tolist())}. To audit scores, turn them into labels at a threshold "
+        "that was fixed in advance, and pass both: the labels as the predictions, and the scores "
+        "as scores= or --score. If the target is a number, give a numeric loss, such as "
+        "pb.losses.squared(clip=1) or --loss squared --clip 1."
+    )
+
+
+def _fractions(values: NDArray[Any]) -> list[float]:
+    """The distinct values that are not whole; or none, unless all are numbers."""
+    if not is_numeric(values, parse=True):
+        return []
+    numbers = as_floats("", values)
+    return np.unique(numbers[np.floor(numbers) < numbers]).tolist()
 
 
 def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
@@ -126,6 +194,8 @@ def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
             "loss=pb.losses.absolute(clip=10), --clip 10 or --tolerance 5."
         )
     target = task.target(np.arange(0))
+    if isinstance(target, Classes):
+        _refuse_scores(answers.predictions, target)
     if isinstance(target, Classes) and np.all(target.encode(answers.predictions) < 0):
         raise InputError(
             f"No prediction is one of the classes {preview(target.labels.tolist())}; the first is "

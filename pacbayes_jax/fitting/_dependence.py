@@ -1,6 +1,5 @@
 """Signs that a table's rows are not independent. They prompt a warning, and nothing else."""
 
-import collections
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,22 +19,6 @@ _TIME = {"time", "timestamp", "date", "datetime", "day", "week", "month", "year"
 _LEAST_VALUES = 10
 _LEAST_TIMES = 20
 _MOST_ROWS = 100_000
-_LEAST_COPIED = 0.05  # of the distinct rows
-
-
-def copied_rows(table: Table, y: NDArray[Any]) -> int:
-    """How many rows repeat an earlier one; or 0, if few do or if chance could explain it."""
-    numbers, categories = table.numbers[:_MOST_ROWS], table.categories[:_MOST_ROWS]
-    rows = zip(map(np.ndarray.tobytes, numbers), y[:_MOST_ROWS], *categories.T, strict=True)
-    counts = collections.Counter(map(hash, rows))
-    repeated = sum(count > 1 for count in counts.values())
-    if repeated < max(_LEAST_VALUES, _LEAST_COPIED * len(counts)):
-        return 0
-    # The pairs of rows that would agree if the columns were independent.
-    n, pairs = len(numbers), len(numbers) ** 2 / 2
-    for cells in (*numbers.T, *categories.T):
-        pairs *= np.sum((np.unique(cells, return_counts=True)[1] / n) ** 2)
-    return n - len(counts) if pairs < 0.1 else 0
 
 
 def repeated_ids(table: Table) -> list[str]:

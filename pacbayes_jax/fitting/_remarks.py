@@ -1,19 +1,26 @@
-"""What `fit` tells the user about the table. Nothing here changes the result."""
+"""What `fit` and `audit` tell the user about the rows. Nothing here changes the result."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pacbayes_jax._checks import Indices
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.fitting._dependence import copied_rows, repeated_ids, time_orders
+from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
 from pacbayes_jax.fitting._job import Job
-from pacbayes_jax.models._targets import Numbers, Target
+from pacbayes_jax.models._copies import copies_warnings
+from pacbayes_jax.models._targets import Classes, Numbers, Target
+from pacbayes_jax.models.routes._route import Route, Sample
 from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._cells import MOST_CATEGORIES
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables._table import Table, preview
 
 _LEAST_ID_ROWS = 20
 _MOST_ROWS = 100_000  # a random sample of these shows what the columns are like
+_CLIP_ROWS = 5000
+_MOST_CLIPPED = 0.25
 
 
 def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
@@ -35,6 +42,7 @@ def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
     how = "was taken to be" if job.options.guesses_task else "is"
     if not isinstance(target, Numbers):
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
+        yield from about_balance(target)
         return
     yield f"The target {how} a number, and the loss is {target.units.loss}."
     if task.loss.limit is None:
@@ -53,27 +61,57 @@ def about_groups(order: Order, target: Target) -> Iterator[str]:
         )
 
 
-def cautions(intake: Intake, job: Job) -> Iterator[str]:
-    """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
-    table, task, n = job.table, job.task, len(job.table)
-    if task.classes is not None:
-        counts = np.bincount(job.sample.y, minlength=len(task.classes.labels))
-        if lonely := task.classes.labels[counts == 1].tolist():
-            yield (
-                f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
-                "check the spelling, or add rows."
-            )
-    if len(table.layout.names) > n:
-        yield f"There are more columns than the {n:,} rows, so expect a loose bound."
-    if intake.image is not None or intake.function is not None:
-        return
-
-    if not job.order.grouped and (copies := copied_rows(table, job.sample.y)):
+def about_balance(target: Target) -> Iterator[str]:
+    if isinstance(target, Classes) and target.balanced:
         yield (
-            f"At least {copies:,} rows repeat another exactly, far more than chance would. If they "
-            "are copies, as from oversampling or a join, the bound does not hold. Keep one of each."
+            f"The balanced error is the mean over the classes {preview(target.labels.tolist())}. "
+            "A class that no row has is left out, unless pb.Schema(classes=) lists it."
         )
-    repeated = [] if job.order.grouped else repeated_ids(table)
+
+
+def unscored_classes(sample: Sample, start: int) -> Iterator[str]:
+    """Warns of the classes that a balanced error includes, and that no row from `start` on has."""
+    if isinstance(sample.target, Classes) and sample.target.balanced:
+        empty = [not len(rows) for rows in sample.by_class(start)]
+        if labels := sample.target.labels[empty].tolist():
+            yield (
+                f"No scored row has the class {preview(labels)}, so the bound assumes that such "
+                f"rows are always predicted wrongly. That makes up {np.mean(empty):.2%} of the "
+                "balanced error by itself. Add rows of every class."
+            )
+
+
+def clipped_errors(share: float, clip: float) -> Iterator[str]:
+    """Warns if so many errors reach the clip that the bound tells little of their size."""
+    if share >= _MOST_CLIPPED:
+        yield (
+            f"{share:.0%} of the errors reach the clip of {clip:g}, and count as no more than "
+            "that. So the mean error with no clip may be far above the bound. Choose a larger "
+            "clip, in the target's units."
+        )
+
+
+def after_fitting(job: Job, route: Route) -> Iterator[str]:
+    """Warnings that need the predictor. They look at the last rows, which it is scored on."""
+    target = job.target
+    if isinstance(target, Numbers) and target.loss != "within":
+        rows = job.order.span(max(job.unscored, 3 * len(job.order) // 4))[-_CLIP_ROWS:]
+        losses = job.sample.marks(route.steady, job.table).losses(rows)[rows]
+        yield from clipped_errors(float(np.mean(losses >= 1)), target.limit)
+
+
+def dependence(
+    table: Table, target: Target, y: NDArray[Any], groups: Indices | None, *, by_column: bool = True
+) -> Iterator[str]:
+    """Warns of signs that the rows are not independent. `y` is encoded.
+
+    Without `by_column`, the columns are not the user's own, and their patterns mean nothing.
+    """
+    labels = target.labels.tolist() if isinstance(target, Classes) else None
+    yield from copies_warnings(table, y, labels, groups)
+    if not by_column:
+        return
+    repeated = repeated_ids(table) if groups is None else []
     if repeated:
         yield (
             f"These columns look like ids that repeat: {preview(repeated)}. If rows with one id "
@@ -85,13 +123,34 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
             f"These columns look like a time order: {preview(timed)}. The bound holds for "
             "independent rows drawn as these were, and says nothing of a future that drifts."
         )
+
+
+def cautions(intake: Intake, job: Job) -> Iterator[str]:
+    """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
+    table, task, n = job.table, job.task, len(job.table)
+    if task.classes is not None:
+        counts = np.bincount(job.sample.y, minlength=len(task.classes.labels))
+        if lonely := task.classes.labels[counts == 1].tolist():
+            yield (
+                f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
+                "check the spelling, or add rows."
+            )
+    yield from unscored_classes(job.sample, job.unscored)
+    if len(table.layout.names) > n:
+        yield f"There are more columns than the {n:,} rows, so expect a loose bound."
+    by_column = intake.image is None and intake.function is None
+    groups = _groups_of(job.order)
+    yield from dependence(table, job.target, job.sample.y, groups, by_column=by_column)
+    if not by_column:
+        return
+
     if n > _MOST_ROWS:
         table, n = table.take(np.sort(job.order.rows[:_MOST_ROWS])), _MOST_ROWS
     constant, ids, crowded = [], [], []
     for name, numbers in zip(table.layout.numeric, table.numbers.T, strict=True):
         if np.isnan(numbers).all() or (numbers == numbers[0]).all():
             constant.append(name)
-        elif n >= _LEAST_ID_ROWS and name not in timed and _counts_rows(numbers):
+        elif n >= _LEAST_ID_ROWS and _counts_rows(numbers):
             ids.append(name)
     for name, cells in zip(table.layout.categorical, table.categories.T, strict=True):
         distinct = len(set(cells))
@@ -101,6 +160,8 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
             ids.append(name)
         elif distinct > MOST_CATEGORIES:
             crowded.append(name)
+    timed = time_orders(job.table) if ids else []  # these have their own warning
+    ids = [name for name in ids if name not in timed]
     if constant:
         yield f"Constant columns tell the model nothing: {preview(constant)}."
     if ids:
@@ -113,6 +174,12 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
             f"These columns have more than {MOST_CATEGORIES} categories, so the rarer ones are not "
             f"told apart: {preview(crowded)}."
         )
+
+
+def _groups_of(order: Order) -> Indices | None:
+    if (sizes := order.sizes(0)) is None:
+        return None
+    return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(order.rows)]
 
 
 def _counts_rows(numbers: np.ndarray) -> bool:

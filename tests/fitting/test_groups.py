@@ -11,7 +11,8 @@ from sklearn import datasets
 import pacbayes_jax as pb
 from pacbayes_jax.features._maps import Linear, Radial
 from pacbayes_jax.fitting import _remarks, _ridge
-from pacbayes_jax.fitting._dependence import copied_rows, repeated_ids, time_orders
+from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
+from pacbayes_jax.models._copies import copied_rows
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.tables._table import as_table
 

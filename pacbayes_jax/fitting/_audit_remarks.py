@@ -1,0 +1,99 @@
+"""What `audit` tells the user about the predictions. Nothing here changes the result."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.fitting import _remarks
+from pacbayes_jax.models._audit import Answers, Terms
+from pacbayes_jax.models._copies import MOST_ROWS, stretches
+from pacbayes_jax.models._targets import Classes, Numbers
+from pacbayes_jax.models.routes._route import Sample
+from pacbayes_jax.rows._order import Order
+from pacbayes_jax.tables._table import Table, as_array, as_table, column_names, preview, take_rows
+
+_SEARCHED_CELLS, _LEAST_SEARCHED_ROWS = 1_000_000, 5000
+_INVERTED_BELOW = 0.45
+
+
+class Excerpt(NamedTuple):
+    """What else is known of some of the audited rows. It is searched for signs of dependence."""
+
+    table: Table
+    rows: Indices
+
+
+def what_was_read(answers: Answers, terms: Terms, order: Order) -> Iterator[str]:
+    target = terms.target
+    yield f"{len(answers.y):,} predictions, all of them scored."
+    yield from _remarks.about_groups(order, target)
+    yield from _remarks.about_balance(target)
+    if isinstance(target, Classes) and answers.scores is not None:
+        yield f"The scores were taken to be higher for {target.labels.tolist()[terms.positive]!r}."
+    if isinstance(target, Numbers) and (clipped := _clipped(answers, target)).size:
+        yield (
+            f"The clip of {target.limit:g} cut {clipped.size:,} of the errors, or "
+            f"{clipped.size / len(answers.y):.2%}. The largest was {clipped.max():.4g}."
+        )
+
+
+def cautions(
+    answers: Answers, terms: Terms, order: Order, excerpt: Excerpt | None
+) -> Iterator[str]:
+    """Things that cast doubt on the bound's assumptions, or on what it is taken to mean."""
+    target, n = terms.target, len(answers.y)
+    y = target.encode(answers.y)
+    if isinstance(target, Numbers):
+        yield from _remarks.clipped_errors(_clipped(answers, target).size / n, target.limit)
+    elif len(strangers := answers.predictions[target.encode(answers.predictions) < 0]):
+        yield (
+            f"The classes are {preview(target.labels.tolist())}, but {len(strangers):,} of the "
+            f"{n:,} predictions are something else: "
+            f"{preview(list(dict.fromkeys(strangers.tolist())))}. They count as errors. If they "
+            "stand for those classes, spell them alike; if they are scores, pass them as scores."
+        )
+    yield from _remarks.unscored_classes(Sample(target, y, order, terms.delta), 0)
+    if excerpt is not None:
+        table, rows = excerpt
+        groups = None if answers.groups is None else answers.groups[rows]
+        yield from _remarks.dependence(table, target, y[rows], groups)
+
+
+def inverted_scores(certificate: Certificate) -> Iterator[str]:
+    """For when the caller has not said which way the scores run."""
+    if certificate.empirical_auc is not None and certificate.empirical_auc < _INVERTED_BELOW:
+        first, last = list(certificate.class_bounds or ())
+        yield (
+            f"The AUC is {certificate.empirical_auc:.4f}, which is worse than chance. The scores "
+            f"were taken to be higher for {last!r}, the label that sorts last. If they are meant "
+            f"to be higher for {first!r}, name that label with --positive, or with positive= in "
+            "pb.audit_predictions."
+        )
+
+
+def rows_to_search(n: int, columns: int) -> Indices:
+    """Those that are searched for signs of dependence: few enough to keep a large audit quick."""
+    most = np.clip(_SEARCHED_CELLS // max(1, columns), _LEAST_SEARCHED_ROWS, MOST_ROWS)
+    return stretches(n, int(most))
+
+
+def excerpt_of(X: Any, n: int) -> Excerpt | None:
+    """None if a model's n rows are no table, as a list of texts or a sparse matrix is not."""
+    # NumPy would pad every text in a list to the length of the longest.
+    if isinstance(X, list | tuple) and isinstance(X[0], str | bytes):
+        return None
+    try:
+        X = X if column_names(X) else as_array(X)
+        rows = rows_to_search(n, int(np.prod(np.shape(X)[1:])))
+        return Excerpt(as_table(take_rows(X, rows)), rows)
+    except Exception:  # the model may take anything at all, and no bound depends on this
+        return None
+
+
+def _clipped(answers: Answers, target: Numbers) -> Floats:
+    """The errors that count as less than they are."""
+    errors = np.abs(target.plain(answers.predictions) - target.plain(answers.y))
+    return errors[(errors > target.limit) & (target.loss != "within")]
