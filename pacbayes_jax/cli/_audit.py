@@ -17,7 +17,10 @@ from pacbayes_jax.readers._hints import Hints
 @click.option(
     "--prediction", default="prediction", show_default=True, metavar="COL", help="The model's."
 )
-@click.option("--score", metavar="COL", help="For an AUC: higher for the label that sorts last.")
+@click.option("--score", metavar="COL", help="Scores to rank by, for an AUC.")
+@click.option(
+    "--positive", metavar="LABEL", help="The scores are higher for this. [the one that sorts last]"
+)
 @_flags.groups
 @output_options()
 @_flags.delta
@@ -33,21 +36,31 @@ def audit(
     loss: str,
     clip: float | None,
     tolerance: float | None,
+    positive: str | None,
     **columns: Any,
 ) -> None:
     """Certify any model, from its predictions on rows that it never saw.
 
     \b
     Examples:
-      pacbayes audit scored.csv --target outcome --prediction guess --score probability
+      pacbayes audit scored.csv --target outcome --prediction guess
+      pacbayes audit loans.csv --target outcome --score p_default --positive default
       pacbayes audit forecasts.csv --target sales --tolerance 100 --report report.html
     """
-    from pacbayes_jax import fitting, readers
+    from pacbayes_jax.certificates._wording import is_rate
+    from pacbayes_jax.cli._audit_file import read_audit_file
+    from pacbayes_jax.fitting._audit import audit_answers
+    from pacbayes_jax.fitting._plan import checked_loss
+    from pacbayes_jax.models._audit import Answers
+    from pacbayes_jax.tables import Schema
 
-    outputs.check(file)
-    chosen = _flags.chosen_loss(loss, clip, tolerance)
-    data = readers.read_predictions(file, hints, **columns)
-    result = fitting.audit_predictions(
-        **data.X, y=data.y, delta=delta, loss=chosen, groups=data.groups, seed=seed
+    outputs.check(file, hints.labels)
+    chosen = checked_loss(_flags.chosen_loss(loss, clip, tolerance))
+    data, others = read_audit_file(file, hints, columns)
+    answers = Answers.of(**data.X, y=data.y, groups=data.groups)
+    label = None if positive is None else _flags.label(positive, answers.y.tolist())
+    result = audit_answers(
+        answers, chosen, Schema(), delta, seed, known=False, positive=label, excerpt=others
     )
+    outputs.check_scale(is_rate=is_rate(result.certificate))
     outputs.deliver(result, data.notes, columns, len(data.X["predictions"]))

@@ -70,6 +70,7 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
     for name, value in arguments.items():
         for entry in value if name in LISTS else [value]:
             check_number(name, entry)
+    _flags.refuse_confidence(arguments.get("delta", 0))
     formula.check(arguments)
     result = evaluate(formula, arguments)
     if result == float("inf"):

@@ -21,6 +21,7 @@ def demo(outputs: Outputs) -> None:
     from pacbayes_jax.fitting._search import BOUND, LOSS
 
     outputs.check()
+    outputs.check_scale(is_rate=True)
     use_compilation_cache()
     if not outputs.as_json:
         click.echo("Training a Gaussian posterior on its bound, from the prior N(0, I).")

@@ -65,6 +65,11 @@ def fit(
     """
     from pacbayes_jax import fitting, losses, readers
     from pacbayes_jax._checks import check_delta, check_fraction
+    from pacbayes_jax.cli._test_rows import check_test_labels, measure
+    from pacbayes_jax.fitting._plan import checked_loss
+    from pacbayes_jax.fitting._task import read_task
+    from pacbayes_jax.models._targets import as_target
+    from pacbayes_jax.tables import Schema
 
     check_delta(options["delta"])
     outputs.check(file, test, hints.labels, test_labels)
@@ -89,26 +94,17 @@ def fit(
         test_hints = dataclasses.replace(hints, labels=test_labels)
         held = readers.read_like(test, test_hints, data.source, labelled=True)
     if max_miss_rate is not None:
-        chosen = losses.miss_rate(positive=_label(positive, data.y.tolist()), at_most=max_miss_rate)
+        label = _flags.label(positive, data.y.tolist())
+        chosen = losses.miss_rate(positive=label, at_most=max_miss_rate)
+    if held is not None or outputs.require_bound is not None:
+        task = read_task(as_target(data.y, len(data.y)), checked_loss(chosen), Schema())
+        outputs.check_scale(is_rate=task.loss.name not in ("absolute", "squared"))
+        check_test_labels(task, held)
 
     if not options["prior"] == options["posterior"] == "auto":  # nothing else is compiled
         use_compilation_cache()
     model = fitting.fit(data.X, data.y, loss=chosen, groups=data.groups, **options)
-    notes, test_risk = data.notes, None
-    if held is not None:
-        test_risk = model.risk(held.X, held.y, groups=held.groups)
-        notes += tuple(f"Test rows: {note}" for note in held.notes)
-    outputs.deliver(model, notes, data.source.to_dict(), len(data.y), test_risk)
-
-
-def _label(text: Any, labels: list[Any]) -> Any:
-    """The label that a flag's text stands for; or the text, for `fit` to refuse."""
-    distinct = set(labels)
-    if text in distinct:
-        return text
-    alike = [label for label in distinct if str(label).casefold() == text.strip().casefold()]
-    try:
-        alike = alike or [label for label in distinct if label == float(text)]
-    except ValueError:
-        return text
-    return alike[0] if len(alike) == 1 else text
+    test_risk, notes, failure = measure(model, held)
+    outputs.deliver(
+        model, data.notes + notes, data.source.to_dict(), len(data.y), test_risk, failure
+    )

@@ -32,8 +32,22 @@ def choice(name: str, choices: Sequence[str], text: str) -> Decorator:
     return click.option(name, type=click.Choice(choices), default=choices[0], help=text)
 
 
+def refuse_confidence(delta: float) -> float:
+    """Returns `delta`, unless it is so large that a confidence must have been meant."""
+    if 0.5 < delta < 1:
+        raise InputError(
+            f"--delta is the chance that the bound is false, as a fraction; got {delta:g}. For a "
+            f"confidence of {100 * delta:g}%, pass --delta {1 - delta:.6g}."
+        )
+    return delta
+
+
 delta = click.option(
-    "--delta", default=0.05, show_default=True, help="The chance that the bound is false."
+    "--delta",
+    default=0.05,
+    show_default=True,
+    callback=lambda _context, _parameter, value: refuse_confidence(value),
+    help="The chance that the bound is false.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
 groups = click.option(
@@ -44,6 +58,19 @@ loss = together(
     click.option("--clip", type=float, help="Count no regression error as more than this."),
     click.option("--tolerance", type=float, help="Bound the share of errors larger than this."),
 )
+
+
+def label(text: Any, labels: list[Any]) -> Any:
+    """The label that a flag's text stands for; or the text, for the library to refuse."""
+    distinct = set(labels)
+    if text in distinct:
+        return text
+    alike = [one for one in distinct if str(one).casefold() == text.strip().casefold()]
+    try:
+        alike = alike or [one for one in distinct if one == float(text)]
+    except ValueError:
+        return text
+    return alike[0] if len(alike) == 1 else text
 
 
 def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str | Loss:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 INTERRUPTED = 130
@@ -23,9 +23,18 @@ def _handling(handler: Any) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def leaving_at_once() -> contextlib.AbstractContextManager[None]:
+def leaving_at_once(
+    last_words: Callable[[], None] = lambda: None,
+) -> contextlib.AbstractContextManager[None]:
     """An exception would not do: imports and JAX's callbacks swallow it, or print it."""
-    return _handling(lambda *_: os._exit(INTERRUPTED))
+
+    def leave(*_: Any) -> None:
+        try:
+            last_words()
+        finally:
+            os._exit(INTERRUPTED)
+
+    return _handling(leave)
 
 
 def unwinding() -> contextlib.AbstractContextManager[None]:

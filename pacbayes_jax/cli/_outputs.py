@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +19,19 @@ from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import check_writable, write_atomically
 from pacbayes_jax.cli import _flags
-from pacbayes_jax.cli._interrupts import unwinding
+from pacbayes_jax.cli._interrupts import leaving_at_once, unwinding
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates import Certificate
     from pacbayes_jax.models import Verification
     from pacbayes_jax.models._saved import Saved
+
+# A page under one of these names would not open. Any other name is the user's own business.
+_NOT_PAGES = {
+    *PICTURES,
+    *("jpg", "jpeg", "gif", "csv", "json", "md", "tex", "txt"),
+    *("doc", "docx", "odt", "rtf", "ppt", "pptx", "xls", "xlsx"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +45,25 @@ class Outputs:
     def check(self, *inputs: Path | None) -> None:
         """Refuses now what would fail after the long work."""
         check_targets([self.out, self.report, self.plot], inputs)
+        if self.report is not None and _suffix(self.report) in _NOT_PAGES:
+            raise InputError(
+                f"--report writes HTML, so its name should end in .html; got {self.report.name!r}. "
+                "For a .png, .svg or .pdf of the plots, use --plot."
+            )
         if self.plot is not None and self._picture_format not in PICTURES:
             raise InputError(f"--plot must end in .png, .svg or .pdf; got {self.plot.name!r}.")
         if self.require_bound is not None and not 0 <= self.require_bound < math.inf:
             raise InputError(
                 f"--require-bound must be a number from 0 up, got {self.require_bound}."
+            )
+
+    def check_scale(self, *, is_rate: bool) -> None:
+        """Refuses a percentage for --require-bound, which every model would meet."""
+        if is_rate and self.require_bound is not None and self.require_bound > 1:
+            raise InputError(
+                f"--require-bound is a fraction here, from 0 to 1; got {self.require_bound:g}, "
+                f"which any model meets. For {self.require_bound:g}%, pass "
+                f"{self.require_bound / 100:g}."
             )
 
     def deliver(
@@ -50,43 +73,107 @@ class Outputs:
         source: dict[str, Any] | None,
         rows: int,
         test_risk: float | None = None,
+        failure: str | None = None,
     ) -> None:
+        """`failure` says what went wrong after the fit. It is raised once the work is safe."""
         from pacbayes_jax.certificates._text import report
 
         certificate = model.certificate
         certificate = dataclasses.replace(certificate, notes=(*notes, *certificate.notes))
         model = dataclasses.replace(model, certificate=certificate, _source=source)
-        if self.out is not None:
-            with unwinding():
-                model.save(self.out)
-        self.draw(model, test_risk=test_risk)
         extra = {"rows": rows} | ({} if test_risk is None else {"test_risk": test_risk})
-        self.conclude(certificate, report(certificate, test_risk), extra)
+        self.publish(model, report(certificate, test_risk), extra, test_risk, failure=failure)
+        self.apply_gate(certificate)
 
-    def draw(
-        self, model: Saved, test_risk: float | None = None, verification: Verification | None = None
+    def publish(
+        self,
+        model: Saved,
+        text: str,
+        extra: dict[str, Any],
+        test_risk: float | None = None,
+        *,
+        verification: Verification | None = None,
+        failure: str | None = None,
     ) -> None:
-        for path, form in ((self.report, "html"), (self.plot, self._picture_format)):
-            if path is not None:
-                from pacbayes_jax.reports._report import render
+        """Saves the model, prints, and then draws. If that is cut short, it says how far it got."""
+        if self.as_json:
+            text = json.dumps(model.certificate.to_dict() | extra, indent=2, allow_nan=False)
+        files = _Files([path for path in (self.out, self.report, self.plot) if path is not None])
+        with files.accounting():
+            if self.out is not None:
+                files.write(self.out, model.save)
+            try:
+                click.echo(text)
+            finally:  # a closed pipe must not cost the report
+                for path, form in ((self.report, "html"), (self.plot, self._picture_format)):
+                    if path is not None:
+                        from pacbayes_jax.reports._report import render
 
-                content = render(model, form, test_risk, verification)
-                with unwinding():
-                    write_atomically(path, content)
+                        content = render(model, form, test_risk, verification)
+                        files.write(path, functools.partial(write_atomically, content=content))
+            if failure is not None:
+                raise InputError(failure)
 
-    def conclude(self, certificate: Certificate, text: str, extra: dict[str, Any]) -> None:
-        record = certificate.to_dict() | extra
-        click.echo(json.dumps(record, indent=2, allow_nan=False) if self.as_json else text)
+    def apply_gate(self, certificate: Certificate) -> None:
+        if self.require_bound is None:
+            return
+        if self.require_bound >= certificate.max_loss:
+            warnings.warn(
+                f"Any model meets --require-bound {self.require_bound:g}: this loss is never above "
+                f"{certificate.max_loss:g}. Give it on that scale.",
+                stacklevel=2,
+            )
         # A miss rate is met by construction. What the rows decide is the false alarms.
         name = "bound" if certificate.false_alarm_bound is None else "false_alarm_bound"
-        if self.require_bound is not None and record[name] > self.require_bound:
+        if (bound := getattr(certificate, name)) > self.require_bound:
             raise click.ClickException(
-                f"The {name} is {record[name]!r}, above the required {self.require_bound!r}."
+                f"The {name} is {float(bound)!r}, above the required {self.require_bound!r}."
             )
 
     @property
     def _picture_format(self) -> str:
-        return "" if self.plot is None else self.plot.suffix.lower().lstrip(".")
+        return "" if self.plot is None else _suffix(self.plot)
+
+
+def _suffix(path: Path) -> str:
+    return path.suffix.lower().lstrip(".")
+
+
+@dataclasses.dataclass
+class _Files:
+    """A command's files, of which a failure or Ctrl-C may leave some new and some old."""
+
+    pending: list[Path]
+    written: list[Path] = dataclasses.field(default_factory=list)
+
+    def write(self, path: Path, writer: Callable[[Path], None]) -> None:
+        with unwinding():
+            writer(path)
+        self.pending.remove(path)
+        self.written.append(path)
+
+    @contextlib.contextmanager
+    def accounting(self) -> Iterator[None]:
+        try:
+            with leaving_at_once(self._tell):
+                yield
+        except InputError as error:
+            raise InputError(" ".join([str(error), *self._account()])) from None
+        except BaseException:
+            if self.pending:
+                self._tell()
+            raise
+
+    def _tell(self) -> None:
+        if account := " ".join(self._account()):
+            click.echo(account, err=True)
+
+    def _account(self) -> Iterator[str]:
+        if self.written:
+            yield f"Written: {', '.join(repr(str(path)) for path in self.written)}."
+        for path in self.pending:
+            older = ", where an older file remains" * os.path.isfile(path)
+            yield f"Not written: {str(path)!r}{older}."
 
 
 def check_targets(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

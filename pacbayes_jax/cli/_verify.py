@@ -38,6 +38,7 @@ def verify(
       pacbayes verify patients.model patients.csv --rebuild --report verified.html
     """
     from pacbayes_jax import readers
+    from pacbayes_jax.certificates._wording import is_rate
     from pacbayes_jax.fitting._verify import verify_opened
     from pacbayes_jax.models import Audit
     from pacbayes_jax.models._load import open_model
@@ -45,6 +46,7 @@ def verify(
 
     outputs.check(model_file, file, hints.labels)
     model, changed = open_model(model_file, None)
+    outputs.check_scale(is_rate=is_rate(model.certificate))
     named = {flag: column for flag, column in columns.items() if column is not None}
     if isinstance(model, Audit):
         stored = model._source if isinstance(model._source, dict) else {"prediction": "prediction"}
@@ -65,6 +67,6 @@ def verify(
         raise failure((str(error),)) from None
     assert data.y is not None
     verification = verify_opened(model, changed, data.X, data.y, data.groups, rebuild)
-    outputs.draw(model, verification=verification)
     extra = {"rows": len(data.y), "checked": verification.checked, "trusted": verification.trusted}
-    outputs.conclude(model.certificate, str(verification), extra)
+    outputs.publish(model, str(verification), extra, verification=verification)
+    outputs.apply_gate(model.certificate)
