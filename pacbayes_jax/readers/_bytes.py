@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
+import chardet
+
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._limits import MOST_BYTES, check_unpacked, most_unpacked
 
@@ -23,13 +25,10 @@ _PACKED: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh[1-9]1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_MARKS = {  # the longer first, since UTF-32's mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# Left to choose among all encodings, every detector misreads some tables of short labels.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Exports divide cells or end files with these control characters, which chardet calls binary.
+_AS_SPACES = bytes.maketrans(b"\x01\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 7)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _MAPPED_FROM = 100_000_000  # bytes
 _LONGEST_LINE = 1 << 23
@@ -99,7 +98,14 @@ def unzip(data: bytes) -> dict[str, bytes]:
 
 
 def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    guess = encoding or _encoding(data)
+    guess = encoding or chardet.detect(
+        data.translate(_AS_SPACES),
+        max_bytes=len(data) + 1,  # a file's one accent may be in its last row
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )["encoding"]
+    if guess is None:
+        raise _binary()
     try:
         data = data.decode(guess).encode()
     except LookupError:
@@ -110,11 +116,8 @@ def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
         ) from None
     head = data[:4096]
     if len(_CONTROLS.findall(head)) > len(head) / 20:
-        raise InputError(
-            "It is binary, and not Parquet, xlsx, NumPy or IDX. Save the table as CSV, or name "
-            "its encoding with --encoding."
-        )
-    if encoding is None and guess == "cp1252":
+        raise _binary()
+    if encoding is None and guess == "cp1252" and not data.isascii():
         notes.append("It is not UTF-8, so it was read as Windows-1252 (--encoding).")
     # Fixed-width exports pad with NULs, and DOS ends a file with Ctrl-Z.
     return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a").replace(b"\0", b"")
@@ -132,19 +135,11 @@ def lines(text: bytes) -> Iterator[str]:
             yield line
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    head = data[:4096]
-    for encoding, high in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high.count(0) > 0.4 * len(high) and high.count(0) > 0.9 * head.count(0):
-            return encoding
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+def _binary() -> InputError:
+    return InputError(
+        "It is binary, and not Parquet, xlsx, NumPy or IDX. Save the table as CSV, or name its "
+        "encoding with --encoding."
+    )
 
 
 def _read(file: Any, most: int) -> bytes:
