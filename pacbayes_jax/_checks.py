@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import FREE_TEXT_REMEDY, array_of, is_free_text, refuse_sparse
 from pacbayes_jax._errors import InputError as InputError
 
 Floats = NDArray[np.float64]
@@ -78,18 +79,33 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
         raise InputError(f"{name} spans several hosts. Pass each host's own rows, with hosts=.")
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Fill them in first.")
+    refuse_sparse(name, values)
+    array = np.empty(0)
     try:
-        array = np.asarray(values)
-        if array.dtype.kind in "biuf":
+        array = array_of(values)
+        if array.dtype.kind in "biuf" and array.dtype.itemsize <= 8:
             return array
-        if array.dtype.kind in "OV":  # frames of mixed columns, and bfloat16
-            return array.astype(np.float64)
-        cause = f"its type is {array.dtype}"
+        is_list_of_text = isinstance(values, list | tuple) and str in set(map(type, array.flat))
+        # Longdouble, frames of mixed columns, and bfloat16.
+        if array.dtype.kind in "fOV" and not is_list_of_text:
+            with np.errstate(over="ignore"):
+                return array.astype(np.float64)
+        cause = "it holds text" if is_list_of_text else f"its type is {array.dtype}"
     except (TypeError, ValueError, OverflowError) as error:
-        cause = str(error).rstrip(".")
+        cause = str(error)[:200].rstrip(".")
+    _refuse_free_text(name, array, getattr(values, "columns", None))
     raise InputError(
         f"{name} must be a rectangular array of real numbers ({cause}). Convert it to numbers."
     )
+
+
+def _refuse_free_text(name: str, array: NDArray[Any], titles: Any) -> None:
+    if array.ndim == 1 and is_free_text(array):
+        raise InputError(f"{name} is free text. {FREE_TEXT_REMEDY}")
+    for j, column in enumerate(array.T if array.ndim == 2 else ()):
+        if is_free_text(column):
+            title = titles[j] if titles is not None and isinstance(titles[j], str) else j
+            raise InputError(f"{name}'s column {title!r:.40} is free text. {FREE_TEXT_REMEDY}")
 
 
 def check_finite(name: str, array: NDArray[Any]) -> None:

@@ -16,12 +16,14 @@ from sklearn.utils import Tags, assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pacbayes_jax._arrays import array_of, holds_text, refuse_sparse
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.fitting._fit import LEAST_ROWS, fit_transformed, fit_with
 from pacbayes_jax.fitting._plan import checked_options
 from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._table import column_names
+from pacbayes_jax.tables._records import as_frame
+from pacbayes_jax.tables._table import as_array, column_names
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
 
@@ -87,7 +89,10 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
         """A frame keeps its columns' types, and a transformer may take anything, such as text."""
-        if column_names(X) is not None or self.transformer is not None:
+        refuse_sparse("X", X)
+        if self.transformer is None:
+            X = as_array(X) if holds_text(X) else as_frame(X)
+        if column_names(X) is not None or self.transformer is not None or holds_text(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         checks = {
             "ensure_all_finite": "allow-nan",
@@ -98,7 +103,7 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
     def _targets(self, y: Any) -> NDArray[Any]:
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(array_of(y) if holds_text(y) else y, warn=True)
         assert_all_finite(y, input_name="y")
         return y
 
@@ -140,7 +145,8 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` holds an id for each row, where rows come in dependent groups."""
         X, y = self._rows(X, reset=True), self._targets(y)
-        check_classification_targets(y)
+        if not holds_text(y):  # scikit-learn cannot sort labels such as 1 and "1"
+            check_classification_targets(y)
         self._fit(X, y, groups, "zero-one")
         self.classes_ = self.model_.classes
         return self

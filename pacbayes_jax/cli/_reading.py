@@ -41,6 +41,9 @@ _OPTIONS = (
     ),
     click.option("--numeric", multiple=True, metavar="COL", help="Read 007 here as the number 7."),
     click.option("--exact-text", is_flag=True, help="Keep spellings such as 'a' and 'A' apart."),
+    click.option(
+        "--missing", multiple=True, metavar="VALUE", help="A value, such as -999, that means none."
+    ),
 )
 
 
@@ -49,7 +52,7 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_hints(*args: Any, **options: Any) -> Any:
-        flags = {field.name: options.pop(field.name) for field in dataclasses.fields(Hints)}
+        flags = {name: options.pop(name) for name in vars(Hints()) if name != "format_1"}
         flags["separator"] = _SPELT.get(flags["separator"], flags["separator"])
         return command(*args, hints=Hints(**flags), **options)
 
@@ -58,7 +61,24 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def source_of(model: Saved) -> Source:
     """How to read a file for this model."""
+    from pacbayes_jax.models import Model
+
     columns = model._columns()
-    if model._source is None:
-        return Source.of_model(**columns._asdict())
-    return Source.from_dict(model._source)
+    if model._source is not None:
+        source = Source.from_dict(model._source)
+    else:
+        source = Source.of_model(**columns._asdict())
+        if isinstance(model, Model) and (reading := model._fitted.intake.layout.reading):
+            source = dataclasses.replace(
+                source, decimal=reading.decimal, date_order=reading.date_order
+            )
+    return dataclasses.replace(source, format_1=is_format_1(model))
+
+
+def is_format_1(model: Any) -> bool:
+    """Whether this model's files must be read by the rules of that format."""
+    from pacbayes_jax.models import Audit, Model
+
+    if isinstance(model, Model):
+        return model._fitted.options.format == 1
+    return (model._terms if isinstance(model, Audit) else model._plan).format == 1

@@ -1,6 +1,5 @@
 """Feature maps and the intake as a model file holds them: each record's fields, and its kind."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from pacbayes_jax.features._encoders import Hasher, Standardiser
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._maps import Features, Linear, Power, Radial, Stumps
+from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._table import Layout
 
 _KINDS: dict[str, Any] = {
@@ -51,7 +51,8 @@ def _built(record: dict[str, Any]) -> Any:
 
 
 def intake_record(intake: Intake) -> dict[str, Any]:
-    return dataclasses.asdict(intake.layout) | {
+    return vars(intake.layout) | {
+        "reading": intake.layout.reading and intake.layout.reading.record(),
         "function": intake.function is not None,
         "inputs": intake.inputs,
         "image": intake.image,
@@ -70,4 +71,6 @@ def intake_from(record: dict[str, Any], function: Callable[[Any], Any] | None) -
     inputs, image = (record[name] and tuple(record[name]) for name in ("inputs", "image"))
     lists = {name: tuple(record[name]) for name in ("names", "categorical", "dates")}
     familiar = record["familiar"] and Familiar(**record["familiar"])
-    return Intake(function, inputs, Layout(**lists, named=record["named"]), image, familiar)
+    reading = Reading.from_record(record["reading"]) if record.get("reading") else None
+    layout = Layout(**lists, named=record["named"], reading=reading)
+    return Intake(function, inputs, layout, image, familiar)

@@ -1,5 +1,6 @@
 """Checks the options, and picks the route from them alone, so that the choice costs nothing."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pacbayes_jax.losses import Loss
 from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._options import FUNCTION, Options
 from pacbayes_jax.tables import Schema
+from pacbayes_jax.tables._cells import is_missing
 
 
 def checked_options(
@@ -91,10 +93,21 @@ def checked_schema(schema: Any) -> Schema:
         value = getattr(schema, name)
         if value is not None and (isinstance(value, str) or not np.iterable(value)):
             raise InputError(f"The schema's {name} must be a list, got {value!r}.")
-        lists[name] = (
-            value if value is None else [getattr(x, "item", lambda x=x: x)() for x in value]
-        )
+        lists[name] = value if value is None else [_plain(item) for item in value]
+    for label in lists["classes"] or ():
+        if not isinstance(label, Hashable) or is_missing(label) or label in (np.inf, -np.inf):
+            raise InputError(
+                f"The schema's classes hold {label!r:.40}, which no row can have as its label. "
+                "List each class once, as text or a number."
+            )
     return Schema(**lists, target_range=schema.target_range)
+
+
+def _plain(item: Any) -> Any:
+    """NumPy's and JAX's scalars as Python's."""
+    if getattr(item, "ndim", None) != 0:
+        return item
+    return float(item) if isinstance(item, np.longdouble) else item.item()
 
 
 def _name(series: Any) -> str | None:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices, InputError, check_number
 from pacbayes_jax.losses import _OF_CLASSES, Loss
-from pacbayes_jax.models._targets import Classes, Numbers, Target
+from pacbayes_jax.models._file import VERSION
+from pacbayes_jax.models._targets import Classes, Numbers, Target, as_amounts
 from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._cells import as_floats, is_numeric
+from pacbayes_jax.tables._cells import Categories, as_floats, is_numeric
+from pacbayes_jax.tables._labels import distinct_labels
 from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
 
 
@@ -22,6 +24,7 @@ class Task:
     y: NDArray[Any]
     loss: Loss
     classes: Classes | None
+    decimal: str | None = None  # the mark, if numbers were given as text
 
     @property
     def plain(self) -> NDArray[Any]:
@@ -41,16 +44,21 @@ class Task:
             )
         if limit is None:
             limit = float(f"{np.clip(2 * seen.std(), 1e-100, 1e100):.2g}") if np.ptp(seen) else 1.0
-        return Numbers(self.loss.name, limit, float(np.median(seen)) if len(seen) else 0.0)
+        offset = float(np.median(seen)) if len(seen) else 0.0
+        return Numbers(self.loss.name, limit, offset, self.decimal)
 
 
-def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema) -> Task:
-    loss = loss or Loss(_guess(y, schema))
+def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = VERSION) -> Task:
+    """Format 1 took any text for classes, and kept the labels 1 and "1" apart."""
+    is_current = format > 1
+    if y.dtype.kind == "c" and is_current:
+        raise InputError("The target holds complex numbers. Give one real number for each row.")
+    loss = loss or Loss(_guess(y, schema, parse=is_current))
     clash = "target_range" if loss.name in _OF_CLASSES else "classes"
     if getattr(schema, clash) is not None:
         raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")
     if loss.name in _OF_CLASSES:
-        classes = _classes(y, schema, balanced=loss.name == "balanced")
+        classes = _classes(y, schema, balanced=loss.name == "balanced", merged=is_current)
         if loss.name == "miss-rate" and not (
             isinstance(loss.positive, Hashable) and loss.positive in set(classes.labels.tolist())
         ):
@@ -59,36 +67,59 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema) -> Task:
                 f"{preview(classes.labels.tolist())}. Name one of them."
             )
         return Task(y, loss, classes)
-    numbers = as_floats("The target", y)
+    spelt = _spelt_amounts(y) if is_current else None
+    decimal = None if spelt is None else spelt[1]
+    numbers = as_amounts(y, decimal)
     if not np.abs(numbers).max() <= 1e100:
         raise InputError("The target must be finite and at most 1e100 in size. Rescale it.")
     if schema.target_range is not None:
         width = _width(numbers, schema.target_range)
         loss = loss if loss.limit is not None else Loss(loss.name, width)
-    return Task(numbers, loss, None)
+    return Task(numbers, loss, None, decimal)
 
 
-def _guess(y: NDArray[Any], schema: Schema) -> str:
+def _guess(y: NDArray[Any], schema: Schema, *, parse: bool) -> str:
     if schema.classes is not None or schema.target_range is not None:
         return "absolute" if schema.classes is None else "zero-one"
-    if not is_numeric(y, parse=False):
-        return "zero-one"
+    if not is_numeric(y):
+        return "absolute" if parse and _are_amounts(y) else "zero-one"
     values = np.unique(as_floats("The target", y))
     few_integers = len(values) <= MOST_INTEGER_CLASSES and (values % 1 == 0).all()
     return "zero-one" if len(values) <= 2 or few_integers else "absolute"
 
 
-def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool) -> Classes:
+def _are_amounts(text: NDArray[Any]) -> bool:
+    """Whether text spells numbers that cannot be meant as classes, as "0" to "99" can."""
+    if isinstance(text, Categories) or len(set(text.tolist())) <= MOST_INTEGER_CLASSES:
+        return False
+    if (spelt := _spelt_amounts(text)) is None:
+        return False
+    values = np.unique(spelt[0])
+    are_too_many = len(values) > max(MOST_INTEGER_CLASSES, min(len(text) / 2, MOST_CLASSES))
+    are_numbered = np.ptp(values) < 2 * len(values)
+    return bool((values % 1).any() or (are_too_many and not are_numbered))
+
+
+def _spelt_amounts(y: NDArray[Any]) -> tuple[NDArray[Any], str] | None:
+    if is_numeric(y):
+        return None
+    from pacbayes_jax.tables._text import amounts  # pyarrow is slow to import
+
+    return amounts(y)
+
+
+def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool, merged: bool) -> Classes:
     source = (
         (y if y.dtype == object else np.unique(y)).tolist()
         if schema.classes is None
         else schema.classes
     )
+    distinct = distinct_labels(set(source)) if merged else set(source)
     # Sorted, so that the order of the rows plays no part.
     try:
-        labels = sorted(set(source))
+        labels = sorted(distinct)
     except TypeError:
-        labels = sorted(set(source), key=repr)
+        labels = sorted(distinct, key=repr)
     if len(labels) < 2:
         raise InputError(
             f"The target has only the class {preview(labels)}. Check that it is the right column, "
@@ -99,7 +130,7 @@ def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool) -> Classes:
             f"The target has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check "
             "that it is the right column; for numbers, choose a regression loss."
         )
-    classes = Classes.of(labels, balanced)
+    classes = Classes.of(labels, balanced, merged)
     for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
         raise InputError(
             f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "

@@ -9,12 +9,25 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import array_of, refuse_sparse
 from pacbayes_jax._checks import Floats, Indices, InputError, check_choice
 from pacbayes_jax.certificates._units import BALANCED, ERROR_RATE, Units, regression_units
 from pacbayes_jax.losses import _OF_NUMBERS
 from pacbayes_jax.proof._linear import TARGET_ROUNDING
-from pacbayes_jax.tables._cells import as_categories, as_floats, column_of, is_missing
+from pacbayes_jax.tables._cells import (
+    Categories,
+    as_categories,
+    as_floats,
+    column_of,
+    is_categorical,
+    is_missing,
+    is_numeric,
+)
+from pacbayes_jax.tables._labels import label_codes
+from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._table import preview
+
+_LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
 
 
 def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
@@ -22,12 +35,14 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
     series = nw.from_native(y, series_only=True, pass_through=True)
     if np.ma.is_masked(y):
         raise InputError(f"{name} has masked entries. Remove those rows.")
+    refuse_sparse(name, y)
+    is_series = isinstance(series, nw.Series)
     try:
-        values = column_of(series) if isinstance(series, nw.Series) else np.asarray(y)
+        values = column_of(series) if is_series else array_of(y)
     except ValueError:
         raise InputError(f"{name} has entries of different lengths. Give one per row.") from None
-    if values.dtype.kind == "U" and isinstance(y, list | tuple):
-        values = np.asarray(y, object)  # NumPy would spell a NaN among text as "nan"
+    if values.dtype == np.longdouble:
+        values = as_floats(name, values)
     if values.shape not in ((n,), (n, 1)):
         raise InputError(
             f"{name} must hold one value for each of the {n:,} rows, but has the shape "
@@ -47,7 +62,18 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
         raise InputError(
             f"{subject} is missing or infinite in row {row + 1}. Fill it in, or remove the row."
         )
-    return values
+    is_declared = is_categorical(series) if is_series else isinstance(y, Categories)
+    return values.view(Categories) if is_declared else values
+
+
+def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
+    """A target as numbers. Text is parsed if a decimal mark was settled for it."""
+    if decimal is None or is_numeric(y):
+        return as_floats("The target", y)
+    from pacbayes_jax.tables._text import parsed  # pyarrow is slow to import
+
+    values = parsed("y", y, Reading({"y": decimal}), is_dates=False)
+    return as_target(values, len(y))
 
 
 def as_groups(groups: Any, n: int) -> Indices | None:
@@ -66,12 +92,21 @@ class Classes:
 
     labels: NDArray[Any]
     balanced: bool = False  # whether each class counts equally, however rare
+    merged: bool = False  # whether "1" stands for the label 1, and 1 for "1"; not so in format 1
     loss = "zero-one"
 
     @classmethod
-    def of(cls, labels: Sequence[Any], balanced: bool = False) -> "Classes":
-        uniform = len({type(label) for label in labels}) == 1 and np.ndim(labels[0]) == 0
-        return cls(np.array(labels) if uniform else np.fromiter(labels, object), balanced)
+    def of(cls, labels: Sequence[Any], balanced: bool = False, merged: bool = False) -> "Classes":
+        objects = np.fromiter(labels, object)
+        kinds = {type(label) for label in labels}
+        is_long = kinds == {str} and max(map(len, labels)) > _LONGEST_FIXED
+        if len(kinds) > 1 or np.ndim(labels[0]) or is_long:
+            return cls(objects, balanced, merged)
+        typed = np.array(labels)
+        # NumPy rounds to floats a list of integers on both sides of 2**63.
+        return cls(
+            objects if kinds == {int} and typed.dtype.kind == "f" else typed, balanced, merged
+        )
 
     @property
     def units(self) -> Units:
@@ -79,9 +114,8 @@ class Classes:
 
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
         """-1 for a label that is not in the list."""
-        codes = {label: code for code, label in enumerate(self.labels.tolist())}
         distinct, places = (y, ...) if y.dtype == object else np.unique(y, return_inverse=True)
-        return np.array([codes.get(label, -1) for label in distinct.tolist()])[places]
+        return label_codes(distinct.tolist(), self.labels.tolist(), merged=self.merged)[places]
 
     plain = encode
 
@@ -109,6 +143,7 @@ class Numbers:
     loss: str
     limit: float
     offset: float
+    decimal: str | None = None  # the mark, if the target was fitted as text
     balanced = False
 
     def __post_init__(self) -> None:
@@ -125,7 +160,7 @@ class Numbers:
 
     def plain(self, y: NDArray[Any]) -> NDArray[Any]:
         """As numbers that depend on nothing fitted."""
-        return as_floats("The target", y)
+        return as_amounts(y, self.decimal)
 
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):

@@ -9,13 +9,19 @@ import pyarrow.compute as pc
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import lines
+from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers._java_dates import read_dates
 from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, by_name, gather
-from pacbayes_jax.readers._words import tidy
+from pacbayes_jax.tables._words import tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
-_VALUE = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,%]*+)\s*+(,|%.*|$)""")
+_VALUES = {
+    ",": re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,%]*+)\s*+(,|%.*|$)"""),
+    "\t": re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^\t%]*+) *+(\s*+%.*|\t|$)"""),
+}
+_COMMENTED = re.compile(rf"(\{{(?:{_QUOTED}|[^}}])*+\}})\s*+%.*")
 _ENTRY = re.compile(rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['"])[^,]*+)\s*+(?:,|$)""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -29,7 +35,7 @@ class Attribute:
     values: Sequence[str] = ()  # a nominal's values, or a date's format
 
 
-def read_arff(text: bytes, notes: list[str]) -> Sheet:
+def read_arff(text: bytes, hints: Hints, notes: list[str]) -> Sheet:
     stripped = ((number, line.strip()) for number, line in enumerate(lines(text), 1))
     content = ((number, line) for number, line in stripped if line and line[0] != "%")
     attributes = _attributes(content)
@@ -45,7 +51,19 @@ def read_arff(text: bytes, notes: list[str]) -> Sheet:
             sheet.date_order = "dmy" if order[1] == "d" else "mdy"
         if attribute.kind == "nominal":
             _check_declared(attribute, columns[attribute.name])
+        if not hints.format_1:
+            _follow_declaration(sheet, attribute)
     return sheet
+
+
+def _follow_declaration(sheet: Sheet, attribute: Attribute) -> None:
+    name, values = attribute.name, attribute.values
+    if attribute.kind == "nominal":
+        sheet.declared[name] = list(dict.fromkeys(filter(None, map(tidy, values))))
+    elif attribute.kind == "date":
+        pattern = re.match(rf"{_QUOTED}|[^%]*", values[0])
+        assert pattern is not None
+        sheet.columns[name] = read_dates(name, sheet.columns[name], _unquote(pattern[0].strip()))
 
 
 def _attributes(content: Lines) -> list[Attribute]:
@@ -79,26 +97,38 @@ def _rows(content: Lines, attributes: Sequence[Attribute], size: int) -> Iterato
         {"numeric": "0", "nominal": (*each.values, "")[0]}.get(each.kind) for each in attributes
     ]
     for count, (number, line) in enumerate(content, 1):
-        row = _sparse(number, line, zeros) if line[0] == "{" else _values(number, line)
+        row = _sparse(number, line, zeros) if line[0] == "{" else _values(number, line, len(zeros))
         if len(row) != len(attributes):
             raise _bad_line(number, line, f"has {len(row):,} values, not {len(attributes):,}")
         check_shape(count, len(row), size // 4)  # each cell is text here, and slow to make
         yield row
 
 
-def _values(number: int, line: str) -> list[str | None]:
+def _values(number: int, line: str, least: int = 2) -> list[str | None]:
     if not re.search("['\"%]", line):
         return [_value(token) for token in line.split("," if "," in line else "\t")]
+    values = _split(line, ",")
+    if "\t" in line and len(values) < least:
+        values = max(values, _split(line, "\t"), key=len)
+    if not values:
+        raise _bad_line(number, line, "has a quote that is not closed where its value ends")
+    return values
+
+
+def _split(line: str, separator: str) -> list[str | None]:
+    """No values, if a quote is not closed before a separator."""
     values, position = [], 0
-    while match := _VALUE.match(line, position):
+    while match := _VALUES[separator].match(line, position):
         values.append(_value(match[1]))
-        if match[2] != ",":
+        if match[2] != separator:
             return values
         position = match.end()
-    raise _bad_line(number, line, "has a quote that is not closed where its value ends")
+    return []
 
 
 def _sparse(number: int, line: str, zeros: Sequence[str | None]) -> list[str | None]:
+    if commented := _COMMENTED.fullmatch(line):
+        line = commented[1]
     row, entries, position = list(zeros), line[1:-1].strip(), 0
     while (match := _ENTRY.match(entries, position)) and int(match[1]) < len(row):
         row[int(match[1])], position = _value(match[2]), match.end()

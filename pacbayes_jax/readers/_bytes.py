@@ -98,12 +98,15 @@ def unzip(data: bytes) -> dict[str, bytes]:
 
 
 def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    guess = encoding or chardet.detect(
-        data.translate(_AS_SPACES),
-        max_bytes=len(data) + 1,  # a file's one accent may be in its last row
-        include_encodings=_ENCODINGS,
-        compat_names=False,
-    )["encoding"]
+    guess = (
+        encoding
+        or chardet.detect(
+            data.translate(_AS_SPACES),
+            max_bytes=len(data) + 1,  # a file's one accent may be in its last row
+            include_encodings=_ENCODINGS,
+            compat_names=False,
+        )["encoding"]
+    )
     if guess is None:
         raise _binary()
     try:

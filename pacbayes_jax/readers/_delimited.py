@@ -16,9 +16,10 @@ from pacbayes_jax.readers._grid import MOST_TITLE_ROWS, find_table, skipped_note
 from pacbayes_jax.readers._header import Evidence, is_word
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import MOST_CHARACTERS, check_shape, check_width
-from pacbayes_jax.readers._numbers import every, looks_like_number, matches
 from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
+from pacbayes_jax.readers._strays import is_stray_line
+from pacbayes_jax.tables._numbers import every, looks_like_number, matches
 from pacbayes_jax.tables._table import preview
 
 # In order of preference, where two fit equally well.
@@ -249,7 +250,7 @@ def _split_by_line(
                 continue
             elif _is_remark(cells):
                 remarks.append(line)
-            else:
+            elif not is_stray_line(cells):
                 raise _ragged(line, cells, width)
 
     grid = gather(rows(), width)

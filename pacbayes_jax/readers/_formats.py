@@ -44,7 +44,7 @@ def open_sheet(path: Path, hints: Hints, earlier: Source | None) -> Sheet:
         beside = path.parent / re.sub(r"images([-.]idx)3", r"labels\g<1>1", path.name)
         labels = beside if beside != path and beside.is_file() else None
     if labels is not None:
-        _arrays.add_labels(sheet, _read_labels(labels, len(sheet)), "labels")
+        _arrays.add_labels(sheet, _read_labels(labels, len(sheet), hints.format_1), "labels")
         sheet.notes.append(f"The labels are from {labels.name!r}.")
     if not len(sheet):
         raise InputError("It has no rows of data. Save the table again.")
@@ -68,7 +68,7 @@ def parse(data: bytes, hints: Hints, earlier: Source | None) -> Sheet:
         kind = _binary_format(data)
     match hints.format or kind:
         case "parquet":
-            return read_parquet(data)
+            return read_parquet(data, hints)
         case "numpy":
             return _arrays.read_array(_arrays.parse_npy(data), "a NumPy array")
         case "idx":
@@ -92,9 +92,9 @@ def _parse_text(data: bytes, hints: Hints, earlier: Source | None) -> Sheet:
     text = as_utf8(data, hints.encoding, notes)
     match hints.format or _text_format(text):
         case "arff":
-            return read_arff(text, notes)
+            return read_arff(text, hints, notes)
         case "libsvm":
-            return read_libsvm(text, earlier, notes)
+            return read_libsvm(text, hints, earlier, notes)
     return read_delimited(text, hints, earlier, notes)
 
 
@@ -109,7 +109,7 @@ def _text_format(text: bytes) -> str:
     return "libsvm" if is_libsvm else "csv"
 
 
-def _read_labels(path: Path, rows: int) -> pa.Array:
+def _read_labels(path: Path, rows: int, format_1: bool) -> pa.Array:
     """An array, or text with one label on each line."""
     try:
         data = load(path)
@@ -118,7 +118,7 @@ def _read_labels(path: Path, rows: int) -> pa.Array:
                 return _arrays.as_labels(_arrays.parse_npy(data))
             case "idx":
                 return _arrays.as_labels(_arrays.parse_idx(data))
-        sheet = parse(data, Hints(header=False, separator="\x1f"), None)
+        sheet = parse(data, Hints(header=False, separator="\x1f", format_1=format_1), None)
     except InputError as error:
         raise InputError(f"Its labels are in {str(path)!r}. {error}") from None
     if len(sheet.names) != 1:

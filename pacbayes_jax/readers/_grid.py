@@ -1,8 +1,9 @@
 """Finds the table in a grid of text: below any title, with or without a header."""
 
+import collections
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,26 +12,36 @@ import pyarrow.compute as pc
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers._header import Evidence, Row, is_word
 from pacbayes_jax.readers._hints import Hints
-from pacbayes_jax.readers._numbers import every, matches
 from pacbayes_jax.readers._sheet import Sheet, by_name, positions
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.readers._words import fold, tidy
+from pacbayes_jax.readers._strays import is_stray_column, stray_rows
+from pacbayes_jax.tables._numbers import every, matches
 from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables._words import fold, tidy
 
 MOST_TITLE_ROWS = 50
 _UNNAMED = re.compile(r"column \d+")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+
+Test = Callable[[pa.Array], bool]
 
 
 def find_table(
     grid: Sequence[pa.Array], hints: Hints, earlier: Source | None, notes: list[str]
 ) -> Sheet:
     blank = _rows_equal(grid, [""] * len(grid))
+    marked = np.arange(0)
+    if grid and not hints.format_1:
+        marked = np.setdiff1d(stray_rows(grid), blank.to_numpy())
+        blank = pa.array(np.union1d(blank.to_numpy(), marked))
     grid = _without(grid, blank)
     if not grid or not len(grid[0]):
         raise InputError("It is empty. Save the table again.")
+    # A column of punctuation has no say about the header, and is spare unless it has a name.
+    is_empty = _is_blank if hints.format_1 else is_stray_column
     count = max(MOST_TITLE_ROWS + 10, min(500, 100_000 // len(grid)))
-    columns = (pc.utf8_trim_whitespace(column[:count]).to_pylist() for column in grid)
+    tops = [pc.utf8_trim_whitespace(column[:count]).to_pylist() for column in grid]
+    columns = ([""] * len(top) if is_empty(c) else top for c, top in zip(grid, tops, strict=True))
     head = list(zip(*columns, strict=True))
     top, has_header = _find_top(head, hints, earlier)
     gaps = blank.to_numpy() - np.arange(len(blank))
@@ -38,8 +49,12 @@ def find_table(
         notes.append(skipped_note([next(filter(None, row)) for row in head[:top]]))
     if not has_header:
         notes.append("It has no header, so its columns go by their positions (--header).")
-        return _unnamed([column[top:] for column in grid], notes, gaps[gaps >= top] - top)
+        return _unnamed([column[top:] for column in grid], notes, gaps[gaps >= top] - top, is_empty)
     start = top + 1
+    # Dashes just below the header are a rule, or the units of numbers that have none.
+    if (is_rule := (gaps == start) & np.isin(blank.to_numpy(), marked)).any():
+        notes.append("A line of units or dashes below the header was skipped.")
+        gaps = gaps[~is_rule]
     if len(head) > start + 3 and Evidence(head[start], head[start + 1 :]).is_units():
         notes.append(f"A line of units below the header was skipped: {preview(head[start], 3)}.")
         start += 1
@@ -47,11 +62,11 @@ def find_table(
     if (
         len(grid) > 1
         and any(map(is_word, head[top]))
-        and len(again := _rows_equal(body, head[top]))
+        and len(again := _rows_equal(body, [cells[top] for cells in tops]))
     ):
         notes.append("The header is repeated further down, and was skipped there.")
         body, gaps = _without(body, again), gaps - np.searchsorted(again, gaps)
-    return _named(head[top], body, notes, gaps)
+    return _named(head[top], body, notes, gaps, is_empty)
 
 
 def skipped_note(titles: Sequence[str]) -> str:
@@ -105,21 +120,24 @@ def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
     return verdict
 
 
-def _unnamed(body: Sequence[pa.Array], notes: list[str], gaps: Indices) -> Sheet:
+def _unnamed(body: Sequence[pa.Array], notes: list[str], gaps: Indices, is_empty: Test) -> Sheet:
     names = positions(len(body))
     sheet = Sheet(by_name(names, body), False, notes, gaps=gaps.tolist())
-    while len(names) > 1 and _is_blank(sheet.columns[names[-1]]):
+    while len(names) > 1 and is_empty(sheet.columns[names[-1]]):
         sheet.spare.add(names.pop())
     _check_no_total(body)
     return sheet
 
 
-def _named(header: Row, body: Sequence[pa.Array], notes: list[str], gaps: Indices) -> Sheet:
+def _named(
+    header: Row, body: Sequence[pa.Array], notes: list[str], gaps: Indices, is_empty: Test
+) -> Sheet:
     written = ["" if cell == "Unnamed: 0" else tidy(cell) for cell in header]
     names = [name or f"column {j}" for j, name in enumerate(written, 1)]
-    sheet = Sheet(by_name(names, body), True, notes, gaps=gaps.tolist())
+    twins = _number_twins(names)
+    sheet = Sheet(by_name(names, body), True, notes, gaps=gaps.tolist(), twins=twins)
     unnamed = [name for name, given in zip(names, written, strict=True) if not given]
-    sheet.spare = {name for name in unnamed if _is_blank(sheet.columns[name])}
+    sheet.spare = {name for name in unnamed if is_empty(sheet.columns[name])}
     for name in sheet.names:
         if name not in unnamed or not _is_index(sheet.columns[name]):
             break
@@ -127,6 +145,16 @@ def _named(header: Row, body: Sequence[pa.Array], notes: list[str], gaps: Indice
         notes.append(f"The unnamed {name} was taken for an index, and left out.")
     _check_no_total(body)
     return sheet
+
+
+def _number_twins(names: list[str]) -> list[list[str]]:
+    """Renames a second `age` to `age (2)`, so that it can be ignored. Returns each such set."""
+    alike = collections.defaultdict[str, list[str]](list)
+    for j, name in enumerate(names):
+        if alike[name]:
+            names[j] = f"{name} ({len(alike[name]) + 1})"
+        alike[name].append(names[j])
+    return [twins for twins in alike.values() if len(twins) > 1]
 
 
 def _is_blank(column: pa.Array) -> bool:

@@ -4,9 +4,9 @@ import collections
 import itertools
 from collections.abc import Sequence
 
-from pacbayes_jax.readers._dates import looks_like_date
-from pacbayes_jax.readers._numbers import looks_like_number
-from pacbayes_jax.readers._words import NEVER_A_NUMBER
+from pacbayes_jax.tables._dates import looks_like_date
+from pacbayes_jax.tables._numbers import looks_like_number
+from pacbayes_jax.tables._words import NEVER_A_NUMBER
 
 Row = Sequence[str]
 

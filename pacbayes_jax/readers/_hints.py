@@ -12,7 +12,10 @@ DATE_ORDERS = ("dmy", "mdy")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hints:
-    """One field for each of the command's reading flags. None means: detect it."""
+    """One field for each of the command's reading flags. None means: detect it.
+
+    `format_1` is no flag. It reads a file by the rules that a model of that format was fitted with.
+    """
 
     format: str | None = None
     separator: str | None = None
@@ -25,6 +28,8 @@ class Hints:
     labels: Path | None = None
     numeric: tuple[str, ...] = ()
     exact_text: bool = False
+    missing: tuple[str, ...] = ()
+    format_1: bool = False
 
     def __post_init__(self) -> None:
         mark = self.separator

@@ -8,11 +8,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.readers._cells import Cells
 from pacbayes_jax.readers._columns import Columns
+from pacbayes_jax.readers._output import unguarded
 from pacbayes_jax.readers._source import Label
-from pacbayes_jax.readers._words import fold, missing_words, respell, tally, tidy
+from pacbayes_jax.tables._cells import Categories
+from pacbayes_jax.tables._distinct import Cells
 from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
+from pacbayes_jax.tables._words import fold, missing_words, respell, tally, tidy
 
 
 def first_target(
@@ -22,9 +24,10 @@ def first_target(
     if as_numbers or (not as_text and _is_numbers(columns, name)):
         return numbers(columns, name), None
     cells = columns.cells(name)
-    words = _words(columns, cells, literal=as_text)
+    declared = [] if columns.exact else columns.spellings(name)
+    words = _words(columns, cells, literal=as_text, known=declared)
     if not columns.exact:
-        spellings = respell(tally(words, cells.counts.tolist()))
+        spellings = respell(tally(words, cells.counts.tolist()), declared)
         _note_respelt(columns, spellings)
         words = [spellings[word] for word in words]
     labels = tuple(sorted(set(words)))
@@ -35,7 +38,7 @@ def first_target(
         )
     if "NA" in labels:
         columns.note("The label {} was read as a class, and not as a missing value.", "NA")
-    return np.array(words, object)[cells.codes.to_numpy()], labels
+    return np.array(words, object)[cells.codes.to_numpy()].view(Categories), labels
 
 
 def later_target(columns: Columns, name: str, labels: Sequence[Label] | None) -> NDArray[Any]:
@@ -45,8 +48,9 @@ def later_target(columns: Columns, name: str, labels: Sequence[Label] | None) ->
         return values.astype(float) if labels and isinstance(labels[0], float) else values
     cells = columns.cells(name)
     known = {str(label): label for label in labels}
-    words = _words(columns, cells, known=list(known))
-    spellings = respell(tally(words, cells.counts.tolist()), known)
+    standing = columns.spellings(name, known)
+    words = _words(columns, cells, known=standing)
+    spellings = respell(tally(words, cells.counts.tolist()), standing)
     _note_respelt(columns, spellings)
     known |= {str(int(label)): label for label in labels if isinstance(label, bool)}
     found = [known.get(spellings[word], spellings[word]) for word in words]
@@ -59,7 +63,8 @@ def numbers(columns: Columns, name: str) -> NDArray[Any]:
     column = columns.numbers(name)
     if column.null_count:
         cells = columns.cells(name)
-        raise _missing(cells, cells.present.is_null())
+        rows = np.unique(cells.codes.to_numpy(), return_index=True)[1]
+        raise _missing(columns, cells, column.is_null().take(rows))
     values = column.to_numpy(zero_copy_only=False, writable=True)
     is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
     return values.astype(np.int64) if is_whole else values
@@ -68,7 +73,7 @@ def numbers(columns: Columns, name: str) -> NDArray[Any]:
 def groups(columns: Columns, name: str) -> NDArray[Any]:
     """As text, which keeps long ids apart. Spellings always merge: that is the safe side."""
     cells = columns.cells(name)
-    words = [tidy(word) for word in _words(columns, cells)]
+    words = [tidy(word) for word in _words(columns, cells, known=columns.spellings(name))]
     spellings = respell(tally(words, cells.counts.tolist()))
     return np.array([spellings[word] for word in words], object)[cells.codes.to_numpy()]
 
@@ -118,19 +123,27 @@ def _words(
 ) -> list[str]:
     written, exact = cells.written.to_pylist(), set(known)
     keep = columns.exact and not known
+    if not keep and not columns.format_1:
+        written = [cell if cell in exact else unguarded(cell) for cell in written]
     words = [cell if keep or cell in exact else tidy(cell) for cell in written]
     missing = {""} if literal or keep else missing_words({*words, *known}) - exact
     if any(flags := [word in missing for word in words]):
-        raise _missing(cells, flags)
+        raise _missing(columns, cells, flags)
     return words
 
 
-def _missing(cells: Cells, flags: Any) -> InputError:
+def _missing(columns: Columns, cells: Cells, flags: Any) -> InputError:
     where = cells.first(flags)
-    as_label = "" if where.endswith("empty") else " If that is a label, pass --exact-text."
+    more = ""
+    if columns.missing:
+        # Without the declared values blanked, so that the cell is quoted as it was written.
+        where = Cells(cells.name, columns.sheet.columns[cells.name]).first(flags)
+        more = " A value that --missing names counts as none."
+    elif not where.endswith("empty") and not cells.numerals.marks:
+        more = " If that is a label, pass --exact-text."
     return InputError(
         f"The column {cells.name!r} needs a value in each row, but {where}. Fill it in, or remove "
-        f"the row.{as_label if not cells.numerals.marks else ''}"
+        f"the row.{more}"
     )
 
 

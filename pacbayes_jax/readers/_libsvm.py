@@ -6,15 +6,16 @@ import pyarrow as pa
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import damaged
+from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import check_shape
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
 
 
-def read_libsvm(text: bytes, earlier: Source | None, notes: list[str]) -> Sheet:
+def read_libsvm(text: bytes, hints: Hints, earlier: Source | None, notes: list[str]) -> Sheet:
     from sklearn.datasets import load_svmlight_file  # slow to import, and needed only here
 
-    if b" qid:" in text:
+    if b" qid:" in text or (b"\tqid:" in text and not hints.format_1):
         raise InputError(
             "It has qid fields, so its rows come in groups. Save it as CSV, with the qid in a "
             "column for --groups."

@@ -54,6 +54,10 @@ def _by_name(sheet: Sheet, source: Source, given: Match, labelled: bool) -> Matc
             f"{preview(sheet.names)}."
         )
     inputs = [name for name in found.values() if name is not None]
+    for twins in sheet.twins:
+        is_needed = twins[0] in (*inputs, *[source.target, source.groups] * labelled)
+        if is_needed and not set(twins) <= set(source.columns):
+            raise sheet.ambiguity(twins, "The model needs that name, so rename the other.")
     groups = given.groups or (source.groups and sheet.lookup(source.groups))
     target = given.target or (source.target and sheet.lookup(source.target))
     if labelled and target is None and source.target is None:

@@ -21,8 +21,17 @@ def csv_bytes(columns: Mapping[str, Sequence[Any]]) -> bytes:
     return "".join(",".join(map(_cell, row)) + "\n" for row in rows).encode(errors="replace")
 
 
+def unguarded(cell: str) -> str:
+    """The label that `csv_bytes` wrote as this cell."""
+    return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell
+
+
+def _would_run(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _HARMLESS.fullmatch(text)
+
+
 def _cell(value: Any) -> str:
     text = "" if value is None else str(value)
-    if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
+    if _would_run(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -9,16 +9,17 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pacbayes_jax.readers._bytes import damaged
+from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import check_shape, check_unpacked
 from pacbayes_jax.readers._sheet import Sheet, by_name
-from pacbayes_jax.readers._words import tidy
 from pacbayes_jax.tables._scratch import scratch
+from pacbayes_jax.tables._words import tidy
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ERRORS = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
-def read_parquet(data: bytes) -> Sheet:
+def read_parquet(data: bytes, hints: Hints) -> Sheet:
     with damaged("a Parquet file", *_ERRORS):
         file = pq.ParquetFile(pa.BufferReader(data))
         schema, about = file.schema_arrow, file.metadata
@@ -30,7 +31,11 @@ def read_parquet(data: bytes) -> Sheet:
         check_unpacked(unpacked, len(data))
         # As dictionaries, so that a long text in many rows is measured before it is copied.
         text = [field.name for field in schema if _is_text(field.type)]
-        file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text)
+        # In nanoseconds, Spark's INT96 times wrap around outside the years 1677 to 2262.
+        unit = "ns" if hints.format_1 else "us"
+        file = pq.ParquetFile(
+            pa.BufferReader(data), read_dictionary=text, coerce_int96_timestamp_unit=unit
+        )
         by_name([tidy(name) for name in schema.names], schema.names)
         kept = iter(scratch((sum(is_number), rows)))
         table = [

@@ -18,10 +18,11 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._matching import match_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.readers._words import tally
 from pacbayes_jax.tables import _scratch
 from pacbayes_jax.tables._cells import commonest
+from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._table import MOST_COLUMNS, preview
+from pacbayes_jax.tables._words import tally
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,6 +59,10 @@ def read_first(
         others = {target, groups, *ignored}
         inputs = [name for name in sheet.names if name not in others]
         _check_inputs(sheet, len(inputs))
+        for twins in sheet.twins:
+            if len(kept := [name for name in twins if name not in ignored]) > 1:
+                spare = sheet.position(kept[0] if kept[1] in (target, groups) else kept[1])
+                raise sheet.ambiguity(twins, f"Rename one, or leave it out with --ignore {spare}.")
         as_numbers |= sheet.numeric - as_text
 
         used = [name for name in (*inputs, target) if name not in as_text]
@@ -66,11 +71,18 @@ def read_first(
             columns, target, as_text=target in as_text, as_numbers=target in as_numbers
         )
         X = {
-            name: _lean(sheet, name, _first_input(columns, name, as_text, as_numbers))
+            name: _lean(columns, name, _first_input(columns, name, as_text, as_numbers))
             for name in inputs
         }
         text = {name: column for name, column in X.items() if column.type == pa.string()}
         dates = tuple(name for name, column in X.items() if pa.types.is_timestamp(column.type))
+        spellings = {name: _spellings(columns, name, text[name]) for name in text}
+        reading = Reading(
+            columns.decimals,
+            columns.date_orders,
+            {} if columns.exact else spellings,
+            tuple(dict.fromkeys(columns.missing)),
+        )
         source = Source(
             target=target,
             groups=groups,
@@ -78,12 +90,13 @@ def read_first(
             columns=tuple(name for name in sheet.names if not name == target == sheet.target),
             ignored=tuple(ignored),
             named=sheet.named,
-            text={name: () if columns.exact else _common(text[name]) for name in text},
+            text=spellings,
             dates=dates,
             labels=labels,
             exact_text=columns.exact,
-            decimal=_only(columns.decimals),
-            date_order=_only(columns.date_orders),
+            missing=tuple(reading.missing),
+            decimal=reading.decimal,
+            date_order=reading.date_order,
             first_index=sheet.first_index,
             image=None if sheet.images is None else sheet.images.shape[1:],
         )
@@ -91,7 +104,8 @@ def read_first(
         told += [f"The groups are in {_called(sheet, groups)}."] if groups else []
         told += [f"Left out: {preview(ignored)}."] if ignored else []
         told += [f"Read as dates: {preview(dates, 5)}."] if dates else []
-        rows = pa.table(X) if sheet.images is None else sheet.images
+        told += [f"Read as missing: {preview(reading.missing)}."] if reading.missing else []
+        rows = reading.attach(pa.table(X)) if sheet.images is None else sheet.images
         grouping = None if groups is None else _labels.groups(columns, groups)
         return Dataset(rows, y, grouping, _notes(path, columns, told), source)
 
@@ -109,6 +123,7 @@ def read_like(
 
     Unless `labelled`, the target and the groups are not read. The groups are None if absent.
     """
+    hints = dataclasses.replace(hints, format_1=source.format_1)
     with _blame(path):
         sheet = open_sheet(path, hints, source)
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
@@ -137,8 +152,10 @@ def read_predictions(
     prediction: str,
     score: str | None = None,
     groups: str | None = None,
+    format_1: bool = False,
 ) -> Dataset:
     """Reads true labels beside predicted ones. X holds "predictions" and "scores"."""
+    hints = dataclasses.replace(hints, format_1=format_1)
     with _blame(path):
         sheet = open_sheet(path, hints, None)
         target, prediction = sheet.find(target), sheet.find(prediction)
@@ -227,12 +244,14 @@ def _first_input(columns: Columns, name: str, as_text: set[str], as_numbers: set
     return columns.categories(name) if column is None else column
 
 
-def _lean(sheet: Sheet, name: str, checked: pa.Array) -> pa.Array:
+def _lean(columns: Columns, name: str, checked: pa.Array) -> pa.Array:
     """A large file's numbers as it stores them, because a copy of each column would fill memory."""
+    sheet = columns.sheet
     stored = sheet.columns[name]
     are_numbers = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
     is_large = 8 * len(sheet) * len(sheet.columns) > _scratch.MOST_BYTES_IN_MEMORY
-    return stored if is_large and are_numbers and checked.type == pa.float64() else checked
+    is_same = checked.type == pa.float64() and not columns.missing
+    return stored if is_large and are_numbers and is_same else checked
 
 
 def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
@@ -253,21 +272,22 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
         elif name in dates:
             X[name] = columns.dates(own)
         else:
-            X[name] = _lean(columns.sheet, own, columns.numbers(own))
+            X[name] = _lean(columns, own, columns.numbers(own))
     if source.image is None:
         return pa.table(X)
     pixels = [column.to_numpy(zero_copy_only=False) for column in X.values()]
     return np.stack(pixels, axis=1).reshape(-1, *source.image)
 
 
-def _common(column: pa.Array) -> tuple[str, ...]:
+def _spellings(columns: Columns, name: str, column: pa.Array) -> tuple[str, ...]:
+    """The words that a later file's are matched to."""
+    if columns.exact:
+        return ()
+    if name in columns.sheet.declared:
+        return tuple(sorted(column.drop_null().unique().to_pylist()))
     counted = column.drop_null().value_counts()
     words, counts = (counted.field(key).to_pylist() for key in ("values", "counts"))
     return tuple(sorted(commonest(tally(words, counts))))
-
-
-def _only(values: set[str]) -> str | None:
-    return next(iter(values)) if len(values) == 1 else None
 
 
 def _called(sheet: Sheet, name: str) -> str:

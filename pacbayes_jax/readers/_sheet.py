@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.readers._words import fold
 from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables._words import fold
 
 
 @dataclasses.dataclass(eq=False)
@@ -23,6 +23,8 @@ class Sheet:
     spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed
     text: set[str] = dataclasses.field(default_factory=set)  # declared as categories
     numeric: set[str] = dataclasses.field(default_factory=set)  # declared as numbers
+    declared: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # their categories
+    twins: list[list[str]] = dataclasses.field(default_factory=list)  # that had one name
     target: str | None = None  # where the format itself has one
     images: NDArray[Any] | None = None
     separator: str | None = None  # None if the format has its own way to store a number
@@ -62,9 +64,21 @@ class Sheet:
         alike = self._folded.get(fold(name), [])
         return alike[0] if len(alike) == 1 else None
 
+    def ambiguity(self, twins: Sequence[str], remedy: str) -> InputError:
+        first, second = (self.position(name) for name in twins[:2])
+        return InputError(
+            f"Two columns are named {twins[0]!r:.40}, at positions {first} and {second}. {remedy}"
+        )
+
+    def position(self, name: str) -> int:
+        return list(self.columns).index(name) + 1
+
     def find(self, column: str) -> str:
         """The column that a user means by a name or a position from 1."""
         if (name := self.lookup(column)) is not None:
+            for twins in self.twins:
+                if name == twins[0]:
+                    raise self.ambiguity(twins, "Give the position of the one that you mean.")
             return name
         names = list(self.columns)
         if column.isdecimal() and len(column) < 10 and 1 <= int(column) <= len(names):

@@ -22,9 +22,11 @@ class Source:
         dates: The inputs that are dates.
         labels: The classes. None for a target that was read as numbers.
         exact_text: Whether categories are taken as written.
+        missing: The values that were declared to mean no value.
         decimal, date_order: What settles a later file that shows no sign of its own.
         first_index: Where a LIBSVM file's indices start.
         image: The height and width, if the rows are a stack of images.
+        format_1: Whether the model is of that format. The model knows, so this is not stored.
     """
 
     target: str | None = None
@@ -36,10 +38,12 @@ class Source:
     dates: tuple[str, ...] = ()
     labels: tuple[Label, ...] | None = None
     exact_text: bool = False
+    missing: tuple[str, ...] = ()
     decimal: str | None = None
     date_order: str | None = None
     first_index: int | None = None
     image: tuple[int, int] | None = None
+    format_1: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -62,7 +66,7 @@ class Source:
         target: str | None,
         groups: str | None,
     ) -> "Source":
-        """For a model fitted in Python, where nothing respelt its categories."""
+        """For a model fitted in Python, which respells its categories itself."""
         is_stack = image is not None and not named
         if labels is not None:
             labels = [label.item() if hasattr(label, "item") else label for label in labels]
@@ -110,7 +114,7 @@ def _is_valid(key: str, value: Any) -> bool:
     match key:
         case "target" | "groups":
             return isinstance(value, str)
-        case "columns" | "ignored" | "dates":
+        case "columns" | "ignored" | "dates" | "missing":
             return _is_list(value, str) and len(set(value)) == len(value)
         case "named" | "exact_text":
             return isinstance(value, bool)

@@ -4,6 +4,7 @@ import collections
 import datetime
 import numbers
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,9 +14,18 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
 
+MOST_COLUMNS = 8192
 MOST_CATEGORIES = 256
 _NUMBER = (numbers.Real, Decimal, np.bool_)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
+
+
+class Categories(np.ndarray[Any, Any]):
+    """Cells that were declared categories, so that text among them is never read as numbers."""
+
+
+def is_categorical(series: Any) -> bool:
+    return series.dtype in (nw.Categorical, nw.Enum)
 
 
 def column_of(series: Any) -> NDArray[Any]:
@@ -45,17 +55,11 @@ def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
-def is_numeric(column: NDArray[Any], *, parse: bool) -> bool:
-    """With `parse`, text that spells a number counts as one."""
+def is_numeric(column: NDArray[Any]) -> bool:
+    """Whether each cell is a number or a time by its type, and not just by its spelling."""
     if column.dtype.kind in "biufMmV":
         return True
-    if not parse:
-        return all(isinstance(cell, _NUMBER) or is_missing(cell) for cell in column)
-    try:
-        as_floats("", column)
-    except InputError:
-        return False
-    return True
+    return all(isinstance(cell, _NUMBER) or is_missing(cell) for cell in column)
 
 
 def as_floats(owner: str, column: NDArray[Any]) -> Floats:
@@ -63,12 +67,15 @@ def as_floats(owner: str, column: NDArray[Any]) -> Floats:
         ticks = column.astype(f"{column.dtype.kind}8[us]").astype(np.int64)
         return np.where(np.isnat(column), np.nan, ticks / 1e6)
     if column.dtype.kind in "biufV":
-        return column.astype(np.float64, copy=False)
+        with np.errstate(over="ignore"):  # a longdouble becomes infinity, which callers refuse
+            return column.astype(np.float64, copy=False)
     values = np.empty(len(column))
     for row, cell in enumerate(column.tolist()):
         missing = is_missing(cell)
         try:
-            values[row] = np.nan if missing else float(cell)
+            # float() would drop the imaginary part of one of NumPy's complex numbers.
+            number: Any = complex(cell) if isinstance(cell, np.complexfloating) else cell
+            values[row] = np.nan if missing else float(number)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{owner} should hold numbers, but row {row + 1} is {cell!r:.40}. "
@@ -81,6 +88,19 @@ def as_categories(column: NDArray[Any]) -> list[str]:
     return [_category(cell) for cell in column.tolist()]
 
 
+def spelt(cell: Any) -> str:
+    """The cell as a file would hold it."""
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if type(cell).__name__ == "Period":  # pandas' month or quarter stands for its start
+        cell = cell.start_time
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]").item()
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+
+
 def commonest(counts: collections.Counter[str], most: int = MOST_CATEGORIES) -> list[str]:
     """The categories worth keeping. One seen once is not learned from, and may be a person's."""
     return [cell for cell, count in counts.most_common(most) if count > 1]
@@ -89,6 +109,12 @@ def commonest(counts: collections.Counter[str], most: int = MOST_CATEGORIES) -> 
 def without_point_zero(cell: str) -> str:
     """A missing value turns a column of integers into floats; 3.0 is still the category 3."""
     return _WHOLE.sub(r"\1", cell) if cell.endswith("0") else cell
+
+
+def preview(values: Sequence[Any], most: int = 8) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(repr(value)[:40] for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
 def _category(cell: Any) -> str:

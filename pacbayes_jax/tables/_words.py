@@ -1,6 +1,7 @@
 """Text cells: which are missing, and which are one word spelt in two ways."""
 
 import collections
+import contextlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -35,6 +36,15 @@ def missing_words(cells: Collection[str]) -> set[str]:
         if not are_codes or others <= {"YES", "NO"}:
             missing.add("NA")
     return missing
+
+
+def as_numerals(words: Iterable[str]) -> list[float]:
+    """The numbers among these words."""
+    numerals = []
+    for word in words:
+        with contextlib.suppress(ValueError):
+            numerals.append(float(word))
+    return numerals
 
 
 def respell(counts: Mapping[str, int], known: Iterable[str] = ()) -> dict[str, str]:

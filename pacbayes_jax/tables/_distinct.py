@@ -1,7 +1,7 @@
 """One column as its distinct cells, so that each spelling is examined once."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.readers._dates import looks_like_date, microseconds, needs_order
-from pacbayes_jax.readers._limits import MOST_CHARACTERS
-from pacbayes_jax.readers._numbers import Numerals
-from pacbayes_jax.readers._words import NEVER_A_NUMBER
+from pacbayes_jax.tables._dates import looks_like_date, microseconds, needs_order
+from pacbayes_jax.tables._numbers import Numerals
+from pacbayes_jax.tables._words import NEVER_A_NUMBER
 
 _MISSING = pa.array(sorted(NEVER_A_NUMBER))
 _SAMPLE = 20
 
 
 class Cells:
-    def __init__(self, name: str, column: pa.Array) -> None:
+    def __init__(self, name: str, column: pa.Array, missing: Collection[str] = ()) -> None:
+        """The cells in `missing` count as empty."""
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
         try:
@@ -33,11 +33,9 @@ class Cells:
         self.name = name
         self.codes = encoded.indices
         self.written = pc.utf8_trim_whitespace(encoded.dictionary)
-        if (pc.max(pc.utf8_length(self.written)).as_py() or 0) > MOST_CHARACTERS:
-            raise InputError(
-                f"A cell of the column {name!r} is longer than the limit of {MOST_CHARACTERS:,} "
-                "characters. Shorten it."
-            )
+        if missing:
+            is_declared = pc.is_in(self.written, pa.array(missing))
+            self.written = pc.if_else(is_declared, "", self.written)
         lowered = pc.utf8_lower(self.written)
         # As a number or a date would be read: in lower case, and null where missing.
         self.present = pc.if_else(pc.is_in(lowered, _MISSING), None, lowered)

@@ -1,0 +1,71 @@
+"""What users pass in place of an array: lists that hold text, sparse matrices and free text."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._errors import InputError
+
+FREE_TEXT_REMEDY = (
+    "Turn it into numbers first, with an encoder that never saw these rows, such as a pretrained "
+    "one; or give a TfidfVectorizer to pb.sklearn.CertifiedClassifier as transformer=."
+)
+_SAMPLE = 1000
+_LEAST_WORDS = 5  # in a typical cell; names and addresses have fewer
+_LEAST_UNSPACED = 15  # characters of a script such as Chinese, which has no spaces
+
+
+def array_of(values: Any) -> NDArray[Any]:
+    """As np.asarray, but a list that holds text gives objects.
+
+    NumPy would turn the list's numbers into text, and make each cell as wide as the longest.
+
+    Raises:
+        ValueError: The rows have different lengths.
+    """
+    if not isinstance(values, list | tuple) or not holds_text(values):
+        return np.asarray(values)
+    cells = np.array(values, object)
+    if any(issubclass(kind, list | tuple) for kind in set(map(type, cells.flat))):
+        raise ValueError("its rows have different lengths")
+    return cells
+
+
+def refuse_sparse(name: str, values: Any) -> None:
+    # SciPy's, JAX's and PyData's sparse arrays share this method, and no dense one has it.
+    if hasattr(type(values), "todense"):
+        method = "toarray" if hasattr(values, "toarray") else "todense"
+        raise InputError(
+            f"{name} is a sparse matrix of shape {values.shape}, and only dense rows are read. "
+            f"Convert it with .{method}(); if it is too wide for that, first reduce it with a map "
+            "that never saw these rows, such as a random projection."
+        )
+
+
+def is_free_text(column: NDArray[Any]) -> bool:
+    """Whether the cells are sentences that seldom repeat, and so are no categories."""
+    sample = column[:: len(column) // _SAMPLE + 1].tolist()
+    texts = [cell for cell in sample if isinstance(cell, str) and cell.strip()]
+    sentences = set(filter(_is_sentence, texts))
+    return 2 * len(sentences) > len(texts) > 0
+
+
+def _is_sentence(text: str) -> bool:
+    unspaced = sum(letter >= "\u0e00" and letter.isalpha() for letter in text[:100])
+    return len(text.split(maxsplit=_LEAST_WORDS)) >= _LEAST_WORDS or unspaced >= _LEAST_UNSPACED
+
+
+def holds_text(values: Any) -> bool:
+    """Whether any cell of an array, or of lists within lists, is text."""
+    if isinstance(values, np.ndarray):
+        kind = values.dtype.kind
+        return kind in "SUT" or (kind == "O" and holds_text(values.ravel().tolist()))
+    if not isinstance(values, list | tuple):
+        return False
+    kinds = set(map(type, values))
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(
+        map(holds_text, values)
+    )

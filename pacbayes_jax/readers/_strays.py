@@ -1,0 +1,53 @@
+"""Rows and columns of nothing but separators and stray punctuation, which count as empty."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pacbayes_jax._checks import Indices
+from pacbayes_jax.tables._distinct import Cells
+from pacbayes_jax.tables._numbers import every, matches
+
+# Not + or ?, which are a common label and the common mark of a missing value.
+_STRAY = "^[-\\s_=.,;:|*'\"`~/\\\\#!\u00a0\u00b7\u2013\u2014\u2026]*$"
+_FIRST = 20  # cells, by which nearly every column has shown that it holds more
+
+
+def is_stray_line(cells: Sequence[str]) -> bool:
+    return re.match(_STRAY, "".join(cells)) is not None
+
+
+def is_stray_column(column: pa.Array) -> bool:
+    return every(matches(column[:_FIRST], _STRAY)) and every(matches(column, _STRAY))
+
+
+def stray_rows(grid: Sequence[pa.Array]) -> Indices:
+    """The positions of such rows. One that shares a category with the other rows is data."""
+    rows = np.arange(len(grid[0]))
+    for column in grid:
+        if len(rows):
+            rows = rows[_flags(matches(column.take(rows), _STRAY))]
+    marks = [pc.utf8_trim_whitespace(column.take(rows)) for column in grid] if len(rows) else []
+    marked = {j: _flags(pc.not_equal(cells, "")) for j, cells in enumerate(marks)}
+    others, is_data = np.delete(np.arange(len(grid[0])), rows), np.zeros(len(rows), bool)
+    for j, is_marked in marked.items():
+        if len(others) < 2:  # below any header, the whole table is symbols
+            is_data |= is_marked
+        elif is_marked.any() and not is_stray_column(grid[j]):
+            is_data |= is_marked & _are_categories(marks[j], grid[j].take(others[1:]))
+    return rows[~is_data]
+
+
+def _are_categories(marks: pa.Array, column: pa.Array) -> np.ndarray:
+    """Among numbers and dates, a dash is only a missing value."""
+    cells = Cells("", column)
+    if not cells.is_empty and cells.share(matches(cells.present, r"\d")) > 0.9:
+        return np.zeros(len(marks), bool)
+    return _flags(pc.is_in(marks, cells.written))
+
+
+def _flags(flags: pa.Array) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False)
