@@ -12,9 +12,9 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.features._encoders import CLIP, Standardiser
-from pacbayes_jax.readers._words import NEVER_A_WORD, fold
 from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
 from pacbayes_jax.tables._table import Table, preview
+from pacbayes_jax.tables._words import NEVER_A_WORD, fold
 
 _LEAST_STRANGERS = 5
 _SAMPLE = 1000

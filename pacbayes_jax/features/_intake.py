@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import refuse_sparse
 from pacbayes_jax._checks import InputError, as_numbers, check_finite
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
@@ -86,6 +87,7 @@ def take_in(
 def _apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
     if function is None:
         return X
+    refuse_sparse("X", X)
     # A function that wrote into its input would see other rows at each call.
     result = as_numbers("What features= returned", function(copy.deepcopy(X)))
     if result.ndim != 2 or len(result) != len(X):

@@ -103,7 +103,8 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     fitted = model._fitted
     table = fitted.intake.finish(fitted.intake.read(X))
     codes = as_groups(model._groups(X, groups), len(table))
-    task = read_task(as_target(y, len(table)), fitted.options.loss, fitted.options.schema)
+    options = fitted.options
+    task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
     job = make_job(fitted.options, table, task, fitted.digests, codes, None)
     with threads_for(table):
         if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:

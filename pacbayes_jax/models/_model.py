@@ -127,7 +127,10 @@ class Model(Saved):
     def _columns(self) -> Columns:
         intake, options = self._fitted.intake, self._fitted.options
         return Columns(
-            **vars(intake.layout),
+            names=intake.layout.names,
+            categorical=intake.layout.categorical,
+            named=intake.layout.named,
+            dates=intake.layout.dates,
             image=intake.image,
             labels=None if self.classes is None else self.classes.tolist(),
             target=options.target_name,

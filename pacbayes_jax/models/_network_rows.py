@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import array_of
 from pacbayes_jax._checks import Indices, InputError, as_numbers, check_finite
+from pacbayes_jax.tables._labels import distinct_labels, label_codes
 
 _MOST_CLASSES = 10_000
 
@@ -34,7 +36,7 @@ def as_inputs(X: Any, shape: tuple[int, ...] | None = None) -> NDArray[np.float3
 
 
 def as_labels(y: Any, rows: int) -> NDArray[Any]:
-    labels = np.asarray(y)
+    labels = array_of(y)
     if labels.shape != (rows,):
         raise InputError(
             f"y must hold one label for each of the {rows} rows, got the shape {labels.shape}. "
@@ -46,7 +48,7 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
 def find_classes(labels: NDArray[Any], declared: Any) -> list[Any]:
     """The classes in the order of the network's outputs: sorted, unless they are declared."""
     name, values = ("y", labels) if declared is None else ("classes", np.asarray(declared))
-    found = list(dict.fromkeys(values.ravel().tolist()))
+    found = distinct_labels(dict.fromkeys(values.ravel().tolist()))
     for label in found:
         fraction = isinstance(label, float) and not label.is_integer()
         if fraction or not isinstance(label, str | int | float):
@@ -64,9 +66,8 @@ def find_classes(labels: NDArray[Any], declared: Any) -> list[Any]:
 
 def encode(labels: NDArray[Any], classes: list[Any], *, strict: bool) -> Indices:
     """Each label's place among the classes. An unknown one is an error if `strict`, or else -1."""
-    places = {label: i for i, label in enumerate(classes)}
     given = labels.tolist()
-    codes = np.array([places.get(label, -1) for label in given], np.intp)
+    codes = label_codes(given, classes, merged=True)
     if codes.min() < 0 and (strict or codes.max() < 0):
         row = int(codes.argmin())
         raise InputError(

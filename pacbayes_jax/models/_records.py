@@ -52,7 +52,7 @@ def certificate_from(record: Record) -> Certificate:
 
 def target_record(target: Target) -> Record:
     if isinstance(target, Classes):
-        return {"labels": labels_record(target.labels), "balanced": target.balanced}
+        return vars(target) | {"labels": labels_record(target.labels)}
     return dataclasses.asdict(target)
 
 
