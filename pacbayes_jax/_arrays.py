@@ -1,5 +1,6 @@
 """What users pass in place of an array: lists that hold text, sparse matrices and free text."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,7 @@ def holds_text(values: Any) -> bool:
     kinds = set(map(type, values))
     if any(issubclass(kind, str | bytes) for kind in kinds):
         return True
-    return any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(
-        map(holds_text, values)
-    )
+    if kinds and kinds <= {list, tuple}:  # one pass over all the rows is quicker than one for each
+        return holds_text(list(itertools.chain.from_iterable(values)))
+    is_nested = any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
+    return is_nested and any(map(holds_text, values))

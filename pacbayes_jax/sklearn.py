@@ -23,7 +23,7 @@ from pacbayes_jax.fitting._plan import checked_options
 from pacbayes_jax.losses import _OF_CLASSES, Loss
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._records import as_frame
-from pacbayes_jax.tables._table import as_array, column_names
+from pacbayes_jax.tables._table import as_array, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
 
@@ -90,8 +90,12 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
         """A frame keeps its columns' types, and a transformer may take anything, such as text."""
         refuse_sparse("X", X)
-        if self.transformer is None:
-            X = as_array(X) if holds_text(X) else as_frame(X)
+        if self.transformer is None and (frame := as_frame(X)) is not X:
+            # scikit-learn wants the fitted order, and a record's keys have none.
+            names = None if reset else getattr(self, "feature_names_in_", None)
+            X = frame if names is None else select(frame, list(names))
+        elif self.transformer is None and holds_text(X):
+            X = as_array(X)
         if column_names(X) is not None or self.transformer is not None or holds_text(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         checks = {

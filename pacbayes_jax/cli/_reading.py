@@ -70,7 +70,10 @@ def source_of(model: Saved) -> Source:
         source = Source.of_model(**columns._asdict())
         if isinstance(model, Model) and (reading := model._fitted.intake.layout.reading):
             source = dataclasses.replace(
-                source, decimal=reading.decimal, date_order=reading.date_order
+                source,
+                decimal=reading.decimal,
+                date_order=reading.date_order,
+                disagreeing=reading.disagreeing,
             )
     return dataclasses.replace(source, format_1=is_format_1(model))
 

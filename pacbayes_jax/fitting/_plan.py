@@ -1,6 +1,5 @@
 """Checks the options, and picks the route from them alone, so that the choice costs nothing."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from pacbayes_jax.losses import Loss
 from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._options import FUNCTION, Options
 from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._cells import is_missing
 
 
 def checked_options(
@@ -95,12 +93,20 @@ def checked_schema(schema: Any) -> Schema:
             raise InputError(f"The schema's {name} must be a list, got {value!r}.")
         lists[name] = value if value is None else [_plain(item) for item in value]
     for label in lists["classes"] or ():
-        if not isinstance(label, Hashable) or is_missing(label) or label in (np.inf, -np.inf):
+        if not _is_label(label):
             raise InputError(
                 f"The schema's classes hold {label!r:.40}, which no row can have as its label. "
                 "List each class once, as text or a number."
             )
     return Schema(**lists, target_range=schema.target_range)
+
+
+def _is_label(label: Any) -> bool:
+    try:
+        hash(label)
+        return bool(label == label) and label not in (np.inf, -np.inf)
+    except TypeError:  # a list, or pandas' NA
+        return False
 
 
 def _plain(item: Any) -> Any:

@@ -41,6 +41,8 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
         values = column_of(series) if is_series else array_of(y)
     except ValueError:
         raise InputError(f"{name} has entries of different lengths. Give one per row.") from None
+    if values.dtype.kind == "f" and isinstance(y, list | tuple) and set(map(type, y)) == {int}:
+        values = np.array(y, object)  # NumPy rounds integers that lie on both sides of 2**63
     if values.dtype == np.longdouble:
         values = as_floats(name, values)
     if values.shape not in ((n,), (n, 1)):

@@ -18,7 +18,7 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import MOST_CHARACTERS, check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.readers._strays import is_stray_line
+from pacbayes_jax.readers._strays import is_stray_line, without_padding
 from pacbayes_jax.tables._numbers import every, looks_like_number, matches
 from pacbayes_jax.tables._table import preview
 
@@ -78,6 +78,9 @@ def read_delimited(text: bytes, hints: Hints, earlier: Source | None, notes: lis
     sample = _sample(text, skipped)
     if sample and (declared := re.fullmatch(r'"?sep=([,;|\t ])"?\s*', sample[0], re.IGNORECASE)):
         skipped, separator, sample = skipped + 1, separator or declared[1], sample[1:]
+    if separator is None and not hints.format_1:
+        text = without_padding(text, sample)
+        sample = _sample(text, skipped)
     dialect = _dialect(sample, separator)
     head = list(dialect.records(sample, strict=False, after=skipped))
     if not head:
@@ -154,7 +157,8 @@ def _quote(sample: Sequence[str], separator: str) -> str:
 
 
 def _usual_width(records: Sequence[Record]) -> tuple[int, float]:
-    rows = [cells for _, cells in records if not _is_remark(cells)] or [c for _, c in records]
+    rows = [cells for _, cells in records if not (_is_remark(cells) or is_stray_line(cells))]
+    rows = rows or [cells for _, cells in records]
     counts = collections.Counter(map(len, rows))
     width = max(counts, key=lambda width: (counts[width], width), default=0)
     return width, counts[width] / max(len(rows), 1)

@@ -55,7 +55,8 @@ def later_target(columns: Columns, name: str, labels: Sequence[Label] | None) ->
     known |= {str(int(label)): label for label in labels if isinstance(label, bool)}
     found = [known.get(spellings[word], spellings[word]) for word in words]
     are_flags = all(isinstance(label, bool) for label in found)
-    return np.array(found, bool if are_flags else object)[cells.codes.to_numpy()]
+    y = np.array(found, bool if are_flags else object)[cells.codes.to_numpy()]
+    return y.view(Categories)
 
 
 def numbers(columns: Columns, name: str) -> NDArray[Any]:

@@ -97,6 +97,7 @@ def read_first(
             missing=tuple(reading.missing),
             decimal=reading.decimal,
             date_order=reading.date_order,
+            disagreeing=reading.disagreeing,
             first_index=sheet.first_index,
             image=None if sheet.images is None else sheet.images.shape[1:],
         )
@@ -129,9 +130,16 @@ def read_like(
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
         if not labelled:
             sheet.keep_blank_rows()
-        pairs = zip(source.inputs, found.inputs, strict=False)  # a stack of images has no columns
-        used = [own for name, own in pairs if name not in source.text]
-        columns = Columns(sheet, hints, source, used)
+        # A stack of images has no columns.
+        own = dict(zip(source.inputs, found.inputs, strict=False))
+        columns = Columns(sheet, hints, source, [own[x] for x in own if x not in source.text])
+        own |= {source.target: found.target} if source.target and found.target else {}
+        columns.settled = {
+            own[name]: choice
+            for choice, names in source.disagreeing.items()
+            for name in names
+            if name in own
+        }
         X = _later_rows(columns, found.inputs, source)
         y = grouping = None
         told = []

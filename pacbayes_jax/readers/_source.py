@@ -24,6 +24,7 @@ class Source:
         exact_text: Whether categories are taken as written.
         missing: The values that were declared to mean no value.
         decimal, date_order: What settles a later file that shows no sign of its own.
+        disagreeing: The columns that use each mark or order, if the file had no one for all.
         first_index: Where a LIBSVM file's indices start.
         image: The height and width, if the rows are a stack of images.
         format_1: Whether the model is of that format. The model knows, so this is not stored.
@@ -41,6 +42,7 @@ class Source:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     date_order: str | None = None
+    disagreeing: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     first_index: int | None = None
     image: tuple[int, int] | None = None
     format_1: bool = False
@@ -118,7 +120,7 @@ def _is_valid(key: str, value: Any) -> bool:
             return _is_list(value, str) and len(set(value)) == len(value)
         case "named" | "exact_text":
             return isinstance(value, bool)
-        case "text":
+        case "text" | "disagreeing":
             return isinstance(value, dict) and all(_is_list(item, str) for item in value.values())
         case "labels":
             return _is_list(value, Label)

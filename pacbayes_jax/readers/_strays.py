@@ -9,15 +9,38 @@ import pyarrow.compute as pc
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._numbers import every, matches
+from pacbayes_jax.tables._numbers import every, looks_like_number, matches
 
 # Not + or ?, which are a common label and the common mark of a missing value.
 _STRAY = "^[-\\s_=.,;:|*'\"`~/\\\\#!\u00a0\u00b7\u2013\u2014\u2026]*$"
+_SEPARATORS = ",;|\t"
 _FIRST = 20  # cells, by which nearly every column has shown that it holds more
 
 
 def is_stray_line(cells: Sequence[str]) -> bool:
-    return re.match(_STRAY, "".join(cells)) is not None
+    """Also a rule such as ----+----, which databases print below a header."""
+    return re.match(_STRAY, "".join(cells).replace("-+-", "")) is not None
+
+
+def without_padding(text: bytes, sample: Sequence[str]) -> bytes:
+    """Drops the separators that end each line, if they are of a kind that divides no cells.
+
+    A spreadsheet adds such empty columns to a file that it opened with the wrong separator.
+    """
+    filled = [line.strip("\r\n ") for line in sample if line.strip()]
+    mark = filled[0][-1] if filled else " "
+    if mark not in _SEPARATORS or not all(line.endswith(mark) for line in filled):
+        return text
+    first = filled[0].rstrip(mark)
+    if (
+        mark in first
+        or looks_like_number(first)
+        or not any(other in first for other in _SEPARATORS)
+    ):
+        return text
+    edge = re.escape(mark.encode())
+    bare = re.sub(rb"(?<!%s)%s++ *+(?=[\r\n]|\Z)" % (edge, edge), b"", text)
+    return text if mark.encode() in bare else bare
 
 
 def is_stray_column(column: pa.Array) -> bool:

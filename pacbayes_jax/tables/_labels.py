@@ -19,11 +19,16 @@ def distinct_labels(labels: Collection[Any]) -> list[Any]:
 def label_codes(given: Iterable[Any], labels: Sequence[Any], *, merged: bool) -> Indices:
     """The position of each among the labels, or -1. If `merged`, "1" and 1 match each other."""
     given, codes = list(given), {label: code for code, label in enumerate(labels)}
-    if merged and (strangers := set(given) - codes.keys()):
+    strangers = set(given) - codes.keys()
+    if merged and strangers:
         spelt = {(isinstance(x, str), word): codes[x] for x in labels for word in _spellings(x)}
         for label in strangers:
             twins = ((not isinstance(label, str), word) for word in _spellings(label))
             codes[label] = next((spelt[twin] for twin in twins if twin in spelt), -1)
+    elif any(type(label) is float for label in labels):
+        # Format 1 rounded a list's integers to floats, if some were above 2**63.
+        huge = (label for label in strangers if type(label) is int and 2**53 < label < 2**64)
+        codes |= {label: codes.get(float(label), -1) for label in huge}
     return np.array([codes.get(label, -1) for label in given], np.intp)
 
 

@@ -39,6 +39,7 @@ class Parser:
         separator: What divided the cells. None if the format has its own way to store a number.
         decimal, date_order: What every cell must fit, if it is known.
         usual_decimal, usual_order: What settles a doubt that no column does.
+        settled: The mark or the order that settles a doubt in one column, before any other does.
         missing: Values that were declared to mean no value.
         exact: Whether categories are taken as written.
         decimals, date_orders: What each column that needed one was read with.
@@ -51,6 +52,7 @@ class Parser:
     date_order: str | None = None
     usual_decimal: str | None = None
     usual_order: str | None = None
+    settled: Mapping[str, str] = dataclasses.field(default_factory=dict)
     missing: Sequence[str] = ()
     exact: bool = False
 
@@ -178,6 +180,8 @@ class Parser:
 
     def _likely_decimal(self, cells: Cells) -> str:
         """For a column in which every mark has three digits after it, as in 1.234."""
+        if self.settled.get(cells.name) in cells.numerals.marks:
+            return self.settled[cells.name]
         signs = self._decimal_signs or {self.usual_decimal} - {None}
         has_points = some(matches(cells.present, r"\."))
         if has_points and not signs and self.separator != ";":
@@ -219,6 +223,8 @@ class Parser:
         return cells.spread(cells.dates[order])
 
     def _likely_order(self, cells: Cells) -> str:
+        if self.settled.get(cells.name) in cells.orders:
+            return self.settled[cells.name]
         if len(cells.orders) == 1 or cells.dates["dmy"].equals(cells.dates["mdy"]):
             return cells.orders[0] if len(cells.orders) == 1 else self._order_sign or "dmy"
         if self._order_sign is None:

@@ -33,6 +33,18 @@ class Reading:
     def date_order(self) -> str | None:
         return _only(self.date_orders)
 
+    @property
+    def disagreeing(self) -> dict[str, tuple[str, ...]]:
+        """The columns that use each mark or order, where the table as a whole has no one."""
+        choices = {
+            **(self.decimals if self.decimal is None else {}),
+            **(self.date_orders if self.date_order is None else {}),
+        }
+        return {
+            choice: tuple(name for name in choices if choices[name] == choice)
+            for choice in sorted(set(choices.values()))
+        }
+
     def record(self) -> dict[str, Any]:
         """Plain JSON. Mappings become pairs, since a column may have any name."""
         return {

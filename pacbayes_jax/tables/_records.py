@@ -38,7 +38,7 @@ def _equally_long(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
     for name, length in lengths.items():
         if length != rows:
             raise InputError(
-                f"X's column {name!r:.40} has {length:,} cells, and another has {rows:,}. Give "
+                f"X's column {name!r:.40} has the length {length:,}, and another {rows:,}. Give "
                 "each one cell for each row."
             )
     return {name: cells if name in lengths else [cells] * rows for name, cells in X.items()}

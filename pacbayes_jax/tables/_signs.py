@@ -41,8 +41,8 @@ def misreadings(table: Table, amounts: NDArray[Any] | None) -> Iterator[str]:
     if amounts is not None and (value := _sentinel(amounts[rows])) is not None:
         yield (
             f"The value {value:.15g} recurs far from all the others in the target. If it stands "
-            "for no value, remove those rows, because a target cannot be missing. The bound is "
-            "then on rows whose target is known."
+            "for no value, remove those rows: --missing can declare that of an input, but every "
+            "row needs a target. The bound is then on rows whose target is known."
         )
 
 
