@@ -105,6 +105,8 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     codes = as_groups(model._groups(X, groups), len(table))
     options = fitted.options
     task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
+    # The same amounts may come as text or as numbers.
+    task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
     job = make_job(fitted.options, table, task, fitted.digests, codes, None)
     with threads_for(table):
         if isinstance(fitted.route, Posterior) and not fitted.is_one_draw:
