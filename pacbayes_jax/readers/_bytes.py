@@ -118,7 +118,9 @@ def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
             f"It is not text in {guess}. If it is text, name its encoding with --encoding."
         ) from None
     head = data[:4096]
-    if len(_CONTROLS.findall(head)) > len(head) / 20:
+    # Nearly any bytes are valid UTF-16, but a table has a separator or a line end, in ASCII.
+    is_noise = guess.startswith("utf-16-") and min(head, default=0) > 127
+    if is_noise or len(_CONTROLS.findall(head)) > len(head) / 20:
         raise _binary()
     if encoding is None and guess == "cp1252" and not data.isascii():
         notes.append("It is not UTF-8, so it was read as Windows-1252 (--encoding).")

@@ -11,9 +11,13 @@ from pacbayes_jax.tables._cells import without_point_zero
 
 
 def distinct_labels(labels: Collection[Any]) -> list[Any]:
-    """The labels in their order, without any text that spells one of the numbers among them."""
+    """The labels in their order, without any text that spells one of the numbers among them.
+
+    If 7 and "7" are the only labels, they can only be meant as two.
+    """
     taken = {word for label in labels if not isinstance(label, str) for word in _spellings(label)}
-    return [x for x in labels if not isinstance(x, str) or taken.isdisjoint(_spellings(x))]
+    kept = [x for x in labels if not isinstance(x, str) or taken.isdisjoint(_spellings(x))]
+    return kept if len(kept) > 1 else list(labels)
 
 
 def label_codes(given: Iterable[Any], labels: Sequence[Any], *, merged: bool) -> Indices:
