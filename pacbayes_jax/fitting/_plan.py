@@ -91,10 +91,29 @@ def checked_schema(schema: Any) -> Schema:
         value = getattr(schema, name)
         if value is not None and (isinstance(value, str) or not np.iterable(value)):
             raise InputError(f"The schema's {name} must be a list, got {value!r}.")
-        lists[name] = (
-            value if value is None else [getattr(x, "item", lambda x=x: x)() for x in value]
-        )
+        lists[name] = value if value is None else [_plain(item) for item in value]
+    for label in lists["classes"] or ():
+        if not _is_label(label):
+            raise InputError(
+                f"The schema's classes hold {label!r:.40}, which no row can have as its label. "
+                "List each class once, as text or a number."
+            )
     return Schema(**lists, target_range=schema.target_range)
+
+
+def _is_label(label: Any) -> bool:
+    try:
+        hash(label)
+        return bool(label == label) and label not in (np.inf, -np.inf)
+    except TypeError:  # a list, or pandas' NA
+        return False
+
+
+def _plain(item: Any) -> Any:
+    """NumPy's and JAX's scalars as Python's."""
+    if getattr(item, "ndim", None) != 0:
+        return item
+    return float(item) if isinstance(item, np.longdouble) else item.item()
 
 
 def _name(series: Any) -> str | None:

@@ -103,7 +103,10 @@ def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[
     fitted = model._fitted
     table = fitted.intake.read(X)
     codes = as_groups(model._groups(X, groups), len(table))
-    task = read_task(as_target(y, len(table)), fitted.options.loss, fitted.options.schema)
+    options = fitted.options
+    task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
+    # The same amounts may come as text or as numbers.
+    task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
     job = make_job(fitted.options, table, task, fitted.digests, codes, None)
     intake, job = settle(fitted.intake, X, job)
     if intake.kept != fitted.intake.kept:
