@@ -25,6 +25,13 @@ class ByFirstColumn(Classifier):
         return X[:, 0]
 
 
+class Graded(Classifier):
+    """Three grades, so that many scores tie."""
+
+    def decision_function(self, X):
+        return np.clip(np.round(super().decision_function(X)), -1, 1)
+
+
 class Regressor:
     def predict(self, X):
         return X[:, 0]
@@ -51,6 +58,7 @@ def kind(*given, **options):
 KINDS = {
     "audit": kind(Classifier(), blobs(0.5, 0.5, signal=1), sides=("classes", "baseline")),
     "audit-balanced": kind(Classifier(), blobs(0.9, 0.1, signal=1), loss="balanced"),
+    "audit-ties": kind(Graded(), blobs(0.5, 0.5, signal=1), sides=("classes",)),
     "audit-groups": kind(ByFirstColumn(), patients(), sides=("classes",)),
     "audit-absolute": kind(Regressor(), numbers(), loss=pb.losses.absolute(clip=0.5)),
 }

@@ -48,6 +48,7 @@ def classes(certificate, errors):
 
 
 def auc(certificate, population, scores):
-    """As a bound on the share of misranked pairs. A tie is misranked."""
-    misranked = np.mean(scores[population.y == 1, None] <= scores[population.y == 0])
+    """As a bound on the share of misranked pairs. A tie counts one half."""
+    leads = scores[population.y == 1, None] - scores[population.y == 0]
+    misranked = np.mean(1 - np.sign(leads)) / 2
     return Statement(1 - certificate.auc_bound, misranked, 1 - (certificate.empirical_auc or 0))

@@ -47,16 +47,18 @@ def audit(
       pacbayes audit loans.csv --target outcome --score p_default --positive default
       pacbayes audit forecasts.csv --target sales --tolerance 100 --report report.html
     """
+    from pacbayes_jax import readers
     from pacbayes_jax.certificates._wording import is_rate
-    from pacbayes_jax.cli._audit_file import read_audit_file
     from pacbayes_jax.fitting._audit import audit_answers
+    from pacbayes_jax.fitting._audit_remarks import Excerpt, rows_to_search
     from pacbayes_jax.fitting._plan import checked_loss
     from pacbayes_jax.models._audit import Answers
     from pacbayes_jax.tables import Schema
 
     outputs.check(file, hints.labels)
     chosen = checked_loss(_flags.chosen_loss(loss, clip, tolerance))
-    data, others = read_audit_file(file, hints, columns)
+    data = readers.read_predictions(file, hints, **columns, pick=rows_to_search)
+    others = data.others and Excerpt(*data.others)
     answers = Answers.of(**data.X, y=data.y, groups=data.groups)
     label = None if positive is None else _flags.label(positive, answers.y.tolist())
     result = audit_answers(

@@ -8,7 +8,7 @@ import click
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._outputs import Outputs, output_options
-from pacbayes_jax.cli._reading import reading_options, source_of
+from pacbayes_jax.cli._reading import is_format_1, reading_options, source_of
 from pacbayes_jax.readers._hints import Hints
 
 _REMEMBERED = "[as the model remembers]"
@@ -57,7 +57,7 @@ def verify(
         raise InputError("--prediction and --score are for an audit's file. Drop them.")
     try:
         if isinstance(model, Audit):
-            data = readers.read_predictions(file, hints, **named)
+            data = readers.read_predictions(file, hints, **named, format_1=is_format_1(model))
         else:
             data = readers.read_like(file, hints, source_of(model), labelled=True, **named)
     except InputError as error:

@@ -16,6 +16,7 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision, Types
+from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import (
     Layout,
@@ -65,7 +66,9 @@ class Intake:
     def types(self, X: Any) -> Types:
         """The type in which each column of the layout arrives, for rows that `read` accepts."""
         names = self.layout.names
-        return np.resize(column_types(X, names if self.layout.named else None), len(names))
+        return np.resize(
+            column_types(as_frame(X), names if self.layout.named else None), len(names)
+        )
 
     def rounded(self, table: Table) -> Table:
         kinds, dtype = set(self.kept or ()) - {"float64"}, table.numbers.dtype
@@ -153,12 +156,13 @@ def _check_rows_alone(function: Callable[[Any], Any], X: Any, mapped: NDArray[An
 
 
 def _image_shape(X: Any, table: Table) -> tuple[int, int]:
-    shape, side = np.shape(X)[1:], math.isqrt(len(table.layout.names))
+    shape, side = as_array(as_frame(X)).shape[1:], math.isqrt(len(table.layout.names))
     if len(shape) == 1 and side**2 == shape[0]:
         shape = (side, side)
     if len(shape) != 2 or min(shape) < 3 or table.layout.categorical:
         raise InputError(
             'features="image" needs grey images of at least 3 x 3 pixels: an array of shape '
-            f"(rows, height, width), or a square number of numeric columns. Got {np.shape(X)}."
+            f"(rows, height, width), or a square number of numeric columns. Got "
+            f"{(len(table), *shape)}."
         )
     return shape[0], shape[1]

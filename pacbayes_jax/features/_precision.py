@@ -37,6 +37,7 @@ _HARMLESS_TO_TIES = 1e-6  # a threshold for a miss rate sits on a score that man
 _NOISE = 1e-10  # of their size: quartiles that close are one value, computed in two ways
 _TELLING_ROWS = 20  # so many values that fit a narrow type have passed through it
 _OTHER_ORIGIN = ({ZONED, LOCAL}, *({DURATION, number} for number in NUMBERS))
+_TRACES = {"float32": "float32 values", INTEGER: "whole numbers", DATE: "whole days"}
 SAMPLE_ROWS = 1000
 WHOLE = ""  # the name under which all of X counts as one column
 
@@ -142,7 +143,7 @@ class Precision:
 
     def _narrowed_on_the_way(self, numbers: NDArray[Any]) -> Iterator[str]:
         """Widening a column again does not bring its digits back."""
-        for kind, held in (("float32", "float32 values"), (INTEGER, "whole numbers")):
+        for kind, held in _TRACES.items():
             suspects = np.flatnonzero(self.shares[kind] > COARSE)
             rows = np.asarray(numbers[:SAMPLE_ROWS, suspects], np.float64)
             fits = np.all((rounded_to(kind, rows) == rows) | np.isnan(rows), axis=0)

@@ -18,7 +18,7 @@ from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs, take_grou
 from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._targets import Classes, Target
 from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._cells import as_floats, is_numeric
+from pacbayes_jax.tables._cells import as_floats
 from pacbayes_jax.tables._table import preview
 
 _LEAST_SCORES = 3  # distinct fractions; one or two may be a model's way to abstain
@@ -175,9 +175,10 @@ def _refuse_scores(predictions: NDArray[Any], target: Classes) -> None:
 
 def _fractions(values: NDArray[Any]) -> list[float]:
     """The distinct values that are not whole; or none, unless all are numbers."""
-    if not is_numeric(values, parse=True):
+    try:
+        numbers = as_floats("", values)
+    except InputError:
         return []
-    numbers = as_floats("", values)
     return np.unique(numbers[np.floor(numbers) < numbers]).tolist()
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax.certificates._wording import WARNING
 from pacbayes_jax.features._intake import Intake, take_in
 from pacbayes_jax.features._serving import with_precision
 from pacbayes_jax.fitting import _remarks
@@ -119,20 +120,28 @@ def fit_with(
     digests = Digests.of(input_digests(intake, X, raw), task.plain, groups)
     unrounded = make_job(options, raw, task, digests, groups, progress)
     intake, job = settle(intake, X, unrounded)
-    cautions = list(_remarks.cautions(intake, job if intake.image else unrounded))
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
+    cautions = _warned(_remarks.cautions(intake, job if intake.image else unrounded))
 
     with threads_for(job.table):
         route, note, trace = builder.build(job)
         fitted = Fitted(options, intake, job.target, job.order, route, digests)
         certificate = fitted.certify(job.table, job.sample)
+        cautions += _warned(_remarks.after_fitting(job, route))
     notes = (
         *_remarks.what_was_read(intake, job),
         f"The {job.unit} were shuffled with the seed {options.seed}. {note}",
-        *(f"Warning: {caution}" for caution in cautions),
+        *cautions,
     )
     return Model(dataclasses.replace(certificate, notes=notes), fitted, trace)
+
+
+def _warned(cautions: Iterable[str]) -> list[str]:
+    """Warns the caller of `fit` of each, and returns them as the certificate's notes."""
+    notes = []
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=4)
+        notes.append(WARNING + caution)
+    return notes
 
 
 def make_job(

@@ -15,6 +15,7 @@ from pacbayes_jax.models._targets import Classes, Numbers, Target
 from pacbayes_jax.models.routes._route import Route, Sample
 from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._cells import MOST_CATEGORIES
+from pacbayes_jax.tables._signs import free_text, misreadings
 from pacbayes_jax.tables._table import Table, preview
 
 _LEAST_ID_ROWS = 20
@@ -111,7 +112,10 @@ def dependence(
     yield from copies_warnings(table, y, labels, groups)
     if not by_column:
         return
-    repeated = repeated_ids(table) if groups is None else []
+    sentences = free_text(table)
+    repeated = (
+        [name for name in repeated_ids(table) if name not in sentences] if groups is None else []
+    )
     if repeated:
         yield (
             f"These columns look like ids that repeat: {preview(repeated)}. If rows with one id "
@@ -144,6 +148,8 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
     if not by_column:
         return
 
+    yield from misreadings(table, task.y if task.classes is None else None)
+    sentences = free_text(table)
     if n > _MOST_ROWS:
         table, n = table.take(np.sort(job.order.rows[:_MOST_ROWS])), _MOST_ROWS
     constant, ids, crowded = [], [], []
@@ -156,6 +162,8 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
         distinct = len(set(cells))
         if distinct == 1:
             constant.append(name)
+        elif name in sentences:
+            continue
         elif n >= _LEAST_ID_ROWS and distinct > 0.95 * n:
             ids.append(name)
         elif distinct > MOST_CATEGORIES:

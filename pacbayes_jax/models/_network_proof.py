@@ -160,7 +160,7 @@ def _stages(
     ledger, gammas = [Share(f"stage 1: {share.purpose}", share.delta) for share in ledger], []
     for stage, start in enumerate(starts[1:], 2):
         now, before = (parts.draws(t, inputs, y, start) for t in (stage, stage - 1))
-        f = frequencies(now, before, _key(seed, stage), turns[stage - 1], each_mc)
+        f, measured = frequencies(now, before, _key(seed, stage), turns[stage - 1], each_mc)
         risk, kl = f[1], kl_upper(now.posterior, before.posterior)
         setting = {"n_val": len(now.rows), "delta": delta, "stages": stages}
         # The bound is linear in gamma, and holds for every gamma at once.
@@ -173,11 +173,15 @@ def _stages(
             Share(f"stage {stage}: Monte Carlo: three frequencies, from {draws}", 3 * each_mc),
         ]
     extras = {"gammas": gammas, "bound_at_gamma_half": halves, "passes": passes}
+    if plan.format > 1:
+        extras["mc_risk"] = measured[1]
     return _fields("recursive_step", bound, risk, kl, ledger, **extras, **_place(parts.grid))
 
 
-def frequencies(now: Draws, before: Draws, key: Array, passes: int, delta: float) -> list[float]:
-    """Upper bounds on how often loss - gamma (the last stage's) reaches 0, 1 - gamma and 1.
+def frequencies(
+    now: Draws, before: Draws, key: Array, passes: int, delta: float
+) -> tuple[list[float], list[float]]:
+    """How often loss - gamma (the last stage's) reaches 0, 1 - gamma and 1: at most, and as drawn.
 
     Two of them fall as the last stage's loss rises, so an upper bound on that loss would not do.
     It is drawn instead, in full and independently.
@@ -192,7 +196,8 @@ def frequencies(now: Draws, before: Draws, key: Array, passes: int, delta: float
         erred = is_wrong(checked_scores(rows, earlier.scores), now.y[rows]) == 1
         sums.append([sum_upper(f) for f in (np.where(erred, a, 1), a, np.where(erred, 0, a))])
     count = passes * len(now.rows)
-    return [monte_carlo_upper(each, count, delta)[0] for each in zip(*sums, strict=True)]
+    found = [monte_carlo_upper(each, count, delta) for each in zip(*sums, strict=True)]
+    return [upper for upper, _ in found], [mean for _, mean in found]
 
 
 def _errors(parts: Parts, weights: Any, X: NDArray[Any], y: Indices) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
@@ -19,8 +20,10 @@ from pacbayes_jax._checks import (
 )
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, check_architecture
+from pacbayes_jax.certificates._wording import WARNING
 from pacbayes_jax.features._precision import WHOLE, Precision
 from pacbayes_jax.models import _file
+from pacbayes_jax.models._copies import copies_warnings
 from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._network_proof import Plan, prove, single_draw
 from pacbayes_jax.models._network_rows import as_inputs, as_labels, encode, find_classes
@@ -118,6 +121,9 @@ def fit(
     known = find_classes(labels, classes)
     y, shape = encode(labels, known, strict=True), X.shape[1:]
     starts = _starts(len(X), prior, prior_fraction, options["stages"])
+    cautions = list(copies_warnings(X, y, known))
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
     params = _initial(architecture, seed, shape, len(known))
     plan = Plan(seed, delta, options["passes"], classes is not None, _file.VERSION)
     data = _file.digest([X, y])
@@ -158,6 +164,7 @@ def fit(
     if progress:
         print("Certifying...", file=sys.stderr, flush=True)
     certificate, plan = prove(parts, plan, hashed, X, y)
+    certificate = dataclasses.replace(certificate, notes=tuple(WARNING + c for c in cautions))
     # A network does not scale its columns, so they count as one.
     sample = X[job.order[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
     precision = Precision.of([WHOLE], types, sample, unrounded=False)

@@ -10,18 +10,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pacbayes_jax._errors import InputError
+from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers import _labels
 from pacbayes_jax.readers._columns import Columns
 from pacbayes_jax.readers._formats import open_sheet
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._matching import match_columns
+from pacbayes_jax.readers._others import Pick, other_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.tables import _scratch
 from pacbayes_jax.tables._cells import commonest
 from pacbayes_jax.tables._reading import Reading
-from pacbayes_jax.tables._table import MOST_COLUMNS, preview
+from pacbayes_jax.tables._table import MOST_COLUMNS, Table, preview
 from pacbayes_jax.tables._words import tally
 
 
@@ -34,6 +35,7 @@ class Dataset:
     groups: NDArray[Any] | None
     notes: tuple[str, ...]
     source: Source
+    others: tuple[Table, Indices] | None = None  # an audit's unnamed columns, on some of its rows
 
 
 def read_first(
@@ -161,11 +163,21 @@ def read_predictions(
     score: str | None = None,
     groups: str | None = None,
     format_1: bool = False,
+    pick: Pick | None = None,
 ) -> Dataset:
-    """Reads true labels beside predicted ones. X holds "predictions" and "scores"."""
+    """Reads true labels beside predicted ones. X holds "predictions" and "scores".
+
+    With `pick`, it also reads the other columns of the rows that this chooses.
+    """
     hints = dataclasses.replace(hints, format_1=format_1)
     with _blame(path):
         sheet = open_sheet(path, hints, None)
+        if score and prediction == "prediction" and not sheet.lookup(prediction):
+            raise InputError(
+                "An audit needs a column of predicted labels beside the scores, and none is named "
+                "'prediction'. Name it with --prediction; or add one, from a threshold on the "
+                "scores that was fixed in advance."
+            )
         target, prediction = sheet.find(target), sheet.find(prediction)
         if target == prediction:
             raise InputError(f"{target!r} is both the target and the prediction. Name two columns.")
@@ -178,11 +190,6 @@ def read_predictions(
         if labels is None:
             kind = np.result_type(y, predictions)
             y, predictions = y.astype(kind), predictions.astype(kind)
-        elif set(labels).isdisjoint(predictions):
-            raise InputError(
-                f"No prediction is one of the labels {preview(labels)}: the first is "
-                f"{predictions[0]!r:.40}. Spell the two columns alike."
-            )
         scores = None if score is None else _labels.numbers(columns, score)
         X = {"predictions": predictions, "scores": None if scores is None else scores.astype(float)}
         told = [
@@ -191,7 +198,8 @@ def read_predictions(
         ]
         grouping = None if groups is None else _labels.groups(columns, groups)
         source = Source(target=target, groups=groups, named=sheet.named, labels=labels)
-        return Dataset(X, y, grouping, _notes(path, columns, told), source)
+        others = pick and other_columns(sheet, hints, {target, prediction, score, groups}, pick)
+        return Dataset(X, y, grouping, _notes(path, columns, told), source, others)
 
 
 @contextlib.contextmanager

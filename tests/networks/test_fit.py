@@ -73,16 +73,16 @@ def test_random_labels_would_beat_chance_if_a_term_were_dropped(monkeypatch):
     model, codes = fit("learned", (X, y)), (y == "yes").astype(int)
     parts, plan = model._parts, model._plan
     on_all_rows = dataclasses.replace(parts, starts=(0,))
-    assert _network_proof.prove(on_all_rows, plan, X, codes)[0].bound < 0.5
+    assert _network_proof.prove(on_all_rows, plan, 0, X, codes)[0].bound < 0.5
 
     # The memorised posterior, honestly charged against a prior that saw nothing.
     blank = parts.gaussians[0]._of(*jax.tree.map(np.zeros_like, [parts.gaussians[0].mean] * 2))
     gibbs = dataclasses.replace(on_all_rows, gaussians=(blank, parts.gaussians[1]), lam=None)
     one = dataclasses.replace(gibbs, weights=_network_proof.single_draw(parts.gaussians[1], 0))
     for honest, term in ((gibbs, "kl_upper"), (one, "log_ratio_upper")):
-        assert _network_proof.prove(honest, plan, X, codes)[0].bound > 0.5
+        assert _network_proof.prove(honest, plan, 0, X, codes)[0].bound > 0.5
         monkeypatch.setattr(_network_proof, term, lambda *_: 0.0)
-        assert _network_proof.prove(honest, plan, X, codes)[0].bound < 0.5
+        assert _network_proof.prove(honest, plan, 0, X, codes)[0].bound < 0.5
 
 
 def test_the_bounds_are_the_published_formulas():
@@ -110,6 +110,7 @@ def test_the_bounds_are_the_published_formulas():
 
 
 @pytest.mark.parametrize("route", ["learned", "recursive", "hold-out"])
+@pytest.mark.usefixtures("pinned_order")
 def test_no_prior_depends_on_the_rows_that_score_it(route):
     (X, y), (other_X, other_y) = rows(0), rows(1)
     ours = fitted(route)._parts

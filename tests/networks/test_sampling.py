@@ -113,7 +113,7 @@ def test_the_frequencies_of_the_recursion_are_bounded_at_their_rate():
     truth = np.array([1 - (1 - a) * b, a, a * (1 - b)])
     now, before = erring(a), erring(b)
     bounds, means = (
-        np.array([frequencies(now, before, jax.random.key(i), 1, delta) for i in range(60)])
+        np.array([frequencies(now, before, jax.random.key(i), 1, delta)[0] for i in range(60)])
         for delta in (0.1, 1.0)
     )
     assert np.all((bounds < truth).mean(axis=0) <= 0.1)
