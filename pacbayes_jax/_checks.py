@@ -42,6 +42,16 @@ def explaining_memory() -> Iterator[None]:
         ) from error
 
 
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """Products and convolutions that are traced here keep every bit. It also serves as a decorator.
+
+    By default a GPU multiplies float32 with 11 bits, and a TPU with 8.
+    """
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 def check_fraction(name: str, value: Any, example: float) -> float:
     """Returns `value` as a float strictly between 0 and 1."""
     scalar = _scalar(value)

@@ -16,7 +16,14 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Floats, Indices, InputError, check_count, check_fraction
+from pacbayes_jax._checks import (
+    Floats,
+    Indices,
+    InputError,
+    check_count,
+    check_fraction,
+    full_precision,
+)
 from pacbayes_jax.architectures._architecture import Draw
 from pacbayes_jax.bounds._theorems import Theorem, find_theorem, theorem_name
 from pacbayes_jax.certificates._certificate import BOUNDED
@@ -171,6 +178,7 @@ def _check_narrowing(name: str, values: NDArray[Any], rows: Indices) -> None:
 
 
 @jax.jit(static_argnums=(0, 1))
+@full_precision()
 def _draw(
     risk: Drawn, passes: int, posterior: Gaussian, X: Array, y: Array, key: Array, *place: int
 ) -> Any:

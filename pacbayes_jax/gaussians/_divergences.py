@@ -102,7 +102,7 @@ def _diagonal_mixture(white: Blocks, excess: Array) -> tuple[Array, Array, Array
 def _full_mixture(white: Blocks, excess: Array) -> tuple[Array, Array, Array]:
     factor = white.factor()
     eye = jnp.eye(factor.shape[-1], dtype=factor.dtype)[None]
-    mixture = eye - excess * (factor @ factor.mT - eye)
+    mixture = eye - excess * (jnp.matmul(factor, factor.mT, precision="highest") - eye)
     diverges = ~jnp.isfinite(jnp.linalg.cholesky(jax.lax.stop_gradient(mixture))).all()
     root = jnp.linalg.cholesky(jnp.where(diverges, eye, mixture))
     solved = solve_triangular(root, white.mean[:, :, None], lower=True)

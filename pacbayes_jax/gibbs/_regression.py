@@ -14,7 +14,7 @@ import scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, is_traced
+from pacbayes_jax._checks import InputError, full_precision, is_traced
 from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian
 from pacbayes_jax.gaussians._families import check_not_narrowed
 from pacbayes_jax.gibbs import _inputs
@@ -166,7 +166,8 @@ def model_average(models: Sequence[Regression], *, prior: ArrayLike | None = Non
     evidences, risks, kls = jnp.asarray([(m.neg_log_evidence, m.risk, m.kl) for m in models]).T
     mixture = finite(evidences, lam=1.0, prior=prior)
     weights = mixture.weights
-    totals = mixture.risk + mixture.kl, weights @ risks, mixture.kl + weights @ kls
+    with full_precision():
+        totals = mixture.risk + mixture.kl, weights @ risks, mixture.kl + weights @ kls
     return Average(tuple(models), weights, mixture.prior, *totals)
 
 
@@ -225,6 +226,6 @@ def _solve(
 
 
 @jax.jit
+@full_precision()
 def _traced_solve(*arguments: Array) -> tuple[Array, ...]:
-    with jax.default_matmul_precision("highest"):
-        return _solve(jnp, *arguments)
+    return _solve(jnp, *arguments)

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, check_choice, check_count
+from pacbayes_jax._checks import InputError, check_choice, check_count, full_precision
 from pacbayes_jax._errors import import_extra
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gibbs import _inputs
@@ -119,6 +119,7 @@ def _check_options(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
+@full_precision()
 def _sample(
     method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: Array
 ) -> Chains:

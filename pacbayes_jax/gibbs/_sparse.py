@@ -15,7 +15,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, check_choice, check_count, is_traced
+from pacbayes_jax._checks import InputError, check_choice, check_count, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, run, schedule
 from pacbayes_jax.risks._sampled import all_finite
@@ -126,6 +126,7 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@full_precision()
 def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
     """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
     X, y, (n, d) = problem.X, problem.y, problem.X.shape
@@ -150,11 +151,11 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
         v = (ratio + w**2) / (2 * jax.random.exponential(v_key, (2, d), y.dtype).sum(axis=0))
         return v, Step(sigma * w, jnp.bool_(True), ~all_finite(w))
 
-    with jax.default_matmul_precision("highest"):
-        return run(lambda _: jnp.full(d, ratio), advance, key, plan)
+    return run(lambda _: jnp.full(d, ratio), advance, key, plan)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
+@full_precision()
 def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chains:
     """A model is a row of slots, each holding a column or the blank d.
 
@@ -209,8 +210,7 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chain
         unit if problem.ratio is None else problem.ratio,
         jnp.sqrt(y @ y / problem.rows) if problem.sigma is None else problem.sigma,
     )
-    with jax.default_matmul_precision("highest"):
-        draws = run(lambda _: start, advance, key, plan)
+    draws = run(lambda _: start, advance, key, plan)
     # Every move is exact, so a chain stays on the empty model only if the posterior is there.
     return dataclasses.replace(draws, _may_rest=True)
 

@@ -14,7 +14,14 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, as_numbers, check_count, check_finite, is_traced
+from pacbayes_jax._checks import (
+    InputError,
+    as_numbers,
+    check_count,
+    check_finite,
+    full_precision,
+    is_traced,
+)
 from pacbayes_jax.gaussians import Gaussian, _layout
 from pacbayes_jax.gibbs import _inputs
 
@@ -40,6 +47,7 @@ class Target:
         """The log density, less ln Z."""
         return self._on_rows(params, slice(None))
 
+    @full_precision()
     def _on_rows(self, params: Any, rows: Any) -> Array:
         """The same from some of the rows: unbiased, if they are drawn uniformly."""
         losses = row_losses(self._loss, params, self._X[rows], self._y[rows])
@@ -125,6 +133,7 @@ def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
 
 
 @jax.jit
+@full_precision()
 def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
     def depth(position: Any) -> Array:
         return -one_number(log_density(position))

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pacbayes_jax import bounds
-from pacbayes_jax._checks import InputError, check_count, is_traced
+from pacbayes_jax._checks import InputError, check_count, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.risks._sampled import check_key
@@ -176,6 +176,7 @@ def safe_bayes(
 
 
 @jax.jit
+@full_precision()
 @functools.partial(jax.vmap, in_axes=(None, None, None, None, 0))
 def _sequential_risks(
     features: Array, y: Array, sigma: Array, sigma_prior: Array, eta: Array
@@ -192,8 +193,7 @@ def _sequential_risks(
         return (mean + gain * residual, root), residual**2 + variance
 
     start = jnp.zeros_like(features[0]), sigma_prior * jnp.eye(features.shape[1], dtype=y.dtype)
-    with jax.default_matmul_precision("highest"):
-        squares = jax.lax.scan(score_then_learn, start, (features, y))[1]
+    squares = jax.lax.scan(score_then_learn, start, (features, y))[1]
     return math.log(2 * math.pi) / 2 + jnp.log(sigma) + squares.mean() / (2 * sigma**2)
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, is_traced
+from pacbayes_jax._checks import InputError, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
 from pacbayes_jax.gibbs._target import one_number
@@ -67,6 +67,7 @@ def transdimensional(
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@full_precision()
 def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: Array) -> Chains:
     # Move j flips covariate j, and the last move flips none.
     flips = jnp.eye(len(start) + 1, len(start), dtype=bool)

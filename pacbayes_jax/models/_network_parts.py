@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Floats
+from pacbayes_jax._checks import Floats, full_precision
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.architectures._convolutions import Layer, convolve
 from pacbayes_jax.architectures._layers import Layers
@@ -83,11 +83,13 @@ def grid_log_std(j: int) -> np.float32:
 
 
 @jax.jit
+@full_precision()
 def _convolve(layers: list[Layer], X: Array) -> Array:
     return convolve(layers, X)
 
 
 @jax.jit(static_argnums=0)
+@full_precision()
 def _forward(architecture: Architecture, weights: Any, X: Array) -> Array:
     return architecture._forward(weights, X)
 

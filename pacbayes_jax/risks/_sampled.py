@@ -111,6 +111,9 @@ def sampled(
     number of times. Training, and a call of the risk, share draws among rows if the model is large.
     Such a call estimates the mean of `loss_fn`, and has the gradient of `surrogate`.
 
+    What is certified is `apply_fn` at full precision. On a GPU or a TPU, serve it under
+    `jax.default_matmul_precision("highest")`.
+
     Args:
         apply_fn: `apply_fn(params, x)`, on one example. Every leaf of `params` is drawn and pays
             KL. Whatever it closes over counts as part of the prior, and is read once, as under
