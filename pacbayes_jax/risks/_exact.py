@@ -4,7 +4,7 @@ A subclass gives that loss, in plain JAX. The kernel does the products with the 
 """
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,15 @@ from jax import Array
 from pacbayes_jax import kernel
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import Relax, Risk
-from pacbayes_jax.risks._scores import Scores, Weights, moments, scores, weights_of
+from pacbayes_jax.risks._scores import (
+    Scores,
+    Weights,
+    check_variance_fits,
+    column_noise,
+    moments,
+    scores,
+    weights_of,
+)
 from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
 
 # A search forms a full covariance's curvature without the rows that weigh less than this share of
@@ -42,6 +50,9 @@ class Exact(Risk):
         self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
     ) -> Pair:
         return self._table_means(posterior, (X, y, None), relax, False)
+
+    def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Array | None) -> None:
+        check_variance_fits(posterior, column_noise(posterior, X))
 
     def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Flag) -> Pair:
         """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""

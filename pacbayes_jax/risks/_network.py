@@ -73,7 +73,7 @@ class NetworkZeroOne(Drawn):
         convex = -4 * jnp.expm1(log_right / 4).mean()
         return jnp.where(relax, convex + jax.lax.stop_gradient(risk - convex), risk), risk
 
-    def _explain_nan(self) -> None:
+    def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Any) -> None:
         raise InputError("A score is NaN or infinite. Rescale X, and check the posterior's leaves.")
 
 

@@ -41,13 +41,16 @@ class Risk(abc.ABC):
         # A pass over X would cost a third of the risk itself, so only a NaN prompts one.
         if not is_traced(guide) and np.isnan(guide):
             self._checked(posterior, X, y)
-            self._explain_nan()
+            self._explain_nan(posterior, X, y, key)
         return guide, risk
 
     def _check_key(self, key: Any) -> None:  # noqa: B027
         """An exact risk needs none."""
 
-    def _explain_nan(self) -> None:  # noqa: B027
+    def _check_has_slope(self, posterior: Gaussian, X: Any, y: Any) -> None:  # noqa: B027
+        """Raises if it is plain that training would have no gradient to follow."""
+
+    def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Any) -> None:  # noqa: B027
         """Raises, if a NaN on finite rows has a likely cause."""
 
     def _checked(

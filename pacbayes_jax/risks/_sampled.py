@@ -16,6 +16,7 @@ from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import Relax, Risk
 
 _SEARCH_NORMALS = 2**16  # in one measurement. Rows share draws rather than exceed it.
+_TRIAL_NUMBERS = 2**20  # in the draws that look for the cause of a NaN
 
 RowLoss = Callable[[Any, Array], Array]
 
@@ -95,10 +96,52 @@ class Sampled(Drawn):
         # At a risk of 1 a theorem has no slope, so a larger surrogate lends only its gradient.
         return guide + jax.lax.stop_gradient(jnp.where(guide < 1, 0, risk - guide)), risk
 
-    def _explain_nan(self) -> None:
+    def _check_has_slope(self, posterior: Gaussian, X: Any, y: Any) -> None:
+        x, y = (jax.ShapeDtypeStruct(a.shape[1:], jnp.result_type(a)) for a in (X, y))
+        _trace_slope.eval_shape(self, posterior.mean, x, y)
+
+    def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Any) -> None:
+        affordable = max(1, _TRIAL_NUMBERS // self._numbers_per_row(posterior, ()))
+        rows = np.arange(min(len(X), affordable))
+        losses, finite = jax.device_get(self._sampler(posterior, X[rows], y[rows])(key))
+        if not finite.all():
+            raise InputError(
+                f"apply_fn gave NaN or infinity on row {finite.argmin()}. Rescale X, or guard the "
+                "step that fails."
+            )
+        if not (inside := (losses >= 0) & (losses <= 1)).all():
+            raise InputError(
+                f"loss_fn left [0, 1]: it gave {float(losses[inside.argmin()]):g} on row "
+                f"{inside.argmin()}. Clip it at a level fixed in advance, and divide by that level."
+            )
         raise InputError(
             "On some row, apply_fn gave NaN or infinity, the surrogate gave NaN, or loss_fn left "
             "[0, 1]. Clip the loss at a fixed level and divide by it, and check the weights."
+        )
+
+
+@jax.jit(static_argnums=0)
+def _trace_slope(risk: Sampled, params: Any, x: Array, y: Array) -> None:
+    """Raises unless a gradient reaches the weights. It is only traced, and jit remembers that."""
+    name, follow = ("surrogate", risk.surrogate) if risk.surrogate else ("loss_fn", risk.loss_fn)
+    slopes = []
+
+    def note(_: None, slope: Any) -> tuple[Any]:
+        slopes.append(slope)
+        return (slope,)
+
+    watched = jax.custom_vjp(lambda params: params)
+    watched.defvjp(lambda params: (params, None), note)
+
+    def guide(params: Any) -> Array:
+        return _one_number(name, follow(risk.apply_fn(watched(params), x), y)).astype(float)
+
+    jax.grad(guide)(params)
+    if not slopes:
+        raise InputError(
+            f"{name} has no gradient in the weights, as happens after a comparison or an argmax, "
+            "so training cannot lower it. Pass a smooth surrogate= to pb.risks.sampled, such as "
+            "jax.nn.sigmoid(-margin) for margin <= 0."
         )
 
 

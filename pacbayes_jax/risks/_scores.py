@@ -1,13 +1,14 @@
 """The Gaussian score w.x of a linear model, which every linear risk starts from."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from pacbayes_jax._checks import InputError
+from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.gaussians import FullGaussian, Gaussian, _layout
 
 
@@ -51,6 +52,28 @@ def weights_of(posterior: Gaussian) -> Weights:
     if isinstance(posterior, FullGaussian):
         return Weights(blocks.mean, posterior.scale_tril.reshape(blocks.lower.shape))
     return Weights(blocks.mean, jnp.exp(2 * blocks.log_scale))
+
+
+def column_noise(posterior: Gaussian, X: Any) -> Floats:
+    """For each column, the largest std that it gives a score. It runs on the host, in float64."""
+    blocks = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), posterior)._blocks(np)
+    with np.errstate(over="ignore"):
+        variance = np.exp(2 * blocks.log_scale)
+    if blocks.lower is not None:
+        variance = variance + np.sum(blocks.lower**2, axis=-1)
+    ends = np.array([np.asarray(X).min(axis=0), np.asarray(X).max(axis=0)], np.float64)
+    return np.abs(ends).max(axis=0) * np.sqrt(variance.max(axis=0))
+
+
+def check_variance_fits(posterior: Gaussian, noise: Floats) -> None:
+    """Raises if the squares of `column_noise` are too large or too small for the weights' type."""
+    kind, size = jnp.finfo(jnp.promote_types(posterior.mean.dtype, jnp.float32)), math.hypot(*noise)
+    if 0 < size < math.sqrt(kind.tiny / kind.eps) or size > math.sqrt(kind.max):
+        raise InputError(
+            f"Column {noise.argmax()} of X, times its weight's std, reaches {noise.max():.3g}, so "
+            f"a score's variance is too {'large' if size > 1 else 'small'} for {kind.dtype}. "
+            "Divide each column by a constant near its size."
+        )
 
 
 def moments(weights: Weights, X: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """`train`, and the `init` and `step` that it is built on."""
 
+import inspect
 from typing import Any
 
 import jax
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count, explaining_memory, is_traced
 from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
+from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._sampled import Drawn
 from pacbayes_jax.rows._hosts import check_hosts
 from pacbayes_jax.training._descent import default_method
+from pacbayes_jax.training._faults import Result, check_result
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem, Rows
 from pacbayes_jax.training._state import State, first_state, next_state, train_compiled
 from pacbayes_jax.training._stochastic import NaturalAdam, NaturalMomentum, Optax
 from pacbayes_jax.training._streaming import train_streamed
+from pacbayes_jax.training._unscaled import rescued
 
 DEFAULT_STEPS = 1000
 _DRAWN_PACE = 0.25  # a sampled gradient is noisier, and each stray step costs KL
@@ -47,6 +51,7 @@ def init(
             "optimizer is None, but a sampled risk's default must know the number of steps. Pass "
             "optimizer=optax.adam(1e-3), or call pb.train."
         )
+    objective.risk._check_has_slope(start, X, y)
     return first_state(_method(start, optimizer), Problem(objective, Rows(X, y, key)), start)
 
 
@@ -60,6 +65,8 @@ def step(
     key: Array | None = None,
 ) -> tuple[State, History]:
     """Takes one step, at the cost of one pass over these rows. It is pure, and already compiled.
+
+    It does not wait for the device, so a step that breaks down gives NaN and raises nothing.
 
     Returns:
         The new state, and what the step measured: the best posterior so far under the full-batch
@@ -88,16 +95,20 @@ def train(
     key: Array | None = None,
     hosts: int = 1,
 ) -> tuple[Gaussian, History]:
-    """Minimises an objective. It is pure and silent, so it runs under jit and vmap.
+    """Minimises an objective. It is pure, so it runs under jit and vmap.
+
+    A search that breaks down raises an error with the cause; under jit or vmap it returns NaN.
+    If a linear classifier stalls because its columns differ vastly in size, the default optimizer
+    begins again with a std to suit each column. Under jit or vmap it cannot.
 
     Args:
         objective: From `pb.objective`.
         start: The first posterior, which also sets the family.
         X: The rows. They may be sharded over devices, or an `np.memmap`, which is streamed.
         y: Their labels.
-        optimizer: Any optax transformation. The default needs no tuning: a damped natural
-            gradient for a full covariance, and otherwise L-BFGS in the Fisher metric (on
-            minibatches or a sampled risk, Adam in that metric).
+        optimizer: Any optax transformation, or an object with its `init` and `update`. The default
+            needs no tuning: a damped natural gradient for a full covariance, and otherwise L-BFGS
+            in the Fisher metric (on minibatches or a sampled risk, Adam in that metric).
         steps: How many steps to take. The full-batch defaults stop once they have converged.
         batch_size: How many rows to draw, with replacement, for each step. By default, all rows.
         key: Draws the minibatches and a sampled risk's weights, and is required for either.
@@ -132,15 +143,27 @@ def train(
         noisy = NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam
         method = noisy(steps, _DRAWN_PACE if drawn else 1.0)
     hosts = check_hosts(hosts)
-    if hosts > 1 or (is_mapped and not is_traced(objective, start, y, key)):
-        if is_traced(objective, start, X, y, key):
-            raise InputError(
-                f"hosts={hosts} needs a loop on the host. Call it outside jit and vmap."
-            )
-        return train_streamed(method, steps, batch_size, objective, start, Rows(X, y, key), hosts)
-    result = train_compiled(method, steps, batch_size, Problem(objective, Rows(X, y, key)), start)
+    rows, traced = Rows(X, y, key), is_traced(objective, start, X, y, key)
+    if hosts > 1 and traced:
+        raise InputError(f"hosts={hosts} needs a loop on the host. Call it outside jit and vmap.")
+    objective.risk._check_has_slope(start, X, y)
+
+    def search(start: Gaussian) -> Result:
+        if hosts > 1 or (is_mapped and not traced):
+            return train_streamed(method, steps, batch_size, objective, start, rows, hosts)
+        return train_compiled(method, steps, batch_size, Problem(objective, rows), start)
+
+    result = search(start)
+    if is_traced(result):
+        return result
     # Waiting makes a lack of memory show here, where it can be explained.
-    return result if is_traced(result) else jax.block_until_ready(result)
+    jax.block_until_ready(result)
+    check_result(result, objective.risk, start, rows, optimizer is None)
+    # A host sees only its own rows, so hosts might disagree on whether to begin again.
+    is_whole = hosts == 1 and getattr(X, "is_fully_addressable", True)
+    if isinstance(objective.risk, LinearZeroOne) and is_whole:
+        return rescued(result, search if optimizer is None else None, start, X, y)
+    return result
 
 
 def _checked(
@@ -170,8 +193,14 @@ def _check_fits(X: NDArray[Any]) -> None:
 def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> Method:
     if optimizer is None:
         return default_method(start)
-    if not isinstance(optimizer, optax.GradientTransformation):
+    if isinstance(optimizer, optax.GradientTransformation):
+        return Optax(optimizer)
+    init, update = (getattr(optimizer, name, None) for name in ("init", "update"))
+    if isinstance(optimizer, type) or not (callable(init) and callable(update)):
         raise InputError(
             f"optimizer must be an optax transformation, got {optimizer!r}. Try optax.adam(0.01)."
         )
-    return Optax(optimizer)
+    # An update that takes any keyword is also given the objective's value, as optax's own are.
+    takes_more = inspect.getfullargspec(update).varkw is not None
+    kind = optax.GradientTransformationExtraArgs if takes_more else optax.GradientTransformation
+    return Optax(kind(init, update))

@@ -1,0 +1,63 @@
+"""A second start for a linear classifier whose columns differ vastly in size.
+
+With one std for all weights, the noise of the largest column drowns the others. The risk then has
+no slope in their weights, and the search settles for the commonest class. A posterior may depend on
+every row, so it costs nothing to begin again with stds that give each column the same noise.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from pacbayes_jax._checks import Floats
+from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian
+from pacbayes_jax.risks._scores import check_variance_fits, column_noise
+from pacbayes_jax.training._faults import Result, has_failed
+
+_STALLED = 0.8  # of the error of always answering the commonest class
+_DROWNED = 1e4  # the ratio between two columns' noise
+
+
+def rescued(
+    result: Result, search: Callable[[Gaussian], Result] | None, start: Gaussian, X: Any, y: Any
+) -> Result:
+    """The result, or a better one if it stalled on unscaled columns and `search` can be rerun."""
+    trivial = 1 - np.bincount(np.asarray(y).astype(np.intp)).max() / len(y)
+    if _final(result[1].risk) <= _STALLED * trivial:
+        return result
+    noise = column_noise(start, X)
+    check_variance_fits(start, noise)
+    least = noise[noise > 0].min(initial=np.inf)
+    if noise.max() < _DROWNED * least:
+        return result
+    if search is not None and isinstance(start, DiagonalGaussian | FullGaussian):
+        again = search(_narrowed(start, least / np.maximum(noise, least)))
+        if not has_failed(again) and _final(again[1].objective) < _final(result[1].objective):
+            result = again
+    if _final(result[1].risk) > _STALLED * trivial:
+        warnings.warn(
+            "The search did little better than the commonest class. That may be because column "
+            f"{noise.argmax()} of X, times its weight's std, is {noise.max() / least:.2g} times as "
+            "large as another. Divide each column by a constant near its size.",
+            stacklevel=4,
+        )
+    return result
+
+
+def _final(values: Any) -> float:
+    """The level at which a history ends. A minibatch's entries are noisy, so it takes several."""
+    return float(np.asarray(values)[-max(1, len(values) // 10) :].mean())
+
+
+def _narrowed(start: DiagonalGaussian | FullGaussian, factors: Floats) -> Gaussian:
+    """The Gaussian with each column's weights spread less by that column's factor."""
+    host = jax.device_get(start)
+    if isinstance(host, FullGaussian):
+        shifts = np.broadcast_to(np.log(factors), host.log_diagonal.shape)
+        spreads = [host.log_diagonal + shifts, host.lower * np.exp(shifts)[..., None]]
+    else:
+        spreads = [(host.log_std.T + np.log(factors)).T]
+    return start._of(start.mean, *jax.device_put([x.astype(host.mean.dtype) for x in spreads]))
