@@ -2,7 +2,7 @@
 
 A formula is written once against `Arithmetic`. The search runs it on JAX arrays; the proof runs
 the same lines on balls. Literals in a formula must therefore be exact in binary: write `x / 3`,
-never `x * (1 / 3)`.
+never `x * (1 / 3)`. A delta may only be multiplied or divided before its log is taken.
 """
 
 import math
@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pacbayes_jax.bounds import _binomial, _inverse
+from pacbayes_jax.bounds import _binomial, _chances, _inverse
 
 Real: TypeAlias = Any
 """A number or an array of numbers. Inside the proof, a ball."""
@@ -50,7 +50,7 @@ class JaxArithmetic:
     pi = math.pi
     exp = staticmethod(jnp.exp)
     expm1 = staticmethod(jnp.expm1)
-    log = staticmethod(jnp.log)
+    log = staticmethod(_chances.log)
     log1p = staticmethod(jnp.log1p)
     lgamma = staticmethod(jax.lax.lgamma)
     ceil = staticmethod(jnp.ceil)
@@ -61,7 +61,10 @@ class JaxArithmetic:
     kl_inv_lower = staticmethod(_inverse.kl_inv_lower)
     kl_inv_upper_log1m = staticmethod(_inverse.kl_inv_upper_log1m)
     xi = staticmethod(_binomial.xi)
-    clopper_pearson_upper = staticmethod(_binomial.clopper_pearson_upper)
+
+    @staticmethod
+    def clopper_pearson_upper(k: Array, n: Array, delta: Real) -> Array:
+        return _binomial.clopper_pearson_upper(k, n, -_chances.log(delta))
 
     @staticmethod
     def sqrt(x: Array) -> Array:

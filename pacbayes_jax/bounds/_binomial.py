@@ -31,10 +31,11 @@ def xi(n: Array) -> Array:
 
 
 @jnp.vectorize
-def clopper_pearson_upper(k: Array, n: Array, delta: Array) -> Array:
+def clopper_pearson_upper(k: Array, n: Array, nats: Array) -> Array:
     """The upper quantile of Beta(k + 1, n - k), by quadrature over its logit less its mode's.
 
-    JAX's `betainc` has no derivative in the counts, and cancels in float32 at large n.
+    The tail beyond it has the mass exp(-nats). JAX's `betainc` has no derivative in the counts,
+    and cancels in float32 at large n.
     """
     size = n + 1
     q, q_bar = (k + 1) / size, jnp.where(k == n, 1, n - k) / size
@@ -55,7 +56,7 @@ def clopper_pearson_upper(k: Array, n: Array, delta: Array) -> Array:
         half = (high - low) / 2
         return jax.nn.logsumexp(log_density(low + half * (nodes + 1)), b=weights) + jnp.log(half)
 
-    mode, nats = jnp.zeros_like(q), -jnp.log(delta)
+    mode = jnp.zeros_like(q)
     right, left = reach(q, q_bar, _NEGLIGIBLE + nats), -reach(q_bar, q, _NEGLIGIBLE)
     target = jnp.logaddexp(log_mass(left, mode), log_mass(mode, right)) - nats
 

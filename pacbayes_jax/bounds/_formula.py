@@ -13,12 +13,15 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError, as_numbers, is_traced
 from pacbayes_jax.bounds._arithmetic import JAX, Arithmetic, Real
+from pacbayes_jax.bounds._chances import CHANCES, Logged, logged_if_small
 from pacbayes_jax.bounds._rules import BY_NAME, Rule
 
 P = ParamSpec("P")
 
 LISTS = frozenset({"lams", "f", "log_evidences"})
 """The arguments that hold a list of values, along their last axis."""
+
+_EXTREME = 1e12  # beyond this or its inverse, a product of a few arguments can leave float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +42,38 @@ class Formula:
     def evaluate(self, arguments: Mapping[str, Any]) -> Array:
         """Runs in JAX. Out of range is an error where that can be seen, and NaN elsewhere."""
         given = {name: _as_array(name, value) for name, value in arguments.items()}
+        given |= {name: logged_if_small(given[name]) for name in CHANCES if name in given}
         # Python numbers, and lists of them, take the dtype of the arrays beside them.
         typed = [x for x in jax.tree.leaves(dict(arguments)) if hasattr(x, "dtype")]
         dtype = jnp.result_type(float, *typed)
         # Half precision cannot even hold n.
         working = jnp.promote_types(dtype, jnp.float32)
-        with np.errstate(over="ignore"):
-            cast = {name: value.astype(working) for name, value in given.items()}
+        cast = _cast(given, working)
         shape = _common_shape(self.name, cast)
-        self.check(cast)
-        return _evaluate(self, shape, cast).astype(dtype)
+        fault = self._fault(cast)
+        if fault is None and (working == np.float64 or is_traced(given) or not _is_extreme(given)):
+            return _evaluate(self, shape, cast).astype(dtype)
+        wide = {name: x if is_traced(x) else _cast(x, np.float64) for name, x in given.items()}
+        if (true_fault := self._fault(wide)) is not None:
+            if fault is not None:
+                raise true_fault
+            return _evaluate(self, shape, cast).astype(dtype)  # rounding forgives it
+        if is_traced(given):
+            raise InputError(
+                f"An argument is in range only until it is rounded to {working}, the type of the "
+                f"traced ones. Work in float64 under jax.enable_x64. After rounding, {fault}"
+            )
+        with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+            value = np.asarray(_evaluate(self, shape, wide))
+        with np.errstate(over="ignore"):
+            return jnp.asarray(value.astype(dtype))
+
+    def _fault(self, arguments: Mapping[str, Any]) -> InputError | None:
+        try:
+            self.check({name: x for name, x in arguments.items() if not isinstance(x, Logged)})
+        except InputError as error:
+            return error
+        return None
 
 
 FORMULAS: dict[str, Formula] = {}
@@ -82,11 +107,33 @@ def formula(
 def _as_array(name: str, value: Any) -> Any:
     if value is None:  # NumPy would read it as NaN
         raise InputError(f"{name} must be a number or an array of real numbers, got None.")
+    if isinstance(value, Logged):
+        return value
     return jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
 
 
+def _cast(arguments: Any, dtype: Any) -> Any:
+    """The arguments as JAX will see them in this type: it takes a subnormal number as 0."""
+
+    def cast(value: Any) -> Any:
+        if is_traced(value):
+            return value.astype(dtype)
+        with np.errstate(over="ignore"):
+            array = np.asarray(value).astype(dtype)
+        return np.where(np.abs(array) < np.finfo(dtype).tiny, np.zeros((), dtype), array)
+
+    return jax.tree.map(cast, arguments)
+
+
+def _is_extreme(arguments: Mapping[str, Any]) -> bool:
+    sizes = (np.abs(np.asarray(x, np.float64)) for x in jax.tree.leaves(arguments))
+    return any(
+        (((x > 0) & (x < 1 / _EXTREME)) | ((x > _EXTREME) & (x < np.inf))).any() for x in sizes
+    )
+
+
 def _common_shape(owner: str, arguments: Mapping[str, Any]) -> tuple[int, ...]:
-    shapes = {name: value.shape for name, value in arguments.items()}
+    shapes = {name: jax.tree.leaves(value)[0].shape for name, value in arguments.items()}
     for name in LISTS & shapes.keys():
         if not shapes[name] or not shapes[name][-1]:
             raise InputError(f"{owner} needs a list of numbers for {name}, with at least one.")
@@ -107,9 +154,16 @@ def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Arra
         # Scalars stay scalars, so that what depends on n alone is computed once.
         return jnp.broadcast_to(value, shape) if value.ndim else value
 
-    arguments = {name: spread(name, value) for name, value in arguments.items()}
-    tests = [rule.holds(*(arguments[name] for name in rule.names)) for rule in record.rules]
-    tests += [~jnp.isnan(value) for value in arguments.values()]
+    arguments = {
+        name: jax.tree.map(functools.partial(spread, name), x) for name, x in arguments.items()
+    }
+    # A logged chance was in range when it was made.
+    tests = [
+        rule.holds(*(arguments[name] for name in rule.names))
+        for rule in record.rules
+        if not rule.spares_traced and not isinstance(arguments[rule.names[0]], Logged)
+    ]
+    tests += [~jnp.isnan(value) for value in jax.tree.leaves(arguments)]
     valid = functools.reduce(
         jnp.logical_and, (test.all(axis=0) if test.ndim > len(shape) else test for test in tests)
     )

@@ -10,6 +10,7 @@ from jax import Array
 
 from pacbayes_jax._checks import check_count, check_delta
 from pacbayes_jax.bounds._arithmetic import JAX, Arithmetic, Real
+from pacbayes_jax.bounds._chances import logged_if_small
 from pacbayes_jax.bounds._formula import formula
 from pacbayes_jax.bounds._rules import above, at_least, rule
 
@@ -81,7 +82,7 @@ def oracle_lams(*, n: int, delta: float, b: float = 1) -> Array:
     [ 172.  344.  687. 1374. 2749.]
     """
     with jax.ensure_compile_time_eval():
-        size = _grid_size(JAX, float(check_count("n", n)), check_delta(delta))
+        size = _grid_size(JAX, float(check_count("n", n)), logged_if_small(check_delta(delta)))
     return oracle_lam(0, n=n, delta=delta, b=b) * 2 ** jnp.arange(int(size))
 
 

@@ -4,9 +4,12 @@ from pacbayes_jax._checks import InputError
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
 from pacbayes_jax.bounds._bounded import complexity
 from pacbayes_jax.bounds._formula import formula
-from pacbayes_jax.bounds._rules import UNIT_RISK, above, at_least, between, count, inside, rule
+from pacbayes_jax.bounds._rules import UNIT_RISK, Rule, above, at_least, between, count, inside
 
-_GRID_POINT = rule("an integer j >= 1", lambda j: (j >= 1) & (j % 1 == 0))
+_GRID_POINT = (
+    count("j"),
+    Rule("an integer j >= 1", ("j",), lambda j: j % 1 == 0, spares_traced=True),
+)
 
 
 @formula(UNIT_RISK)
@@ -39,13 +42,14 @@ def dp_prior(xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real, epsi
     return xp.kl_inv_upper(risk, complexity(xp, kl, n, delta / 2) + leak)
 
 
-@formula(UNIT_RISK, _GRID_POINT)
+@formula(UNIT_RISK, *_GRID_POINT)
 def variance_grid(xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real, j: Real) -> Real:
     """`seeger` at 6 delta / (pi j)^2, for the j-th of an endless list of priors.
 
     The list is fixed in advance and j is chosen afterwards (Dziugaite and Roy 2017). `kl` must be
     measured against that very prior: after training a prior's variance, round it with
-    `grid_index` and rebuild the prior from `grid_variance`.
+    `grid_index` and rebuild the prior from `grid_variance`. A traced j may be a fraction, so that
+    it can be trained; the value is then no bound.
 
     >>> print(f"{variance_grid(0.1, 20.0, n=1000, delta=0.05, j=230):.4f}")
     0.2029
@@ -53,7 +57,7 @@ def variance_grid(xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real,
     return xp.kl_inv_upper(risk, complexity(xp, kl, n, 6 * delta / (xp.pi * j) ** 2))
 
 
-@formula(_GRID_POINT, above("c", 0), above("b", 0))
+@formula(*_GRID_POINT, above("c", 0), above("b", 0))
 def grid_variance(xp: Arithmetic, j: Real, *, c: Real = 0.1, b: Real = 100) -> Real:
     """c exp(-j / b): the variance of the j-th prior of `variance_grid`. Not a certificate.
 

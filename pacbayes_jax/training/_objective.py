@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError, check_number, is_traced
 from pacbayes_jax.bounds._arithmetic import JAX
+from pacbayes_jax.bounds._chances import logged_if_small
 from pacbayes_jax.bounds._rules import BY_NAME
 from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS, find_theorem, theorem_name
 from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
@@ -108,7 +109,8 @@ def objective(
     settings = common | found.bind(parameters)
     found.formula.check(settings)
     # As a float: n^2 would overflow a 32-bit integer.
-    return Objective(risk, prior, found.name, settings | {"n": settings["n"] * 1.0})
+    settings |= {"n": settings["n"] * 1.0, "delta": logged_if_small(delta)}
+    return Objective(risk, prior, found.name, settings)
 
 
 def _check_common(settings: dict[str, Any]) -> None:
