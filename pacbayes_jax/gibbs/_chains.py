@@ -1,7 +1,8 @@
 """Running chains side by side, and what they give."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -14,6 +15,8 @@ from pacbayes_jax.gibbs import _diagnostics
 from pacbayes_jax.risks._sampled import check_key
 
 _MIXED, _ENOUGH = 1.05, 100  # limits for R-hat and for the effective sample size
+_MOST_ROUNDING = 0.25  # nats in a log density. Beyond, the accept step visibly distorts the draws.
+_WIDER = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
 
 
 class Step(NamedTuple):
@@ -48,6 +51,7 @@ class Chains:
     acceptance_rate: Array
     _non_finite: Array = dataclasses.field(repr=False)  # each chain's steps with a NaN or infinity
     _may_rest: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
+    _rounding: Array | None = dataclasses.field(default=None, repr=False)  # in nats, by chain
 
     _uncertifiable: ClassVar[str] = (
         "Samples from a chain cannot be certified: their KL from the prior is unknown, and they "
@@ -87,7 +91,7 @@ class Chains:
             f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat > _MIXED,
             f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess < _ENOUGH,
         }
-        return tuple(text for text, applies in doubts.items() if applies)
+        return (*self._too_coarse(), *(text for text, applies in doubts.items() if applies))
 
     def __str__(self) -> str:
         if is_traced(self) or self._non_finite.ndim != 1:
@@ -125,8 +129,24 @@ class Chains:
             return (
                 f"Chain {stuck[0]} never moved, so it says nothing about the posterior. Try a "
                 "smaller step_size, or a proposal nearer to the posterior.",
+                *self._too_coarse(),
             )
         return ()
+
+    def _too_coarse(self) -> Iterator[str]:
+        """What the floats' precision does to the accept step, and to the draws themselves."""
+        if self._rounding is not None and (nats := np.max(self._rounding)) > _MOST_ROUNDING:
+            yield (
+                f"At the precision of {self._rounding.dtype}, rounding moves the log density by "
+                f"about {nats:.2g} nats, so the chains accept the wrong steps. {_WIDER}"
+            )
+        for leaf in jax.tree.leaves(self.samples):
+            if _diagnostics.is_unresolved(leaf):
+                yield (
+                    f"A parameter moves by so little beside its size that its steps are lost in "
+                    f"the precision of {leaf.dtype}. {_WIDER}"
+                )
+                return
 
     def _check_unbatched(self) -> None:
         if self._non_finite.ndim != 1:
@@ -181,8 +201,15 @@ def run(
     return jax.vmap(one_chain)(jax.random.split(key, plan.chains))
 
 
+def with_rounding(chains: Chains, log_density: Callable[[Any], Array]) -> Chains:
+    """Records how much the log density is rounded where each chain ended."""
+    last = jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf[:, -1]), chains.samples)
+    rounding = jax.lax.map(functools.partial(_diagnostics.rounding, log_density), last)
+    return dataclasses.replace(chains, _rounding=jax.lax.stop_gradient(rounding))
+
+
 def reported(chains: Chains) -> Chains:
     """Raises if the draws can be read, and are worthless."""
     if not is_traced(chains) and (faults := chains._faults()):
-        raise InputError(faults[0])
+        raise InputError(" ".join(faults))
     return chains

@@ -126,6 +126,10 @@ def bounded_losses(losses: Any, *, convex: bool) -> tuple[NDArray[Any], Units]:
 def weights_and_prior(posterior: Any, models: int) -> tuple[Floats, Floats]:
     weights = exact_weights("posterior.weights", posterior.weights, models)
     prior = exact_weights("posterior.prior", posterior.prior, models)
+    if (logs := posterior._log_prior) is not None:
+        # A weight below its type's range reads 0. Twice the limit allows for the log's rounding.
+        kept = np.exp(np.asarray(logs, np.float64))
+        prior = np.where((prior == 0) & (kept < 2 * float(np.finfo(logs.dtype).tiny)), kept, prior)
     if (excluded := np.flatnonzero((weights > 0) & (prior == 0))).size:
         raise InputError(
             f"Model {excluded[0]} has the weight {weights[excluded[0]]} and the prior 0, so the KL "

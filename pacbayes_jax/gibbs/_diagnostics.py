@@ -1,10 +1,19 @@
-"""R-hat and the effective sample size, as in Gelman et al., Bayesian Data Analysis, chapter 11."""
+"""How far draws can be trusted.
+
+R-hat and the effective sample size are as in Gelman et al., Bayesian Data Analysis, chapter 11.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+_NEIGHBOURS = 8
+_LEAST_MOVE = 4  # in units of the last place
 
 
 @jax.jit
@@ -29,3 +38,34 @@ def diagnose(samples: Array) -> tuple[Array, Array]:
     total = len(draws) * half
     ess = total / jnp.maximum(time, 1 / math.log10(total))
     return jnp.sqrt(pooled / within).reshape(shape), ess.reshape(shape)
+
+
+def rounding(log_density: Callable[[Any], Array], position: Any) -> Array:
+    """About how many nats rounding adds to the log density here, or takes from it.
+
+    The size of the value is only a floor, since large terms may have cancelled in it. Their error
+    shows as scatter among the values at the next few floats.
+    """
+
+    def nudged(steps: Array) -> Array:
+        def nudge(leaf: Array) -> Array:
+            is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+            return leaf + steps.astype(leaf.dtype) * jnp.spacing(leaf) if is_float else leaf
+
+        return log_density(jax.tree.map(nudge, position))
+
+    values = jax.lax.map(nudged, jnp.arange(_NEIGHBOURS))
+    # A second difference ignores the density's own slope, and has 6 times the errors' variance.
+    scatter = jnp.sqrt(jnp.mean(jnp.diff(values, n=2) ** 2) / 6)
+    floor = jnp.finfo(values.dtype).eps * jnp.abs(values[0])
+    return jnp.maximum(floor, jnp.where(jnp.isfinite(scatter), scatter, 0))
+
+
+def is_unresolved(samples: Any) -> bool:
+    """Whether some coordinate moves, but never by more than a few units of its last place."""
+    if not jnp.issubdtype(samples.dtype, jnp.floating):
+        return False
+    draws = np.asarray(samples, np.float64)
+    moves = np.abs(np.diff(draws, axis=1)).max(axis=(0, 1))
+    places = float(jnp.finfo(samples.dtype).eps) * np.abs(draws).max(axis=(0, 1))
+    return bool(np.any((moves > 0) & (moves <= _LEAST_MOVE * places)))

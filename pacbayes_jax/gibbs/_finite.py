@@ -1,6 +1,7 @@
 """Posteriors over a finite list of models."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from pacbayes_jax.risks._sampled import check_key
 _HOPELESS = 1e30  # nats. The weight is 0 long before, and infinity would make a gradient NaN.
 _HALVINGS = 64
 
+Prior = tuple[Array, Array]  # the weights, and their logarithms
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +27,7 @@ class Finite:
 
     Attributes:
         weights: Each model's probability.
-        prior: Its probability before the data.
+        prior: Its probability before the data. One below the type's range reads 0, but counts.
         risk: The weighted mean of the models' empirical risks.
         kl: KL(weights || prior).
     """
@@ -33,6 +36,7 @@ class Finite:
     prior: Array
     risk: Array
     kl: Array
+    _log_prior: Array | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, predictions: Any, *, key: Array) -> Any:
         """The Gibbs predictor, which a certificate's `bound` covers: a fresh model for each row.
@@ -88,7 +92,7 @@ def finite(risks: ArrayLike, *, lam: ArrayLike, prior: ArrayLike | None = None) 
     >>> print(np.asarray(posterior.weights).round(3), f"{posterior.kl:.3f}")
     [0.731 0.269 0.   ] 0.516
     """
-    risks, prior = _risks_and_prior(risks, prior)
+    risks, both = _risks_and_prior(risks, prior)
     if np.ndim(lam):
         raise InputError(f"lam must be one number, got the shape {np.shape(lam)}. Use jax.vmap.")
     if not is_traced(lam):
@@ -96,7 +100,7 @@ def finite(risks: ArrayLike, *, lam: ArrayLike, prior: ArrayLike | None = None) 
         if not value >= 0:
             raise InputError(f"lam must be at least 0, got {lam}. Try the number of rows.")
         lam = min(value, float(jnp.finfo(risks.dtype).max))
-    return _gibbs(risks, prior, jnp.asarray(lam, risks.dtype))
+    return _gibbs(risks, both, jnp.asarray(lam, risks.dtype))
 
 
 def hostile(
@@ -122,55 +126,60 @@ def hostile(
     >>> print(np.asarray(hostile([1.0, 1.1, 3.0], moment=0.001).weights).round(2))
     [0.65 0.35 0.  ]
     """
-    risks, prior = _risks_and_prior(risks, prior)
+    risks, both = _risks_and_prior(risks, prior)
     moment, p = _inputs.positive("moment", moment), _inputs.positive("p", p, above=1)
     delta = delta if is_traced(delta) else check_delta(delta)
-    settings = (jnp.asarray(x, risks.dtype) for x in (moment / delta, p))
-    return _hostile(risks, prior, *settings)
+    # By logarithms, since neither the moment nor delta need fit the type.
+    log_moment, log_delta = ((jnp if is_traced(x) else np).log(x) for x in (moment, delta))
+    settings = (jnp.asarray(x, risks.dtype) for x in (log_moment - log_delta, p))
+    return _hostile(risks, both, *settings)
 
 
-def _risks_and_prior(risks: Any, prior: Any) -> tuple[Array, Array]:
+def _risks_and_prior(risks: Any, prior: Any) -> tuple[Array, Prior]:
     risks = _inputs.checked("risks", risks, "models")
     dtype = _inputs.float_type(risks)
     return _inputs.on_device("risks", risks, dtype), _inputs.prior_weights(prior, len(risks), dtype)
 
 
-def _excess(risks: Array, prior: Array) -> Array:
+def _excess(risks: Array, prior: Prior) -> Array:
     """How far each risk is above the least. Multiplying before subtracting would lose it."""
-    least = jax.lax.stop_gradient(jnp.min(risks, where=prior > 0, initial=jnp.inf))
-    return jnp.where(prior > 0, risks - least, 0)
+    possible = prior[1] > -jnp.inf
+    least = jax.lax.stop_gradient(jnp.min(risks, where=possible, initial=jnp.inf))
+    return jnp.where(possible, risks - least, 0)
 
 
-def _tilted(risks: Array, prior: Array, cost: Array) -> Finite:
+def _tilted(risks: Array, prior: Prior, cost: Array) -> Finite:
     """The posterior proportional to prior exp(-cost)."""
-    log_prior = jnp.where(prior == 0, -jnp.inf, jnp.log(jnp.where(prior == 0, 1, prior)))
+    log_prior = prior[1]
     log_ratio = -cost - jax.nn.logsumexp(log_prior - cost)
     weights = jax.nn.softmax(log_prior - cost)
     kl = jnp.sum(weights * log_ratio)
     # Rounding can leave the KL below 0 and the risk beyond every model's; theorems refuse both.
     risk = jnp.sum(weights * risks)
     risk += jax.lax.stop_gradient(jnp.clip(risk, risks.min(), risks.max()) - risk)
-    return Finite(weights, prior, risk, kl - jax.lax.stop_gradient(jnp.minimum(kl, 0)))
+    kl -= jax.lax.stop_gradient(jnp.minimum(kl, 0))
+    return Finite(weights, prior[0], risk, kl, log_prior)
 
 
 @jax.jit
-def _gibbs(risks: Array, prior: Array, lam: Array) -> Finite:
+def _gibbs(risks: Array, prior: Prior, lam: Array) -> Finite:
     lam = jnp.where(lam >= 0, jnp.minimum(lam, jnp.finfo(lam.dtype).max), jnp.nan)
     return _tilted(risks, prior, jnp.minimum(lam * _excess(risks, prior), _HOPELESS))
 
 
 @jax.jit
-def _hostile(risks: Array, prior: Array, budget: Array, p: Array) -> Finite:
+def _hostile(risks: Array, prior: Prior, log_budget: Array, p: Array) -> Finite:
     q = p / (p - 1)
     # In these units the level solves E max(0, level - excess)^q = 1.
-    excess = _excess(risks, prior) / budget ** (1 / q)
+    scale = jnp.exp(jnp.minimum(-log_budget / q, math.log(_HOPELESS)))
+    excess = jnp.minimum(_excess(risks, prior) * scale, _HOPELESS)
 
     def log_room(level: Array) -> Array:
         below = excess < level
         return jnp.where(below, jnp.log(jnp.where(below, level - excess, 1)), -_HOPELESS)
 
     def surplus(level: Array) -> Array:
-        return jax.nn.logsumexp(q * log_room(level), b=prior)
+        return jax.nn.logsumexp(q * log_room(level) + prior[1])
 
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = ends
@@ -178,7 +187,7 @@ def _hostile(risks: Array, prior: Array, budget: Array, p: Array) -> Finite:
         above = jax.lax.stop_gradient(surplus(middle)) > 0
         return jnp.where(above, low, middle), jnp.where(above, middle, high)
 
-    ends = jax.lax.stop_gradient((jnp.ones_like(p), 1 + jnp.sum(prior * excess)))
+    ends = jax.lax.stop_gradient((jnp.ones_like(p), 1 + jnp.sum(prior[0] * excess)))
     level = jax.lax.fori_loop(0, _HALVINGS, halve, ends)[1]
     # Bisection has no useful derivative. A Newton step from its root carries the true one.
     value, slope = jax.value_and_grad(surplus)(level)

@@ -75,18 +75,25 @@ def exact_weights(name: str, weights: Any, models: int) -> Floats:
     return array
 
 
-def prior_weights(prior: Any, models: int, dtype: Any) -> Array:
-    """A prior over the models that sums to 1; by default, the uniform one."""
-    if prior is None:
-        return jnp.asarray(np.full(models, 1 / models), dtype)
+def prior_weights(prior: Any, models: int, dtype: Any) -> tuple[Array, Array]:
+    """A prior over the models that sums to 1, by default the uniform one, and its logarithm.
+
+    A weight that is too small for the type is 0, and only its logarithm holds it.
+    """
     if not is_traced(prior):
-        weights = exact_weights("prior", prior, models)
-        weights /= weights.max()
-        return jnp.asarray(weights / weights.sum(), dtype)
+        given = np.ones(models) if prior is None else exact_weights("prior", prior, models)
+        weights = given / given.max()
+        with np.errstate(divide="ignore"):
+            logs = np.log(given) - np.log(given.max()) - np.log(weights.sum())
+        weights /= weights.sum()
+        weights[weights < jnp.finfo(dtype).tiny] = 0
+        return jnp.asarray(weights, dtype), jnp.asarray(logs, dtype)
     traced = checked("prior", prior, "models").astype(dtype)
     if len(traced) != models:
         raise InputError(f"prior has {len(traced)} entries for {models} models. Give one for each.")
-    return jnp.where(traced >= 0, traced, jnp.nan) / traced.sum()
+    traced = jnp.where(traced >= 0, traced, jnp.nan)
+    logs = jnp.log(jnp.where(traced == 0, 1, traced)) - jnp.log(traced.sum())
+    return traced / traced.sum(), jnp.where(traced == 0, -jnp.inf, logs)
 
 
 def unit_losses(losses: Any) -> NDArray[Any]:

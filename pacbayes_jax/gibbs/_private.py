@@ -10,6 +10,7 @@ from pacbayes_jax._checks import InputError, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.proof._finite import RANDOM_BITS, draw_exactly
 from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.rows._seeds import key_from
 
 _LEVELS = 2**30  # losses become whole numbers, whose sums are exact
 
@@ -42,7 +43,8 @@ def private_draw(
         losses: Each candidate's loss in [0, 1] on each row, of shape (rows, candidates). The
             candidates must not depend on these rows.
         epsilon: The privacy level, fixed in advance. A few times 1 / sqrt(n) is affordable.
-        key: Use it once: drawing again, and keeping the better, voids the guarantee.
+        key: It is hashed with the losses, so one key serves any number of studies. On one table,
+            use one key: drawing again, and keeping the better, voids the guarantee.
         prior: Each candidate's weight before the data. By default, uniform.
 
     >>> private_draw(np.tile([0.9, 0.1, 0.8], (400, 1)), epsilon=0.1, key=jax.random.key(0))
@@ -57,6 +59,8 @@ def private_draw(
         raise InputError(f"epsilon must be from 1e-100 to 1e6, got {level}. Try {n**-0.5:.2g}.")
     weights = np.ones(count) if prior is None else _inputs.exact_weights("prior", prior, count)
     costs = (table * np.float64(_LEVELS)).astype(np.int64).sum(axis=0)
+    # With the same bits in every study, the index would be a plain function of the rows.
+    key = key_from(key, table)
 
     def random_bits(call: int) -> int:
         octets = jax.random.bits(jax.random.fold_in(key, call), (RANDOM_BITS // 8,), np.uint8)

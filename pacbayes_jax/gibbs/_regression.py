@@ -45,7 +45,10 @@ class Regression:
         """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
         check_key(key)
         mean = self.predict_mean(features)
-        std = jnp.linalg.norm(self._times(features, self.posterior.scale_tril), axis=1)
+        parts = self._times(features, self.posterior.scale_tril)
+        # Squares of very small or large parts would leave the type, so they are taken near 1.
+        size = jax.lax.stop_gradient(jnp.abs(parts).max(axis=1))
+        std = size * jnp.linalg.norm(parts / jnp.where(size > 0, size, 1)[:, None], axis=1)
         return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
 
     def predict_mean(self, features: ArrayLike) -> Array:
@@ -79,6 +82,7 @@ class Average:
     neg_log_evidence: Array
     risk: Array
     kl: Array
+    _log_prior: Array | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, features: Sequence[ArrayLike], *, key: Array) -> Array:
         """The Gibbs predictor: a fresh model, and fresh weights, for each row."""
@@ -168,7 +172,7 @@ def model_average(models: Sequence[Regression], *, prior: ArrayLike | None = Non
     weights = mixture.weights
     with full_precision():
         totals = mixture.risk + mixture.kl, weights @ risks, mixture.kl + weights @ kls
-    return Average(tuple(models), weights, mixture.prior, *totals)
+    return Average(tuple(models), weights, mixture.prior, *totals, mixture._log_prior)
 
 
 def checked_features(model: Regression, features: Any) -> Any:

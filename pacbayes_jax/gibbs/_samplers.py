@@ -1,5 +1,6 @@
 """Metropolis-Hastings and Langevin samplers, on blackjax's kernels."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,15 @@ from pacbayes_jax._checks import InputError, check_choice, check_count, full_pre
 from pacbayes_jax._errors import import_extra
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
+from pacbayes_jax.gibbs._chains import (
+    Chains,
+    Schedule,
+    Step,
+    reported,
+    run,
+    schedule,
+    with_rounding,
+)
 from pacbayes_jax.gibbs._target import (
     LogDensity,
     Target,
@@ -22,6 +31,7 @@ from pacbayes_jax.gibbs._target import (
     as_floats,
     as_pytree,
     one_number,
+    promoted,
 )
 from pacbayes_jax.risks._sampled import all_finite
 
@@ -124,12 +134,29 @@ def _sample(
     method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: Array
 ) -> Chains:
     def first_position(key: Array) -> Any:
-        return start.sample(key) if isinstance(start, Gaussian) else start
+        return promoted(density, start.sample(key) if isinstance(start, Gaussian) else start)
 
-    dtype = _inputs.float_type(*jax.tree.leaves(start))
-    build = _adjusted if method.name in _BEST_ACCEPTANCE else _unadjusted
-    init, advance = build(method, plan.warmup, density, jnp.asarray(step_size, dtype))
-    return run(lambda key: init(first_position(key)), advance, key, plan)
+    # blackjax draws its noise in JAX's default type, so its own moves hold the position in that.
+    like, dtype = jax.eval_shape(first_position, key), jnp.result_type(float)
+
+    def held(position: Any) -> Any:
+        return position if method.proposal else optax.tree.cast(position, dtype)
+
+    def given(position: Any) -> Any:
+        return optax.tree.cast_like(position, like)
+
+    def log_density(position: Any, key: Array | None = None) -> Array:
+        if method.batch_size is None or key is None:
+            return one_number(density(given(position)))
+        rows = jax.random.randint(key, (method.batch_size,), 0, len(density._X))
+        return one_number(density._on_rows(given(position), rows))
+
+    is_adjusted = method.name in _BEST_ACCEPTANCE
+    build = _adjusted if is_adjusted else _unadjusted
+    init, advance = build(method, plan.warmup, log_density, jnp.asarray(step_size, dtype))
+    draws = run(lambda key: init(held(first_position(key))), advance, key, plan)
+    draws = dataclasses.replace(draws, samples=given(draws.samples))
+    return with_rounding(draws, log_density) if is_adjusted else draws
 
 
 def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
@@ -143,8 +170,12 @@ def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> t
             walk = mcmc.random_walk.normal(size)
             return mcmc.random_walk.build_additive_step()(key, state, flagged, walk)
         draw, log_q = method.proposal
+
+        def propose(key: Array, position: Any) -> Any:
+            return jax.tree.map(_in_type_of, position, draw(key, position))
+
         return mcmc.random_walk.build_rmh()(
-            key, state, flagged, draw, lambda old, new: log_q(new.position, old.position)
+            key, state, flagged, propose, lambda old, new: log_q(new.position, old.position)
         )
 
     def init(position: Any) -> Any:
@@ -166,16 +197,26 @@ def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> t
     return init, advance
 
 
+def _in_type_of(old: Array, new: Any) -> Array:
+    new = jnp.asarray(new)
+    if jnp.issubdtype(new.dtype, jnp.floating) and not jnp.issubdtype(old.dtype, jnp.floating):
+        raise InputError(
+            f"proposal drew {new.dtype} for a parameter that start gives as {old.dtype}. Start "
+            "from floats, such as 0.0."
+        )
+    return new.astype(old.dtype)
+
+
 def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
     """The log density, or +inf where it or its gradient is broken.
 
     blackjax silently rejects a NaN. It always accepts +inf, which lets us count it and undo it.
     """
     if not with_gradient:
-        value = one_number(density(position))
+        value = density(position)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
     here = jax.lax.stop_gradient(position)
-    value, slope = jax.value_and_grad(lambda x: one_number(density(x)))(here)
+    value, slope = jax.value_and_grad(density)(here)
     usable = all_finite(value, slope)
     slope = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), slope)
     tangent = optax.tree.vdot(slope, optax.tree.sub(position, here))
@@ -185,15 +226,9 @@ def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
 def _unadjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
     diffuse = import_extra("blackjax", "samplers").sgmcmc.diffusions.overdamped_langevin()
 
-    def estimate(position: Any, key: Array) -> Array:
-        if method.batch_size is None:
-            return one_number(density(position))
-        rows = jax.random.randint(key, (method.batch_size,), 0, len(density._X))
-        return one_number(density._on_rows(position, rows))
-
     def advance(key: Array, position: Any, t: Array) -> tuple[Any, Step]:
         rows_key, noise_key = jax.random.split(key)
-        value, slope = jax.value_and_grad(estimate)(position, rows_key)
+        value, slope = jax.value_and_grad(density)(position, rows_key)
         position = diffuse(noise_key, position, slope, step_size)
         return position, Step(position, jnp.bool_(True), ~all_finite(value, position))
 

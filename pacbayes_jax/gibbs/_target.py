@@ -135,10 +135,13 @@ def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
 @jax.jit
 @full_precision()
 def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
-    def depth(position: Any) -> Array:
-        return -one_number(log_density(position))
+    # optax wants one type for every leaf and for the value.
+    like = promoted(log_density, start)
+    dtype = _inputs.float_type(*jax.tree.leaves(like))
+    start, optimizer = optax.tree.cast(like, dtype), optax.lbfgs()
 
-    optimizer = optax.lbfgs()
+    def depth(position: Any) -> Array:
+        return -one_number(log_density(optax.tree.cast_like(position, like))).astype(dtype)
 
     def advance(carry: Any) -> Any:
         taken, position, state, _ = carry
@@ -152,8 +155,19 @@ def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Arra
 
     carry = (0, start, optimizer.init(start), True)
     position = jax.lax.while_loop(lambda c: (c[0] < steps) & c[3], advance, carry)[1]
-    value = -depth(position)
+    value, position = -depth(position), optax.tree.cast_like(position, like)
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(value), x, jnp.nan), position), value
+
+
+def promoted(log_density: LogDensity, position: Any) -> Any:
+    """The position with floats at least as wide as its log density, which wider rows can widen."""
+    dtype = jax.eval_shape(lambda: one_number(log_density(position))).dtype
+
+    def promote(leaf: Array) -> Array:
+        is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+        return leaf.astype(jnp.promote_types(leaf.dtype, dtype)) if is_float else leaf
+
+    return jax.tree.map(promote, position)
 
 
 def as_pytree(log_density: Any) -> LogDensity:

@@ -149,6 +149,7 @@ def safe_bayes(
 
     Each row is scored by the negative log-likelihood, averaged over the posterior from the rows
     before it. The score of an eta is the mean of those, and takes O(n d^2) operations.
+    The rows are taken in their given order, so shuffle a sorted table first.
 
     Args:
         features: As in `linear_regression`.

@@ -13,7 +13,15 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
+from pacbayes_jax.gibbs._chains import (
+    Chains,
+    Schedule,
+    Step,
+    reported,
+    run,
+    schedule,
+    with_rounding,
+)
 from pacbayes_jax.gibbs._target import one_number
 
 
@@ -98,4 +106,5 @@ def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: A
         state = optax.tree.where(accepted, picked, state)
         return state, Step(state[0], accepted, broken | ~jnp.isfinite(state[1]))
 
-    return run(lambda key: candidate(key, start), advance, key, plan)
+    draws = run(lambda key: candidate(key, start), advance, key, plan)
+    return with_rounding(draws, lambda position: one_number(log_density(*position)))

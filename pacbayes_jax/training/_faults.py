@@ -26,7 +26,7 @@ def has_failed(result: Result) -> bool:
 def check_result(result: Result, risk: Risk, start: Gaussian, rows: Rows, is_default: bool) -> None:
     """Raises if the search broke down, or if a sampled risk gave it no slope to follow."""
     if has_failed(result):
-        _explain(History(*map(np.asarray, result[1])), risk, start, rows, is_default)
+        _explain(jax.device_get(result[1]), risk, start, rows, is_default)
     if not isinstance(risk, Drawn) or not np.asarray(result[1].risk).any():
         return
     if all(map(np.array_equal, jax.tree.leaves(result[0]), jax.tree.leaves(start))):

@@ -38,6 +38,7 @@ def natural_step(
     returns the rate that it used.
     """
     factors, by_mean = _factors(posterior), _layout.flatten(gradient.mean)
+    rate = jnp.asarray(rate, factors.dtype)  # wider rows may have widened it
     diagonal = gradient.log_diagonal * jnp.exp(-posterior.log_diagonal)
     slopes = jnp.tril(gradient.lower, -1) + _diagonal_matrix(diagonal)
     # A factor that K classes share has K times the Fisher information.

@@ -91,3 +91,11 @@ def test_a_sampled_risk_says_which_of_its_parts_failed():
     for y, cause in enumerate(causes):
         with pytest.raises(pb.InputError, match=cause):
             pb.train(objective, PRIOR, HOUSES[:20], np.full(20, y), steps=3, key=KEY)
+
+
+@pytest.mark.usefixtures("x64")
+def test_minibatches_of_float64_rows_keep_a_float32_factor():
+    prior = pb.FullGaussian(np.zeros(3, "float32"), np.eye(3))
+    objective = pb.objective(LINEAR, prior, n=len(Y))
+    trained = jax.eval_shape(lambda: pb.train(objective, prior, PLAIN, Y, batch_size=9, key=KEY))
+    assert trained[0].lower.dtype == np.float32
