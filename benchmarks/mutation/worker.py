@@ -31,6 +31,7 @@ TESTS = {
         "certificates/test_monte_carlo",
         "certificates/test_hosts",
     ],
+    "certificates._monte_carlo": ["certificates/test_monte_carlo", "networks/test_range"],
     "certificates._reverse": ["bounds/test_reverse"],
     "certificates._text": ["certificates/test_wording"],
 }

@@ -18,7 +18,7 @@ class Draw(NamedTuple):
     """Class scores, from a fresh network for each row. All have the shape (rows, classes).
 
     Given all but the last layer, the scores are independent N(mean, std^2). A row's scores may all
-    be shifted by one number.
+    be shifted by one number. A row's std is NaN if a variance on the way left the floats' range.
     """
 
     mean: Array

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax._checks import InputError, check_count
-from pacbayes_jax.architectures import _rough
+from pacbayes_jax.architectures import _range, _rough
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
@@ -74,11 +74,15 @@ class Layers(Architecture):
         spreads, dense_spreads = separate(jax.tree.map(jnp.exp, log_stds(posterior)))
         variances = jax.tree.map(jnp.square, dense_spreads)
         X = X.astype(dense[0]["w"].dtype)
+        underflows = [
+            _range.underflow(m["w"], v["w"]) for m, v in zip(dense, variances, strict=True)
+        ]
 
-        def moments(i: int, h: Array) -> tuple[Array, Array]:
+        def moments(i: int, h: Array) -> tuple[Array, Array, Array]:
             # A dense layer uses each weight once, so given h its outputs are independent normals.
             variance = exact_dot(h * h, variances[i]["w"]) + variances[i]["b"][None]
-            return exact_dot(h, dense[i]["w"]) + dense[i]["b"][None], jnp.sqrt(variance)
+            mean = exact_dot(h, dense[i]["w"]) + dense[i]["b"][None]
+            return mean, jnp.sqrt(variance), underflows[i](h)
 
         def one_image(x: Array, key: Array) -> Array:
             # A convolution uses each weight at every pixel, so here the weights are really drawn.
@@ -88,15 +92,19 @@ class Layers(Architecture):
 
         def draw(key: Array) -> Draw:
             first, *keys = jax.random.split(key, len(dense) + 1)
-            mean, std = same_in_every_draw or moments(
+            mean, std, lost = same_in_every_draw or moments(
                 0, jax.vmap(one_image)(X, jax.random.split(first, len(X)))
             )
+            in_range = jnp.ones(len(X), bool)
             for i, key in enumerate(keys[:-1], 1):
-                mean, std = moments(i, jax.nn.relu(_normal(key, mean, std)))
+                in_range &= _range.is_harmless(lost, std, jnp.abs(mean))
+                mean, std, lost = moments(i, jax.nn.relu(_normal(key, mean, std)))
             # Beside large, equal means a small std would round away, and leave a tie where the
             # proof counts on a fair draw. A common shift changes no winner.
             mean -= mean.max(axis=1, keepdims=True)
-            return Draw(mean, std, _normal(keys[-1], mean, std))
+            in_range &= _range.leaves_the_winner(lost, std, mean)
+            scores = _normal(keys[-1], mean, std)
+            return Draw(mean, jnp.where(in_range[:, None], std, jnp.nan), scores)
 
         return draw
 

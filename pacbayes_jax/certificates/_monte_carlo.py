@@ -109,7 +109,10 @@ class Draws:
             X, y = (jnp.asarray(part[np.resize(rows, size)]) for part in (self.X, self.y))
             for turn in range(passes // at_once):
                 drawn = _draw(self.risk, at_once, posterior, X, y, key, block, turn)
-                yield np.tile(rows, at_once), _on_host(drawn, len(rows))
+                drawn = _on_host(drawn, len(rows))
+                if isinstance(drawn, Draw):
+                    _check_spread(np.tile(rows, at_once), drawn)
+                yield np.tile(rows, at_once), drawn
 
     def losses(self, rows: Indices, drawn: Any) -> Floats:
         """Independent numbers in [0, 1], whose expectations are at least the rows' Gibbs losses."""
@@ -137,6 +140,7 @@ class Draws:
                     f"The posterior has {leaf.dtype} leaves, whose normals take too few values. "
                     "Cast it: jax.tree.map(lambda leaf: leaf.astype('float32'), posterior)."
                 )
+        _check_not_flushed(self.posterior)
         for name, values in (("X", self.X), ("y", self.y)):
             _check_narrowing(name, values, self.rows)
 
@@ -146,7 +150,8 @@ class Draws:
         if near.dtype.kind != "f" or np.array_equal(near, self.y):
             return
         towards = np.where(self.y == near, near, np.copysign(np.inf, self.y - near))
-        rows = np.random.default_rng(0).permutation(self.rows)  # the table may be sorted
+        # Only one block is tried, and the table may be sorted.
+        rows = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(self.rows)
         one, other = (
             self.losses(*next(dataclasses.replace(self, y=side, rows=rows).blocks(key, passes)))
             for side in (near, np.nextafter(near, towards.astype(near.dtype)))
@@ -156,6 +161,27 @@ class Draws:
                 f"As {near.dtype}, y is too coarse for this loss: its last bit moves the loss by "
                 f"{change:.2g} a row. Subtract a baseline from y, or work under jax.enable_x64."
             )
+
+
+def _check_not_flushed(posterior: Gaussian) -> None:
+    """JAX takes a number below its type's range as 0, which would make a random weight certain."""
+    blocks = jax.device_get(posterior)._blocks(np)
+    kind = max((jnp.finfo(leaf.dtype) for leaf in jax.tree.leaves(posterior)), key=lambda k: k.tiny)
+    least = float(kind.tiny / kind.eps)
+    if np.any((blocks.log_scale < math.log(least)) & (np.abs(blocks.mean) < least)):
+        raise InputError(
+            f"A weight's mean and std are both below {least:.0e}, where {kind.dtype} loses its "
+            "draws. Rescale the weights, or work in float64 under jax.enable_x64."
+        )
+
+
+def _check_spread(rows: Indices, drawn: Draw) -> None:
+    if (lost := np.isnan(drawn.std).any(axis=1) & np.isfinite(drawn.scores).all(axis=1)).any():
+        raise InputError(
+            f"On row {rows[lost.argmax()]}, the variance of one of the network's units is too "
+            f"small or too large for {drawn.std.dtype}. Bring X, the weights and their stds nearer "
+            "to 1, or work in float64 under jax.enable_x64."
+        )
 
 
 def _check_narrowing(name: str, values: NDArray[Any], rows: Indices) -> None:
