@@ -176,7 +176,9 @@ def _check_not_flushed(posterior: Gaussian) -> None:
 
 
 def _check_spread(rows: Indices, drawn: Draw) -> None:
-    if (lost := np.isnan(drawn.std).any(axis=1) & np.isfinite(drawn.scores).all(axis=1)).any():
+    """A sampler marks a row by making all of its stds NaN."""
+    checked_scores(rows, drawn.scores)
+    if (lost := np.isnan(drawn.std[:, 0])).any():
         raise InputError(
             f"On row {rows[lost.argmax()]}, the variance of one of the network's units is too "
             f"small or too large for {drawn.std.dtype}. Bring X, the weights and their stds nearer "

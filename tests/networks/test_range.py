@@ -34,13 +34,17 @@ def risk(posterior, X=ONES, risk=NETWORK):
         ({"first": 1e15, "bias": 1e-40}, 1e-20),  # the inputs' squares
         ({"first": 1e-10, "last": 1e-10}, 1),  # only their products
         ({"first": 1e-25, "bias": 1}, 1e18),  # a weight's variance, beside a large input
-        ({"last": 1e20}, 1),
-        ({"first": 1e10, "last": 1e-10}, 1e10),
     ],
 )
-def test_a_variance_out_of_range_is_refused(scales, x):
-    with pytest.raises(pb.InputError, match=r"too small or too large for float32|NaN or infinite"):
+def test_a_variance_that_vanishes_is_refused(scales, x):
+    with pytest.raises(pb.InputError, match="too small or too large for float32"):
         risk(gaussian(**scales), ONES * np.float32(x))
+
+
+@pytest.mark.parametrize(("first", "last", "x"), [(1, 1e20, 1), (1e10, 1e-10, 1e10)])
+def test_a_variance_that_overflows_is_refused(first, last, x):
+    with pytest.raises(pb.InputError, match="NaN or infinite"):
+        risk(gaussian(first, last), ONES * np.float32(x))
 
 
 def test_scales_that_change_nothing_are_certified():
@@ -55,4 +59,7 @@ def test_weights_that_would_be_drawn_as_zero_are_refused():
     with pytest.raises(pb.InputError, match="mean and std are both below 1e-31"):
         risk(pb.DiagonalGaussian(0.0, 2e-38), risk=positive)
     assert risk(pb.DiagonalGaussian(0.0, 1e-30), risk=positive) == pytest.approx(0.5, abs=0.02)
-    assert risk(pb.DiagonalGaussian(1e-30, 2e-38), risk=positive) == 1
+    assert risk(pb.DiagonalGaussian(-1e-30, 2e-38), risk=positive) == 0
+    mixed = pb.risks.sampled(lambda w, x: w[0], lambda w, y: w > 0)
+    with jax.enable_x64(True), pytest.raises(pb.InputError, match="where float32 loses"):
+        risk(pb.DiagonalGaussian([np.float32(0), np.float64(1)], 2e-38), risk=mixed)
