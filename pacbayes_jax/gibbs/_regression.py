@@ -14,7 +14,7 @@ import scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, is_traced
+from pacbayes_jax._checks import InputError, full_precision, is_traced
 from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian
 from pacbayes_jax.gaussians._families import check_not_narrowed
 from pacbayes_jax.gibbs import _inputs
@@ -45,7 +45,10 @@ class Regression:
         """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
         check_key(key)
         mean = self.predict_mean(features)
-        std = jnp.linalg.norm(self._times(features, self.posterior.scale_tril), axis=1)
+        parts = self._times(features, self.posterior.scale_tril)
+        # Squares of very small or large parts would leave the type, so they are taken near 1.
+        size = jax.lax.stop_gradient(jnp.abs(parts).max(axis=1))
+        std = size * jnp.linalg.norm(parts / jnp.where(size > 0, size, 1)[:, None], axis=1)
         return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
 
     def predict_mean(self, features: ArrayLike) -> Array:
@@ -79,6 +82,7 @@ class Average:
     neg_log_evidence: Array
     risk: Array
     kl: Array
+    _log_prior: Array | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, features: Sequence[ArrayLike], *, key: Array) -> Array:
         """The Gibbs predictor: a fresh model, and fresh weights, for each row."""
@@ -166,8 +170,9 @@ def model_average(models: Sequence[Regression], *, prior: ArrayLike | None = Non
     evidences, risks, kls = jnp.asarray([(m.neg_log_evidence, m.risk, m.kl) for m in models]).T
     mixture = finite(evidences, lam=1.0, prior=prior)
     weights = mixture.weights
-    totals = mixture.risk + mixture.kl, weights @ risks, mixture.kl + weights @ kls
-    return Average(tuple(models), weights, mixture.prior, *totals)
+    with full_precision():
+        totals = mixture.risk + mixture.kl, weights @ risks, mixture.kl + weights @ kls
+    return Average(tuple(models), weights, mixture.prior, *totals, mixture._log_prior)
 
 
 def checked_features(model: Regression, features: Any) -> Any:
@@ -225,6 +230,6 @@ def _solve(
 
 
 @jax.jit
+@full_precision()
 def _traced_solve(*arguments: Array) -> tuple[Array, ...]:
-    with jax.default_matmul_precision("highest"):
-        return _solve(jnp, *arguments)
+    return _solve(jnp, *arguments)
