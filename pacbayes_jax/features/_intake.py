@@ -1,5 +1,6 @@
 """The first step for any rows: what the user passes becomes a table."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import refuse_sparse
-from pacbayes_jax._checks import InputError, as_numbers, check_finite
+from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_precision
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision, Types
@@ -97,7 +98,9 @@ class Intake:
             )
         if self.inputs is not None:
             X = select(X, self.inputs)
-        return as_table_like(apply(self.function, X), self.layout)
+        # Format 1 ran the function at the device's default precision.
+        mapped = apply(self.function, X, exact=self.precision is not None)
+        return as_table_like(mapped, self.layout)
 
     def finish(self, table: Table) -> Table:
         table = self.rounded(table)
@@ -128,12 +131,14 @@ def take_in(
     return intake, table
 
 
-def apply(function: Callable[[Any], Any] | None, X: Any) -> Any:
+def apply(function: Callable[[Any], Any] | None, X: Any, *, exact: bool = True) -> Any:
+    """What the function makes of X. With `exact`, any JAX in it multiplies at full precision."""
     if function is None:
         return X
     refuse_sparse("X", X)
     # A function that wrote into its input would see other rows at each call.
-    result = as_numbers("What features= returned", function(copy.deepcopy(X)))
+    with full_precision() if exact else contextlib.nullcontext():
+        result = as_numbers("What features= returned", function(copy.deepcopy(X)))
     if result.ndim != 2 or len(result) != len(X):
         raise InputError(
             f"features= must return one row of numbers for each of the {len(X):,} rows, but gave "

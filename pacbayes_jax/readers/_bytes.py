@@ -28,7 +28,7 @@ _PACKED: dict[bytes, Callable[[Any], Any]] = {
 # Left to choose among all encodings, every detector misreads some tables of short labels.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # Exports divide cells or end files with these control characters, which chardet calls binary.
-_AS_SPACES = bytes.maketrans(b"\x01\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 7)
+_AS_TABS = bytes.maketrans(b"\x01\x1a\x1b\x1c\x1d\x1e\x1f", b"\t" * 7)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _MAPPED_FROM = 100_000_000  # bytes
 _LONGEST_LINE = 1 << 23
@@ -101,7 +101,7 @@ def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
     guess = (
         encoding
         or chardet.detect(
-            data.translate(_AS_SPACES),
+            data.translate(_AS_TABS),
             max_bytes=len(data) + 1,  # a file's one accent may be in its last row
             include_encodings=_ENCODINGS,
             compat_names=False,

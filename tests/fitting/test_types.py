@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from fitting.populations import limit
 
 import pacbayes_jax as pb
+from pacbayes_jax.cli import main
 from pacbayes_jax.features import _intake
 from pacbayes_jax.models import _file
 
@@ -86,6 +88,14 @@ def test_a_column_that_float32_would_blur_is_refused(tmp_path, options):
         model.predict(narrow.astype("float64"))
 
 
+def test_the_command_refuses_a_file_of_float32(tmp_path):
+    pb.fit(TIMES, Y, **QUICK).save(tmp_path / "m")
+    for kind, status in (("float64", 0), ("float32", 2)):
+        TIMES.astype(kind).to_parquet(tmp_path / "rows.parquet")
+        done = CliRunner().invoke(main, ["predict", f"{tmp_path}/m", f"{tmp_path}/rows.parquet"])
+        assert (done.exit_code, "arrives as float32" in done.output) == (status, bool(status))
+
+
 def test_a_tight_tolerance_keeps_every_digit():
     x = 1e6 * SHARE[:, None] + 1e9
     model = pb.fit(x, x[:, 0], loss=pb.losses.within(3000), **QUICK)
@@ -124,6 +134,17 @@ def test_a_function_that_magnifies_the_rounding_is_refused():
     pb.fit(rows, Y, features=np.sqrt, **options).predict(rows.astype("float32"))
 
 
+def test_a_function_in_jax_multiplies_at_full_precision():
+    programs = []
+
+    def features(X):
+        programs.append(jax.jit(lambda x: x @ x.T @ x).lower(np.ones((2, 2))).as_text())
+        return X
+
+    pb.fit(SHARE[:, None], Y, **QUICK | {"features": features}).predict(SHARE[:, None])
+    assert {program.count("precision = [HIGHEST, HIGHEST]") for program in programs} == {2}
+
+
 def test_whole_numbers_are_doubted_only_in_bulk():
     model = pb.fit(5 * SHARE[:, None], Y, **QUICK)
     model.predict([[1], [4]])
@@ -138,6 +159,8 @@ def test_dates_keep_their_time_and_their_zone():
         model.predict(times.dt.date.to_frame())
     with pytest.warns(UserWarning, match="no time zone, but arrives as datetime with a time zone"):
         model.predict(times.dt.tz_localize("Asia/Tokyo").to_frame())
+    with pytest.warns(UserWarning, match="'when' arrives as nothing but whole days"):
+        model.predict(times.dt.normalize().to_frame())
     daily = pb.fit(times.dt.date.to_frame(), Y, **QUICK)
     forms = (times, times.dt.date, times.dt.normalize())
     assert len({daily.decision_function(form.to_frame()).tobytes() for form in forms}) == 1
