@@ -40,7 +40,7 @@ print(model.certificate)
 # ## More rows, a tighter certificate
 
 # %%
-sizes = [100, len(rows)] if SMALL else [60, 100, 150, 220, 320, len(rows)]
+sizes = [60, len(rows)] if SMALL else [60, 100, 150, 220, 320, len(rows)]
 models = [pb.fit(X[rows[:n]], y[rows[:n]]) for n in sizes[:-1]] + [model]
 bounds = [each.certificate.bound for each in models]
 errors = np.array([each.risk(X[test_rows], y[test_rows]) for each in models])

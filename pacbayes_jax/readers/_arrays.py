@@ -6,7 +6,7 @@ import re
 import struct
 import tokenize
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._limits import check_shape
-from pacbayes_jax.readers._sheet import Sheet, by_name, positions
+from pacbayes_jax.readers._sheet import NARROW, Sheet, by_name, positions
 from pacbayes_jax.tables._table import preview
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -87,7 +87,7 @@ def read_array(array: NDArray[Any], kind: str) -> Sheet:
         raise InputError(f"It holds an array of shape {array.shape}, and needs one with rows.")
     if array.dtype.names and array.ndim == 1:
         check_shape(len(array), len(names := array.dtype.names), array.nbytes)
-        return Sheet(by_name(names, (_column(array[name]) for name in names)), True, [kind])
+        return _sheet(names, [array[name] for name in names], True, kind)
     width = array.size // len(array)
     check_shape(len(array), width, array.nbytes)
     if array.ndim == 4 and 1 in (array.shape[1], array.shape[3]):
@@ -95,7 +95,14 @@ def read_array(array: NDArray[Any], kind: str) -> Sheet:
     if array.ndim == 3 and array.dtype.kind in "biuf":
         return Sheet({}, False, [kind], images=array)
     matrix = array.reshape(len(array), width)
-    return Sheet(by_name(positions(width), map(_column, matrix.T)), False, [kind])
+    return _sheet(positions(width), list(matrix.T), False, kind)
+
+
+def _sheet(names: Sequence[str], columns: Sequence[NDArray[Any]], named: bool, kind: str) -> Sheet:
+    sheet = Sheet(by_name(names, map(_column, columns)), named, [kind])
+    types = zip(sheet.columns, (column.dtype.name for column in columns), strict=True)
+    sheet.narrow = {name: NARROW[dtype] for name, dtype in types if dtype in NARROW}
+    return sheet
 
 
 def as_labels(array: NDArray[Any]) -> pa.Array:

@@ -261,13 +261,18 @@ def _first_input(columns: Columns, name: str, as_text: set[str], as_numbers: set
 
 
 def _lean(columns: Columns, name: str, checked: pa.Array) -> pa.Array:
-    """A large file's numbers as it stores them, because a copy of each column would fill memory."""
+    """Numbers as the file stores them, if they are narrow floats or a copy would fill memory."""
     sheet = columns.sheet
     stored = sheet.columns[name]
     are_numbers = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
     is_large = 8 * len(sheet) * len(sheet.columns) > _scratch.MOST_BYTES_IN_MEMORY
     is_same = checked.type == pa.float64() and not columns.missing
-    return stored if is_large and are_numbers and is_same else checked
+    lean = stored if is_large and are_numbers and is_same else checked
+    return (
+        lean.cast(sheet.narrow[name])
+        if name in sheet.narrow and pa.types.is_floating(lean.type)
+        else lean
+    )
 
 
 def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:

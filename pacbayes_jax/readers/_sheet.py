@@ -14,6 +14,8 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._table import preview
 from pacbayes_jax.tables._words import fold
 
+NARROW = {"float16": pa.float16(), "float32": pa.float32()}
+
 
 @dataclasses.dataclass(eq=False)
 class Sheet:
@@ -24,6 +26,8 @@ class Sheet:
     text: set[str] = dataclasses.field(default_factory=set)  # declared as categories
     numeric: set[str] = dataclasses.field(default_factory=set)  # declared as numbers
     declared: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # their categories
+    # The columns that the file holds in a float narrower than 64 bits, which a model must know.
+    narrow: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)
     twins: list[list[str]] = dataclasses.field(default_factory=list)  # that had one name
     target: str | None = None  # where the format itself has one
     images: NDArray[Any] | None = None

@@ -60,8 +60,8 @@ def rounded_to(kind: str, numbers: NDArray[Any]) -> Floats:
     if kind in FLOATS:
         largest = float(jnp.finfo(FLOATS[kind]).max)
         return np.clip(numbers, -largest, largest).astype(FLOATS[kind]).astype(np.float64)
-    step = DAY if kind == DATE else 1
-    return step * np.floor(numbers / step)
+    with np.errstate(over="ignore"):
+        return DAY * np.floor(numbers / DAY) if kind == DATE else np.floor(numbers)
 
 
 def cast(X: Any, columns: NDArray[np.bool_], kind: str) -> Any:

@@ -135,7 +135,7 @@ def test_a_network_is_proved_and_predicts_at_full_precision(programs, own):
     fixed, weights = ([], weights) if own else (weights[:2], weights[2:])
     prior = pb.DiagonalGaussian._of(weights, jax.tree.map(np.zeros_like, weights))
     parts, plan = Parts(network, (0,), fixed, (prior, prior)), Plan(0, 0.05, 1, True, 2)
-    model = Network(prove(parts, plan, 0, IMAGES, LABELS)[0], parts, plan, [0, 1], (3, 5), "")
+    model = Network(prove(parts, plan, 0, IMAGES, LABELS)[0], parts, plan, [0, 1], (3, 5), "", None)
     assert_full_precision(programs())
     model.predict(IMAGES[:3], key=KEY)
     model.predict_mean(IMAGES[:3])

@@ -92,8 +92,10 @@ def test_the_command_refuses_a_file_of_float32(tmp_path):
     pb.fit(TIMES, Y, **QUICK).save(tmp_path / "m")
     for kind, status in (("float64", 0), ("float32", 2)):
         TIMES.astype(kind).to_parquet(tmp_path / "rows.parquet")
-        done = CliRunner().invoke(main, ["predict", f"{tmp_path}/m", f"{tmp_path}/rows.parquet"])
-        assert (done.exit_code, "arrives as float32" in done.output) == (status, bool(status))
+        np.save(tmp_path / "rows.npy", TIMES.to_numpy(kind))
+        for name in ("rows.parquet", "rows.npy"):
+            done = CliRunner().invoke(main, ["predict", f"{tmp_path}/m", f"{tmp_path}/{name}"])
+            assert (done.exit_code, "arrives as float32" in done.output) == (status, bool(status))
 
 
 def test_a_tight_tolerance_keeps_every_digit():

@@ -113,7 +113,7 @@ def test_the_bounds_are_the_published_formulas():
 @pytest.mark.usefixtures("pinned_order")
 def test_no_prior_depends_on_the_rows_that_score_it(route):
     (X, y), (other_X, other_y) = rows(0), rows(1)
-    ours = fitted(route)._parts
+    ours = fit(route)._parts
     scored = np.random.default_rng(0).permutation(N)[ours.starts[-1] :]
     X[scored], y[scored] = 5 * other_X[scored], other_y[scored]
     theirs = fit(route, (X, y))._parts

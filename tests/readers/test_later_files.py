@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pacbayes_jax as pb
 from pacbayes_jax import InputError
 from pacbayes_jax.cli._reading import reading_options
 from pacbayes_jax.readers import Hints, Source, csv_bytes, read_predictions
@@ -174,8 +175,9 @@ def test_predictions_are_typed_and_spelt_as_the_target(save):
     assert (data.y.dtype, data.X["predictions"].dtype, data.X["scores"]) == (float, float, None)
     with pytest.raises(InputError, match="'p' needs a value in each row, but row 2"):
         audit("y,p\n1,1\n2,\n")
-    with pytest.raises(InputError, match="No prediction is one of the labels"):
-        audit("y,p,s\nYes,1,1\nNo,0,1\n")
+    data = audit("y,p,s\nYes,1,1\nNo,0,1\n")
+    with pytest.raises(InputError, match="No prediction is one of the classes"):
+        pb.audit_predictions(**data.X, y=data.y)
 
 
 def written(cell):
