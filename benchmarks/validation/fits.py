@@ -70,8 +70,8 @@ def miss_rate(rng):
 
 
 def sites(rng):
-    """Five places a few streets apart, which are fitted as float64 and served as float32."""
-    places = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 2)))
+    """The latitudes of five places a few streets apart, fitted as float64 and served as float32."""
+    places = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 1)))
     chances, at = np.array([0, 0, 0.6, 0.8, 1]), rng.integers(5, size=200)
     X, y = rng.arranged(places[at], rng.random(200) < chances[at])
     loss = pb.losses.miss_rate(positive=True, at_most=0.2)

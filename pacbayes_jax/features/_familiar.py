@@ -14,6 +14,7 @@ from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.features._encoders import CLIP, Standardiser
 from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
 from pacbayes_jax.tables._table import Table, preview
+from pacbayes_jax.tables._types import FLOATS, rounded_to
 from pacbayes_jax.tables._words import NEVER_A_WORD, fold
 
 _LEAST_STRANGERS = 5
@@ -30,7 +31,7 @@ class Familiar:
     Attributes:
         centre, scale: Where each column's numbers lay.
         categories: The common ones of each column that had few.
-        crowded: The commonest of each other column.
+        crowded: The commonest of each other column. None in format 1.
         types: The type of each column of categories. None in format 1.
         complete: The columns that were seldom or never blank. None in format 1.
     """
@@ -38,7 +39,7 @@ class Familiar:
     centre: Floats
     scale: Floats
     categories: Mapping[str, Collection[str]]
-    crowded: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
+    crowded: Mapping[str, Collection[str]] | None = None
     types: Sequence[str] | None = None
     complete: Collection[str] | None = None
 
@@ -74,10 +75,11 @@ class Familiar:
         for (name, counts), now, then in zip(
             _counts(table), types, self.types or types, strict=True
         ):
-            known = set(self.categories.get(name) or self.crowded.get(name, ()))
+            known = set(self.categories.get(name) or (self.crowded or {}).get(name, ()))
             new = [cell for cell in counts if cell not in known]
-            twin = _twin(name, new, known)
-            if twin and now != then:
+            is_retyped = now != then and counts.keys() != {""}  # blanks come in any type
+            twin = _twin(name, new, known, now if is_retyped else None)
+            if twin and is_retyped:
                 raise InputError(
                     f"{twin}, because it arrives as {now} and was fitted as {then}. Pass it as "
                     f"{then}, with the same spelling: {_WHY}"
@@ -91,13 +93,17 @@ class Familiar:
                 )
 
 
-def _twin(name: str, new: Sequence[str], known: set[str]) -> str | None:
-    """Says so if a new category looks like a known one in another form."""
+def _twin(name: str, new: Sequence[str], known: set[str], kind: str | None) -> str | None:
+    """Says so if a category looks like a known one in another form, or in the new type `kind`."""
     gists = {_gist(cell): cell for cell in sorted(known)} if new else {}
-    for cell in new:
-        if (fitted := gists.get(_gist(cell))) is not None:
-            now, then = (repr(text)[:40] if text else "nothing" for text in (cell, fitted))
-            return f"The column {name!r} has {now} where the fitted rows had {then}"
+    pairs = [(cell, gists[gist]) for cell in new if (gist := _gist(cell)) in gists]
+    if kind in FLOATS:  # a long code may even turn into another known one
+        codes = [cell for cell in sorted(known) if cell.isdecimal() and len(cell) < 20]
+        rounded = (f"{x:.0f}" for x in rounded_to(kind, np.array(codes, float)))
+        pairs += [pair for pair in zip(rounded, codes, strict=True) if int(pair[0]) != int(pair[1])]
+    for pair in pairs:
+        now, then = (repr(text)[:40] if text else "nothing" for text in pair)
+        return f"The column {name!r} has {now} where the fitted rows had {then}"
     return None
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from pacbayes_jax._arrays import refuse_sparse
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_precision
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
-from pacbayes_jax.features._precision import Precision, Types
+from pacbayes_jax.features._precision import Precision
+from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import (
@@ -28,7 +29,15 @@ from pacbayes_jax.tables._table import (
     column_names,
     select,
 )
-from pacbayes_jax.tables._types import FLOATS, column_types, rounded_to
+from pacbayes_jax.tables._types import (
+    FLOATS,
+    INTEGERS,
+    LOCAL,
+    TEXT,
+    Types,
+    column_types,
+    rounded_to,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,7 +58,7 @@ class Intake:
         if self.function is not None and self.precision is not None:
             X = X if self.inputs is None else select(X, self.inputs)
             doubts += self.precision.doubts(column_types(X))
-            X = self.precision.narrowed(X)
+            X = self.precision.as_fitted(X)
         table = self.read(X)
         types = np.full(len(self.layout.names), "") if self.function else self.types(X)
         if self.function is None and self.precision is not None:
@@ -67,9 +76,12 @@ class Intake:
     def types(self, X: Any) -> Types:
         """The type in which each column of the layout arrives, for rows that `read` accepts."""
         names = self.layout.names
-        return np.resize(
-            column_types(as_frame(X), names if self.layout.named else None), len(names)
-        )
+        types = column_types(as_frame(X), names if self.layout.named else None)
+        if isinstance(X, list | tuple | Mapping):  # there 2 is only a short way to write 2.0
+            types = np.where(np.isin(types, INTEGERS), "float64", types)
+        elif Reading.attached_to(X) is not None:  # a file's times come in UTC, whatever their zone
+            types = np.where(types == LOCAL, TEXT, types)
+        return np.resize(types, len(names))
 
     def rounded(self, table: Table) -> Table:
         kinds, dtype = set(self.kept or ()) - {"float64"}, table.numbers.dtype

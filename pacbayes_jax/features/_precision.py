@@ -1,13 +1,11 @@
 """Whether a certificate covers numbers that arrive in another type than they were fitted in.
 
-A model rounds its columns to float32 wherever that loses next to nothing, both in the proof and in
-every later call. Rows in float64 and in float32 then get the very same answers. Any other
-narrowing is refused if it is coarse, and gets a warning if it is fine.
+A narrowing that the model does not make itself is refused if it is coarse, and gets a warning if it
+is fine or only suspected.
 """
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -16,70 +14,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.tables._table import Layout, preview
+from pacbayes_jax.features._rounding import COARSE, moved_share
+from pacbayes_jax.tables._table import preview
 from pacbayes_jax.tables._types import (
     DATE,
     DURATION,
     FLOATS,
-    INTEGER,
+    INTEGERS,
     LOCAL,
     NUMBERS,
+    STEPS,
+    WHOLE,
     ZONED,
+    Types,
     cast,
     column_types,
     rounded_to,
 )
 
-# A rounding is measured by how far it moves a column's values, as a share of their spread.
-COARSE = 5e-3
-_HARMLESS = 1e-4
-_HARMLESS_TO_TIES = 1e-6  # a threshold for a miss rate sits on a score that many rows may share
-_NOISE = 1e-10  # of their size: quartiles that close are one value, computed in two ways
-_TELLING_ROWS = 20  # so many values that fit a narrow type have passed through it
-_OTHER_ORIGIN = ({ZONED, LOCAL}, *({DURATION, number} for number in NUMBERS))
-_TRACES = {"float32": "float32 values", INTEGER: "whole numbers", DATE: "whole days"}
 SAMPLE_ROWS = 1000
-WHOLE = ""  # the name under which all of X counts as one column
+ALL_OF_X = ""  # the name under which all of X counts as one column
 
-Types = NDArray[np.str_]
-
-
-def moved_share(numbers: Floats, moved: Floats) -> Floats:
-    """How far each column is `moved`, over its spread. Outliers do not widen the spread."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        size = np.nanmax(np.abs(numbers), axis=0, initial=np.finfo(float).tiny)
-        ordered, count = np.sort(numbers, axis=0), np.sum(~np.isnan(numbers), axis=0)
-        low, high = (np.take_along_axis(ordered, (k * count // 4)[None], 0)[0] for k in (1, 3))
-        squares, std = ((moved - numbers) / size) ** 2, np.nanstd(numbers / size, axis=0)
-        overall = np.sqrt(np.nanmean(squares, axis=0)) / np.where(std > 1e-14, std, np.inf)
-        middle = np.sqrt(np.mean(squares, axis=0, where=(low <= numbers) & (numbers <= high)))
-        middle *= size / np.where(high - low > _NOISE * np.abs(high), high - low, np.inf)
-    return np.nan_to_num(np.fmax(overall, middle), posinf=np.inf)
-
-
-def kept_types(layout: Layout, types: Types, seen: Floats, gain: float) -> Types:
-    """The type that each numeric column is rounded to. `seen` are rows that are never scored."""
-    fine = ~np.isin(layout.numeric, layout.dates)
-    if len(seen):
-        fine = fine & (gain * moved_share(seen, rounded_to("float32", seen)) <= COARSE)
-    return np.where(np.isin(types, (*FLOATS, DATE)), types, np.where(fine, "float32", "float64"))
+# Shares of a column's spread, from which a rounding gets a warning and from which an error. A
+# threshold for a miss rate sits just under a score that many rows may share.
+_LIMITS, _LIMITS_WITH_TIES = (1e-4, COARSE), (5e-6, 3e-5)
+_OTHER_ORIGIN = ({ZONED, LOCAL}, *({DURATION, number} for number in NUMBERS))
+# Values that all fit a narrow type have passed through it, unless so many could by this chance.
+_TRACES, _CHANCE = {"float32": "float32 values", WHOLE: "whole numbers", DATE: "whole days"}, 0.01
+_TYPED_BY_HAND = 20  # fewer rows than this may well be whole on purpose
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Precision:
-    """What each narrower type would do to some columns. It serves messages, never a prediction.
+    """What each narrower type would do to some columns.
 
     Attributes:
         names: The columns.
         types: Their types when they were fitted. None in format 1, which therefore only warns.
         shares: For each narrower type, how far it moves each column, as a share of its spread.
         has_ties: Whether the model is a threshold for a miss rate.
+        fitting: For some of those types, the chance that a value fits the type already.
     """
 
     names: Sequence[str]
     types: Sequence[str] | None
     shares: Mapping[str, Floats]
     has_ties: bool = False
+    fitting: Mapping[str, Floats] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -92,14 +73,19 @@ class Precision:
         has_ties: bool = False,
     ) -> Self:
         """From some rows as the model sees them. `gain` is the target's spread over its clip."""
-        shares = {kind: gain * moved_share(numbers, rounded_to(kind, numbers)) for kind in FLOATS}
+        shares = {
+            kind: gain * moved_share(numbers, rounded_to(kind, numbers))
+            for kind in ("float16", "bfloat16", *STEPS)
+        }
         shares["float32"] = np.where(unrounded, np.inf, 0.0)
-        shares[DATE] = gain * moved_share(numbers, rounded_to(DATE, numbers))
-        # Whole numbers are news only where most of the fitted ones were not.
-        shares[INTEGER] = moved_share(numbers, rounded_to(INTEGER, numbers))
-        shares[INTEGER] *= np.mean(numbers % 1 > 0, axis=0) > 0.5
         shares = {kind: np.resize(share, len(names)) for kind, share in shares.items()}
-        return cls(names, np.resize(types, len(names)).tolist(), shares, has_ties)
+        fitting = {kind: np.ones(len(names)) for kind in _TRACES}
+        for kind, chances in fitting.items():
+            if (coarse := shares[kind] > COARSE).any():
+                sample = numbers[:, coarse] if numbers.shape[1] > 1 else numbers
+                counts = [mask.sum(axis=0) + 1 for mask in (_fits(kind, sample), ~np.isnan(sample))]
+                chances[coarse] = np.divide(*counts)
+        return cls(names, np.resize(types, len(names)).tolist(), shares, has_ties, fitting)
 
     @classmethod
     def guessed(cls, names: Sequence[str], centre: Floats, scale: Floats, has_ties: bool) -> Self:
@@ -112,68 +98,89 @@ class Precision:
         """Warnings about rows of these types. It raises where the bound may well be false."""
         types = np.resize(types, len(self.names))
         changed = types != np.array(self.types or "")
-        for kind, share in self.shares.items():
-            arrived = changed & (types == kind) & (kind != INTEGER)
-            harmless, coarse = (_HARMLESS_TO_TIES,) * 2 if self.has_ties else (_HARMLESS, COARSE)
-            if self.types is not None and (refused := arrived & (share > coarse)).any():
-                raise InputError(self._too_coarse(refused, kind))
-            if (doubted := arrived & (share > harmless)).any():
-                fitted = "a finer type" if self.types is None else self.types[int(doubted.argmax())]
+        for kind in dict.fromkeys(types[changed].tolist()):
+            if kind in self.shares:
+                yield from self._narrowed(changed & (types == kind), kind)
+        if self.types is None:
+            return
+        for j in np.flatnonzero(changed).tolist():
+            if {self.types[j], types[j]} in _OTHER_ORIGIN:
                 yield (
-                    f"{self._subject(doubted)} as {kind}, whose precision may matter to this "
-                    f"model. A bound that was proved on {fitted} does not cover these rows: pass "
-                    "them in the type that was fitted."
+                    f"The column {self.names[j]!r} was fitted as {self.types[j]}, but arrives as "
+                    f"{types[j]}. The bound holds only if that means the same: times with no zone "
+                    "are read as UTC, and durations as seconds."
                 )
-        if self.types is not None and numbers is not None:
-            yield from self._narrowed_on_the_way(numbers)
-        for name, fitted, served in zip(self.names, self.types or (), types, strict=False):
-            if {fitted, served} in _OTHER_ORIGIN:
-                yield (
-                    f"The column {name!r} was fitted as {fitted}, but arrives as {served}. The "
-                    "bound holds only if that means the same: times with no zone are read as UTC, "
-                    "and durations as seconds."
-                )
+        if numbers is not None:
+            yield from self._traces(types, changed, numbers[:SAMPLE_ROWS])
 
-    def narrowed(self, X: Any) -> Any:
-        """X, no finer than it was when it was fitted."""
-        for kind in FLOATS.keys() & set(self.types or ()):
-            finer = np.isin(column_types(X), list({"float64", "float32"} - {kind}))
-            X = cast(X, finer & (np.array(self.types) == kind), kind)
+    def as_fitted(self, X: Any) -> Any:
+        """X in the types that were fitted, since a function may compute in those that it gets."""
+        fitted, served = np.broadcast_arrays(np.array(self.types), column_types(X))
+        for then, now in dict.fromkeys(zip(fitted.tolist(), served.tolist(), strict=True)):
+            if then == now or not {then, now} <= set(NUMBERS) - {"bool"}:
+                continue
+            is_lossless = now in INTEGERS and then in INTEGERS and np.can_cast(now, then)
+            kind = then if then not in INTEGERS or is_lossless else "float64"
+            if now not in INTEGERS or kind == then:
+                X = cast(X, (fitted == then) & (served == now), kind)
         return X
 
-    def _narrowed_on_the_way(self, numbers: NDArray[Any]) -> Iterator[str]:
-        """Widening a column again does not bring its digits back."""
-        for kind, held in _TRACES.items():
-            suspects = np.flatnonzero(self.shares[kind] > COARSE)
-            rows = np.asarray(numbers[:SAMPLE_ROWS, suspects], np.float64)
-            fits = np.all((rounded_to(kind, rows) == rows) | np.isnan(rows), axis=0)
-            fits &= np.sum(np.abs(np.diff(rows, axis=0)) > 0, axis=0) > 0
-            fits &= np.sum(~np.isnan(rows), axis=0) >= _TELLING_ROWS
-            if fits.any():
-                yield (
-                    f"{self._subject(np.isin(np.arange(len(self.names)), suspects[fits]))} as "
-                    f"nothing but {held}, unlike the fitted rows. If they were rounded on the way, "
-                    "the bound does not cover them: pass them with all their digits."
-                )
+    def _narrowed(self, columns: NDArray[np.bool_], kind: str) -> Iterator[str]:
+        harmless, coarse = _LIMITS_WITH_TIES if self.has_ties else _LIMITS
+        if self.types is not None and (refused := columns & (self.shares[kind] > coarse)).any():
+            fitted, lost = self.types[int(refused.argmax())], "drops part of the time of day"
+            if kind in FLOATS:
+                lost = f"keeps about {round(-np.log10(float(jnp.finfo(FLOATS[kind]).eps)))} digits"
+            raise InputError(
+                f"{self._subject(refused)} as {kind}, which {lost}. That precision is too low for "
+                f"what the model learned from {fitted}, so the bound would not hold. Pass the "
+                f"original values as {fitted}, or fit again on {kind}."
+            )
+        if (doubted := columns & (self.shares[kind] > harmless)).any():
+            fitted = "a finer type" if self.types is None else self.types[int(doubted.argmax())]
+            yield (
+                f"{self._subject(doubted)} as {kind}, whose precision may matter to this model. A "
+                f"bound that was proved on {fitted} does not cover these rows: pass them in the "
+                "type that was fitted."
+            )
 
-    def _too_coarse(self, columns: NDArray[np.bool_], kind: str) -> str:
-        assert self.types is not None
-        fitted = self.types[int(columns.argmax())]
-        lost = "has no time of day"
-        if kind in FLOATS:
-            lost = f"keeps about {round(-np.log10(float(jnp.finfo(FLOATS[kind]).eps)))} digits"
-        return (
-            f"{self._subject(columns)} as {kind}, which {lost}. That precision is too low for what "
-            f"the model learned from {fitted}, so the bound would not hold. Pass the original "
-            f"values as {fitted}, or fit again on {kind}."
-        )
+    def _traces(
+        self, types: Types, changed: NDArray[np.bool_], numbers: NDArray[Any]
+    ) -> Iterator[str]:
+        """Widening a column again does not bring its digits back."""
+        counts = np.sum(~np.isnan(numbers), axis=0)
+        for kind, chances in self.fitting.items():
+            suspects = (chances**counts <= _CHANCE) & (types != kind)
+            if kind == WHOLE and suspects.any():
+                suspects &= (counts >= _TYPED_BY_HAND) | np.isin(types, INTEGERS).all()
+            if suspects.any():
+                rows = numbers[:, suspects].astype(np.float64)
+                suspects[suspects] = _fits(kind, rows).sum(axis=0) == counts[suspects]
+            if suspects.any():
+                yield (
+                    f"{self._subject(suspects)} as nothing but {_TRACES[kind]}, unlike the fitted "
+                    "rows. If they were rounded on the way, the bound does not cover them: pass "
+                    "them with all their digits."
+                )
+        if changed.any() and (finer := changed & np.isin(self.types or (), INTEGERS)).any():
+            finer[finer] = np.sum(numbers[:, finer] % 1 > 0, axis=0) > counts[finer] / 2
+            if finer.any():
+                yield (
+                    f"{self._subject(finer)} with fractions, unlike the fitted integers. If those "
+                    "had been rounded, round these alike: the bound holds only for such rows."
+                )
 
     def _subject(self, columns: NDArray[np.bool_]) -> str:
         names = list(itertools.compress(self.names, columns))
-        if list(self.names) == [WHOLE]:
+        if list(self.names) == [ALL_OF_X]:
             return "X arrives"
-        return (
-            f"The column {names[0]!r} arrives"
-            if len(names) == 1
-            else f"The columns {preview(names)} arrive"
-        )
+        if len(names) == 1:
+            return f"The column {names[0]!r} arrives"
+        return f"The columns {preview(names)} arrive"
+
+
+def _fits(kind: str, numbers: Floats) -> NDArray[np.bool_]:
+    rounded = rounded_to(kind, numbers)
+    if kind == "float32":  # a text file has the shortest digits that name the float32
+        return (rounded == numbers) | (rounded.astype(kind).astype(str).astype(float) == numbers)
+    return rounded == numbers

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.certificates._wording import WARNING
-from pacbayes_jax.features._intake import Intake, take_in
-from pacbayes_jax.features._serving import with_precision
+from pacbayes_jax.features._intake import take_in
 from pacbayes_jax.fitting import _remarks
+from pacbayes_jax.fitting._intake import lenient, settle
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.fitting._plan import builder_for, checked_options
 from pacbayes_jax.fitting._task import Task, read_task
@@ -126,6 +125,7 @@ def fit_with(
         route, note, trace = builder.build(job)
         fitted = Fitted(options, intake, job.target, job.order, route, digests)
         certificate = fitted.certify(job.table, job.sample)
+        fitted = dataclasses.replace(fitted, intake=lenient(intake, job, route, certificate))
         cautions += _warned(_remarks.after_fitting(job, route))
     notes = (
         *_remarks.what_was_read(intake, job),
@@ -156,20 +156,6 @@ def make_job(
     order = _order(len(table), seed, groups)
     unscored = builder_for(options).unscored(len(order), task.classes is None)
     return Job(table, task, seed, order, unscored, options, progress)
-
-
-def settle(intake: Intake, X: Any, job: Job) -> tuple[Intake, Job]:
-    """The intake with its rounding, and the job on the table as that intake finishes it."""
-    if job.options.format > 1:
-        seen, gain = job.order.span(0, job.unscored), 1.0
-        if job.task.classes is None and len(seen):
-            # A prediction must be as much finer than the target's spread as the clip is.
-            gain = max(gain, float(np.subtract(*np.quantile(job.sample.y[seen], [0.75, 0.25]))))
-        has_ties = job.task.loss.name == "miss-rate"
-        intake = with_precision(
-            intake, X, job.table, job.order.ones(0), job.unscored, gain, has_ties
-        )
-    return intake, dataclasses.replace(job, table=intake.finish(job.table))
 
 
 def _order(n: int, seed: int, groups: Indices | None) -> Order:

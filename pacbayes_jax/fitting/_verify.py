@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.fitting._fit import make_job, settle
+from pacbayes_jax.fitting._fit import make_job
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
+from pacbayes_jax.fitting._intake import settle
 from pacbayes_jax.fitting._plan import builder_for
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for

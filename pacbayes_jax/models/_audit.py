@@ -64,7 +64,7 @@ class Terms:
     delta: float
     seed: int
     declared: bool  # whether the caller listed the classes
-    format: int  # of the file, when the audit was made. Its proof follows that format's rules
+    format: int = 1  # of files when the audit was made. Its proof follows that format's rules
     positive: int = 1  # which of two classes the scores are higher for
 
     def order(self, answers: Answers) -> Order:

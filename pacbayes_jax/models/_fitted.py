@@ -10,8 +10,9 @@ from pacbayes_jax._checks import Indices
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._units import miss_rate_units
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.features._precision import Precision, kept_types
+from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._records import intake_from, intake_record
+from pacbayes_jax.features._rounding import kept_types
 from pacbayes_jax.models._digests import Digests, column_digests
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._format_1 import SAME_TYPES, UNSORTED

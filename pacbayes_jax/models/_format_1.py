@@ -19,10 +19,9 @@ SAME_TYPES = (
 
 
 def upgraded(kind: str, record: Record) -> Record:
-    """The record as format 2 holds it."""
+    """The record with the parts that format 2 added. New fields default to format 1's behaviour."""
     if kind == "network":
-        return record | {"plan": record["plan"] | {"format": 1}, "precision": None}
-    record = record | {"options": record["options"] | {"format": 1}}
+        return record | {"precision": None}
     return record | {"precision": _precision(record)} if kind == "table" else record
 
 

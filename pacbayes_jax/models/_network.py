@@ -27,7 +27,7 @@ from pacbayes_jax.models._verify import Findings, certificate_differences
 from pacbayes_jax.proof._draws import is_wrong
 from pacbayes_jax.risks._sampled import check_key, key_of
 from pacbayes_jax.rows._seeds import key_from
-from pacbayes_jax.tables._types import column_types
+from pacbayes_jax.tables._types import column_types, rounded_to
 
 # A network runs in float32, which another processor or another JAX rounds differently.
 _TOLERANCE = 2e-5
@@ -49,7 +49,7 @@ class Network(Saved):
     _labels: list[Any]
     _shape: tuple[int, ...]
     _data: str  # the digest of the rows that it was fitted on
-    _precision: Precision | None  # None in format 1
+    _precision: Precision | None = None  # None in format 1
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -110,7 +110,10 @@ class Network(Saved):
             return rows
         for doubt in self._precision.doubts(column_types(np.asarray(X))):
             warnings.warn(doubt, stacklevel=3)
-        return self._precision.narrowed(rows).astype(np.float32, copy=False)
+        (half,) = self._precision.types or ()
+        return (
+            rounded_to(half, rows).astype(np.float32) if half in ("float16", "bfloat16") else rows
+        )
 
     def _check(self, X: Any, y: Any, groups: Any) -> Findings:
         if groups is not None:

@@ -63,7 +63,7 @@ class Plan:
     delta: float
     passes: int | None
     declared: bool  # whether the caller listed the classes
-    format: int  # of the file, when the network was fitted. Its proof follows that format's rules
+    format: int = 1  # of files when it was fitted. Its proof follows that format's rules
 
     def seed_for(self, data: str) -> int:
         """What orders the rows with this digest, and makes the draws."""

@@ -32,7 +32,7 @@ class Options:
     schema: Schema
     target_name: str | None  # of the columns, where they had names
     groups_name: str | None
-    format: int  # of the file, when the model was fitted. Its proof follows that format's rules
+    format: int = 1  # of files when the model was fitted. Its proof follows that format's rules
 
     @property
     def guesses_task(self) -> bool:

@@ -21,7 +21,7 @@ from pacbayes_jax._checks import (
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, check_architecture
 from pacbayes_jax.certificates._wording import WARNING
-from pacbayes_jax.features._precision import WHOLE, Precision
+from pacbayes_jax.features._precision import ALL_OF_X, Precision
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._copies import copies_warnings
 from pacbayes_jax.models._network import Network
@@ -167,7 +167,7 @@ def fit(
     certificate = dataclasses.replace(certificate, notes=tuple(WARNING + c for c in cautions))
     # A network does not scale its columns, so they count as one.
     sample = X[job.order[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
-    precision = Precision.of([WHOLE], types, sample, unrounded=False)
+    precision = Precision.of([ALL_OF_X], types, sample, unrounded=False)
     return Network(certificate, parts, plan, known, shape, data, precision)
 
 

@@ -295,7 +295,7 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
         else:
             X[name] = _lean(columns, own, columns.numbers(own))
     if source.image is None:
-        return pa.table(X)
+        return Reading().attach(pa.table(X))
     pixels = [column.to_numpy(zero_copy_only=False) for column in X.values()]
     return np.stack(pixels, axis=1).reshape(-1, *source.image)
 

@@ -187,6 +187,8 @@ def as_array(X: Any) -> NDArray[Any]:
 
 
 def _frame(X: Any) -> Any:
+    if isinstance(X, np.ndarray):  # narwhals takes longer to say so than one row takes to predict
+        return None
     try:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError:

@@ -1,6 +1,5 @@
 """A frame's columns of text and other objects, put through the parser that reads files."""
 
-import collections
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,13 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.tables._cells import as_categories, as_floats, commonest, spelt
+from pacbayes_jax.tables._cells import as_floats, spelt
 from pacbayes_jax.tables._parser import Doubt, Parser
 from pacbayes_jax.tables._reading import Reading
-from pacbayes_jax.tables._words import tidy
 
 _SEPARATOR = "\t"  # like a frame's columns, it says nothing about the decimal mark
-_MOST_SLIPS = 0.1  # of a column's cells
 
 
 class Text:
@@ -30,8 +27,7 @@ class Text:
         written = {name: _arrow(_written(column)) for name, column in columns.items()}
         parser = Parser(columns=written, used=list(columns), separator=_SEPARATOR)
         self.dates, self.categorical, self.doubts = set[str](), set[str](), list[str]()
-        spellings = {}
-        for name, column in columns.items():
+        for name in columns:
             try:
                 values = parser.detect(name)
             except Doubt as doubt:
@@ -42,10 +38,9 @@ class Text:
                 )
             if values is None:
                 self.categorical.add(name)
-                spellings[name] = _spellings(name, column)
             elif pa.types.is_timestamp(values.type):
                 self.dates.add(name)
-        self.reading = Reading(parser.decimals, parser.date_orders, spellings)
+        self.reading = Reading(parser.decimals, parser.date_orders)
 
 
 def parsed(name: str, column: NDArray[Any], reading: Reading, *, is_dates: bool) -> NDArray[Any]:
@@ -99,20 +94,6 @@ def amounts(column: NDArray[Any]) -> tuple[NDArray[Any], str] | None:
     if values is None or values.null_count:
         return None
     return values.to_numpy(), parser.decimals.get(name, ".")
-
-
-def _spellings(name: str, column: NDArray[Any]) -> tuple[str, ...]:
-    """The common words, which other spellings are matched to.
-
-    Spellings are merged only if the odd ones are rare enough to be slips, so that genotypes such
-    as AA, Aa and aa stay apart. A file's user is told of a merge and can forbid it; not so here.
-    """
-    cells = as_categories(column)
-    merged = respelt(name, cells, Reading(spellings={name: ()}))
-    pairs = [(cell, word) for cell, word in zip(cells, merged, strict=True) if word]
-    are_slips = sum(cell != word for cell, word in pairs) <= _MOST_SLIPS * len(pairs)
-    counts = collections.Counter(word if are_slips else tidy(cell) for cell, word in pairs)
-    return tuple(sorted(commonest(counts)))
 
 
 def _written(column: NDArray[Any]) -> list[str]:

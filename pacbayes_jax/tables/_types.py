@@ -13,45 +13,49 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.tables._table import _frame, as_array
 
+Types = NDArray[np.str_]
+
 FLOATS: dict[str, Any] = {"float32": np.float32, "float16": np.float16, "bfloat16": jnp.bfloat16}
 """The floats that are narrower than float64."""
 
-INTEGER, DATE, DURATION, TEXT = "integer", "date", "duration", "text"
+INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+NUMBERS = ("float64", *FLOATS, *INTEGERS, "bool")
+DATE, DURATION, TEXT = "date", "duration", "text"
 ZONED, LOCAL = "datetime with a time zone", "datetime with no time zone"
-NUMBERS = ("float64", *FLOATS, INTEGER, "boolean")
-DAY = 86_400  # seconds
+WHOLE = "integer"  # any of them
+STEPS = {WHOLE: 1, DATE: 86_400, "datetime64[h]": 3600, "datetime64[m]": 60}
+"""The types that hold only multiples of a step. Times are in seconds."""
 
 
-def column_types(X: Any, names: Sequence[str] | None = None) -> NDArray[np.str_]:
+def column_types(X: Any, names: Sequence[str] | None = None) -> Types:
     """The type of each of a frame's columns, or of those named. An array has just one."""
     frame = _frame(X)
     if frame is None:
-        return np.array([_array_type(X.dtype if hasattr(X, "ndim") else as_array(X).dtype)])
+        return np.array([_array_type(X if hasattr(X, "ndim") else as_array(X))])
     types = {str(name): _series_type(frame, name, dtype) for name, dtype in frame.schema.items()}
     return np.array([types[name] for name in names or types])
 
 
 def _series_type(frame: Any, name: Any, dtype: Any) -> str:
-    if dtype == nw.Datetime:
+    if (spelt := type(dtype).__name__.lower()) in NUMBERS:
+        return spelt
+    if spelt == "datetime":
         return LOCAL if dtype.time_zone is None else ZONED
-    if dtype == nw.Object:
+    if spelt == "object":
         # pandas has no type for plain dates.
         cells = frame.get_column(name).drop_nulls().head(1).to_list()
         return DATE if cells and type(cells[0]) is datetime.date else TEXT
-    if dtype.is_float():
-        return str(dtype).lower()
-    named = {nw.Date: DATE, nw.Duration: DURATION, nw.Boolean: "boolean"}
-    return INTEGER if dtype.is_integer() else named.get(dtype.base_type(), TEXT)
+    return {"date": DATE, "duration": DURATION, "boolean": "bool"}.get(spelt, TEXT)
 
 
-def _array_type(dtype: Any) -> str:
-    name = str(dtype).removeprefix("torch.")
-    if name in FLOATS:
+def _array_type(array: Any) -> str:
+    name = str(array.dtype).lower().removeprefix("torch.")
+    if name in NUMBERS or name in STEPS:
         return name
-    if name.startswith("datetime64"):
-        return DATE if np.datetime_data(dtype)[0] in "YMWD" else LOCAL
-    kinds = {"f": "float64", "i": INTEGER, "u": INTEGER, "b": "boolean", "m": DURATION}
-    return kinds.get(getattr(dtype, "kind", ""), TEXT)
+    kind = getattr(array.dtype, "kind", "")
+    if kind == "M" and isinstance(array.dtype, np.dtype):
+        return DATE if np.datetime_data(array.dtype)[0] in "YMWD" else LOCAL
+    return {"f": "float64", "m": DURATION}.get(kind, TEXT)
 
 
 def rounded_to(kind: str, numbers: NDArray[Any]) -> Floats:
@@ -61,16 +65,33 @@ def rounded_to(kind: str, numbers: NDArray[Any]) -> Floats:
         largest = float(jnp.finfo(FLOATS[kind]).max)
         return np.clip(numbers, -largest, largest).astype(FLOATS[kind]).astype(np.float64)
     with np.errstate(over="ignore"):
-        return DAY * np.floor(numbers / DAY) if kind == DATE else np.floor(numbers)
+        return STEPS[kind] * np.floor(numbers / STEPS[kind])
+
+
+def beyond_float32(X: Any) -> NDArray[np.bool_]:
+    """For each of `column_types`, whether it holds a number that float32 would change."""
+    frame, changes = _frame(X), np.isin(column_types(X), NUMBERS)
+    for j in np.flatnonzero(changes).tolist():
+        given = as_array(X) if frame is None else frame[:, j].cast(nw.Float64).to_numpy()
+        changes[j] = not np.array_equal(rounded_to("float32", given), given, equal_nan=True)
+    return changes
 
 
 def cast(X: Any, columns: NDArray[np.bool_], kind: str) -> Any:
-    """X with these columns as floats of this type, or X itself if there are none."""
+    """X with these columns in this type of number, in the same kind of container.
+
+    It is X itself if there are no such columns, or if the container is of an unknown kind.
+    """
     if not columns.any():
         return X
+    dtype, frame = FLOATS.get(kind, kind), _frame(X)
     with np.errstate(over="ignore"):
-        if (frame := _frame(X)) is None:
-            return as_array(X).astype(FLOATS.get(kind, np.float64))
-        chosen = itertools.compress(frame.iter_columns(), columns)
-        dtype = getattr(nw, kind.capitalize())
-        return frame.with_columns(*(series.cast(dtype) for series in chosen)).to_native()
+        if frame is not None:
+            dtype = getattr(
+                nw, kind.replace("uint", "UInt").replace("int", "Int").replace("f", "F")
+            )
+            chosen = itertools.compress(frame.iter_columns(), columns)
+            return frame.with_columns(*(series.cast(dtype) for series in chosen)).to_native()
+        if isinstance(X, list | tuple):
+            return type(X)(as_array(X).astype(dtype).tolist())
+        return X.astype(dtype) if hasattr(X, "astype") else X

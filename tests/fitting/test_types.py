@@ -41,7 +41,7 @@ def test_a_miss_rate_holds_on_a_few_sites_in_float32(monkeypatch):
     def false_certificates():
         rng, count = np.random.default_rng(0), 0
         for _ in range(runs):
-            sites = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 2)))
+            sites = 52.5 + 0.0005 * (np.arange(5)[:, None] + rng.random((5, 1)))
             at = rng.integers(5, size=200)
             model = pb.fit(sites[at], rng.random(200) < chances[at], loss=MISSES, features="linear")
             missed = ~model.predict(sites.astype(np.float32))
@@ -84,8 +84,9 @@ def test_a_column_that_float32_would_blur_is_refused(tmp_path, options):
         for call in (model.predict, model.predict_mean, model.decision_function):
             with pytest.raises(pb.InputError, match=r"'time' arrives as float32.*7 digits"):
                 call(rows)
-    with pytest.warns(UserWarning, match="'time' arrives as nothing but float32 values"):
-        model.predict(narrow.astype("float64"))
+    for rows in (narrow.astype("float64"), narrow.astype(str), narrow[:2].astype(object)):
+        with pytest.warns(UserWarning, match="'time' arrives as nothing but float32 values"):
+            model.predict(rows)
 
 
 def test_the_command_refuses_a_file_of_float32(tmp_path):
@@ -101,9 +102,23 @@ def test_the_command_refuses_a_file_of_float32(tmp_path):
 def test_a_tight_tolerance_keeps_every_digit():
     x = 1e6 * SHARE[:, None] + 1e9
     model = pb.fit(x, x[:, 0], loss=pb.losses.within(3000), **QUICK)
-    with pytest.raises(pb.InputError, match="float32"):
-        model.predict(x.astype("float32"))
-    pb.fit(x, x[:, 0], **QUICK).predict(x.astype("float32"))
+    assert model._fitted.intake.kept == ("float64",)
+    assert pb.fit(x, x[:, 0], **QUICK)._fitted.intake.kept == ("float32",)
+
+
+def test_a_small_difference_of_two_columns_keeps_its_digits():
+    start = 1.7e9 + 86_400 * RNG.random(200)
+    rows = np.column_stack([start, start + 600 * SHARE])
+    model = pb.fit(rows, Y, **QUICK)
+    assert model._fitted.intake.kept == ("float64", "float64")
+    assert model.risk(rows, Y) < 0.05
+    assert pb.fit(rows[:, [0, 0]], Y, **QUICK)._fitted.intake.kept == ("float32", "float32")
+
+
+def test_digits_that_the_model_hardly_uses_get_only_a_warning():
+    rows = np.column_stack([SHARE, 1e9 + 5000 * RNG.random(200)])
+    with pytest.warns(UserWarning, match="'1' arrives as float32, whose precision may matter"):
+        pb.fit(rows, Y, **QUICK).predict(rows.astype("float32"))
 
 
 def test_outliers_do_not_hide_a_narrow_column():
@@ -136,6 +151,37 @@ def test_a_function_that_magnifies_the_rounding_is_refused():
     pb.fit(rows, Y, features=np.sqrt, **options).predict(rows.astype("float32"))
 
 
+def test_a_function_is_tried_on_integers_and_on_rare_values():
+    seconds = TIMES[["time"]].astype("int64")
+    rare = np.where(np.arange(200) == 150, 0.7, np.round(SHARE, 1) + 0.05)[:, None]
+    for rows, features in ((seconds, lambda x: x - 1.7e9), (rare, lambda x: np.digitize(x, [0.7]))):
+        model = pb.fit(rows, Y, features=features, predictor="deterministic")
+        with pytest.raises(pb.InputError, match="as float32"):
+            model.predict(rows.astype("float32"))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(("fitted", "served"), [("float64", "float32"), ("int64", "uint8")])
+def test_a_function_computes_in_the_type_that_was_fitted(container, fitted, served):
+    rows, seen = np.round(100 * SHARE[:, None]), set()
+
+    def features(X):
+        seen.add(str(np.asarray(X).dtype))
+        return np.asarray(X)
+
+    model = pb.fit(container(rows.astype(fitted)), Y, **QUICK | {"features": features})
+    model.predict(container(rows.astype(served)))
+    assert seen == {fitted}
+
+
+def test_a_function_keeps_its_own_kind_of_container():
+    for rows, features in (
+        (pd.Series(SHARE), lambda x: x.to_frame().to_numpy()),
+        (SHARE.tolist(), lambda x: np.array([[x.pop(0)] for _ in range(len(x))])),
+    ):
+        assert pb.fit(rows, Y, **QUICK | {"features": features}).risk(rows, Y) < 0.1
+
+
 def test_a_function_in_jax_multiplies_at_full_precision():
     programs = []
 
@@ -147,30 +193,43 @@ def test_a_function_in_jax_multiplies_at_full_precision():
     assert {program.count("precision = [HIGHEST, HIGHEST]") for program in programs} == {2}
 
 
-def test_whole_numbers_are_doubted_only_in_bulk():
+def test_whole_numbers_are_doubted_unless_they_may_be_typed_by_hand():
     model = pb.fit(5 * SHARE[:, None], Y, **QUICK)
     model.predict([[1], [4]])
-    with pytest.warns(UserWarning, match="nothing but whole numbers"):
-        model.predict((5 * SHARE[:, None]).astype(int))
+    model.predict(np.array([[1.0]]))
+    for rows in (np.floor(5 * SHARE[:, None]), np.zeros((20, 1)), np.array([[1]])):
+        with pytest.warns(UserWarning, match="nothing but whole numbers"):
+            model.predict(rows)
+    with pytest.warns(UserWarning, match="with fractions, unlike the fitted integers"):
+        pb.fit((5 * SHARE[:, None]).astype(int), Y, **QUICK).predict(5 * SHARE[:, None])
 
 
 def test_dates_keep_their_time_and_their_zone():
     times = pd.Series(pd.Timestamp("2024-05-01") + pd.to_timedelta(5 * SHARE, "D"), name="when")
     model = pb.fit(times.to_frame(), Y, **QUICK)
-    with pytest.raises(pb.InputError, match="'when' arrives as date, which has no time of day"):
+    with pytest.raises(pb.InputError, match="'when' arrives as date, which drops"):
         model.predict(times.dt.date.to_frame())
     with pytest.warns(UserWarning, match="no time zone, but arrives as datetime with a time zone"):
         model.predict(times.dt.tz_localize("Asia/Tokyo").to_frame())
     with pytest.warns(UserWarning, match="'when' arrives as nothing but whole days"):
         model.predict(times.dt.normalize().to_frame())
-    daily = pb.fit(times.dt.date.to_frame(), Y, **QUICK)
+    with pytest.warns(UserWarning, match="'when' arrives as nothing but whole days"):
+        model.predict({"when": "2024-05-02"})
+    with pytest.raises(pb.InputError, match=r"arrives as datetime64\[h\]"):
+        model.predict(times.to_numpy().astype("datetime64[h]")[:, None])
+    daily = pb.fit(times.dt.strftime("%F").to_frame(), Y, **QUICK)
     forms = (times, times.dt.date, times.dt.normalize())
     assert len({daily.decision_function(form.to_frame()).tobytes() for form in forms}) == 1
 
 
 @pytest.mark.parametrize(
     ("fitted", "served"),
-    [(["007", "012"], [7, 12]), ([0.1, 0.2], np.float32([0.1, 0.2])), (["True", "x"], [True] * 2)],
+    [
+        (["007", "012"], [7, 12]),
+        ([0.1, 0.2], np.float32([0.1, 0.2])),
+        (["True", "x"], [True] * 2),
+        ([20_000_000, 20_000_001], np.float32([2e7])),
+    ],
 )
 def test_a_type_that_renames_a_category_is_refused(fitted, served):
     rows, schema = pd.DataFrame({"code": fitted * 10}), pb.Schema(categorical=["code"])

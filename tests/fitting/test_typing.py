@@ -49,12 +49,13 @@ def file(tmp_path):
 @pytest.mark.parametrize(
     "form", [pd.DataFrame, pl.from_pandas, np.array, lambda frame: frame.to_dict("records")]
 )
-def test_text_gives_the_table_that_its_file_does(form, file):
+def test_text_gives_the_numbers_and_dates_that_its_file_does(form, file):
     ours, theirs = as_table(form(TEXT)), as_table(file.X)
     assert ours.numbers[1].tolist() == [1001.5, seconds(2024, 2, 2), 0]
-    assert ours.categories[:3].tolist() == [["00", "Rome"], ["01", "Oslo"], ["02", ""]]
+    assert ours.categories[:3].tolist() == [["00", "ROME"], ["01", "Oslo"], ["02", "?"]]
+    assert theirs.categories[:3].tolist() == [["00", "Rome"], ["01", "Oslo"], ["02", ""]]
     np.testing.assert_array_equal(ours.numbers, theirs.numbers)
-    np.testing.assert_array_equal(ours.categories, theirs.categories)
+    np.testing.assert_array_equal(ours.categories[:, 0], theirs.categories[:, 0])
 
 
 @pytest.mark.parametrize("route", ["frame", "file"])
@@ -65,7 +66,8 @@ def test_one_later_row_is_read_as_the_fitted_ones_were(route, file, tmp_path):
     for row in (ROW, read_like(path, Hints(), source_of(model), labelled=False).X):
         table = as_table_like(row, model._fitted.intake.layout)
         assert table.numbers.tolist() == [[1234, seconds(2024, 3, 1), 1]]
-        assert table.categories.tolist() == [["01", "Oslo"]]
+        # A frame's own spellings stand, unless the model came from a file.
+        assert table.categories.tolist() == [["01", "oslo" if route == "frame" else "Oslo"]]
     for name, cell in (("amount", "2.5"), ("day", "12/31/2024")):
         with pytest.raises(pb.InputError, match=f"'{name}', row 1 is '{cell}'.*fitted as"):
             model.predict(ROW | {name: cell})
@@ -85,8 +87,8 @@ def test_declared_categories_stay_categories(tmp_path):
     assert as_table(data.X).layout.categorical == ("a",)
 
 
-def test_spellings_that_are_no_slips_stay_apart():
-    genotypes = ["AA", "Aa", "aa"] * 4
+def test_a_frames_spellings_stay_apart():
+    genotypes = ["AA"] * 40 + ["Aa", "aa"]
     assert as_table(pd.DataFrame({"g": genotypes})).categories[:, 0].tolist() == genotypes
 
 
