@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,7 +64,7 @@ def measurement(certificate: Certificate) -> Measurement:
     if _is_sampled(certificate):
         return Measurement(certificate.parameters.get("mc_risk"), "the Monte-Carlo draws")
     if _unscored_classes(certificate):
-        risks = [risk for risk in (certificate.class_risks or {}).values() if risk is not None]
+        risks = [risk for risk in _averaged_classes(certificate).values() if risk is not None]
         return Measurement(sum(risks) / len(risks) if risks else None, "classes with no scored row")
     return Measurement(certificate.empirical_risk)
 
@@ -73,13 +73,13 @@ def _is_sampled(certificate: Certificate) -> bool:
     return "passes" in certificate.parameters
 
 
-def _averaged_classes(certificate: Certificate) -> list[Any]:
-    return list(certificate.class_bounds or ()) if certificate.loss.startswith("balanced") else []
+def _averaged_classes(certificate: Certificate) -> Mapping[Any, float | None]:
+    """The classes of a balanced error, each with its measured risk."""
+    return (certificate.loss.startswith("balanced") and certificate.class_risks) or {}
 
 
 def _unscored_classes(certificate: Certificate) -> list[Any]:
-    risks = certificate.class_risks or {}
-    return [label for label in _averaged_classes(certificate) if risks.get(label, 0) is None]
+    return [label for label, risk in _averaged_classes(certificate).items() if risk is None]
 
 
 def _listed(labels: Sequence[Any]) -> str:
@@ -104,7 +104,7 @@ def guarantee(certificate: Certificate) -> str:
         f"With probability at least {confidence(certificate)}, this model's "
         f"{certificate.quantity} on {where} is at most {at_most(certificate, certificate.bound)}"
     )
-    if labels := _averaged_classes(certificate):
+    if labels := list(_averaged_classes(certificate)):
         text += f", as a mean over the classes {_listed(labels)}, and no others"
     if certificate.false_alarm_bound is not None:
         alarms = at_most(certificate, certificate.false_alarm_bound)

@@ -189,3 +189,42 @@ def test_the_record_is_plain_json_and_keeps_labels_apart():
     assert record["ledger"] == [{"purpose": "the theorem seeger", "delta": 0.05}]
     assert certificate(max_loss=np.inf).to_dict()["max_loss"] is None
     assert certificate(parameters={"lams": [np.inf]}).to_dict()["parameters"] == {"lams": [None]}
+
+
+def balanced(risks, **changes):
+    bounds = dict.fromkeys(risks, 1.0)
+    return certificate(loss=BALANCED.loss, class_bounds=bounds, class_risks=risks, **changes)
+
+
+def printed(found):
+    return " ".join(report(found).split())
+
+
+@pytest.mark.parametrize(
+    ("labels", "named"),
+    [
+        (["a" * 50], "'" + "a" * 39),
+        (range(3), "0, 1 and 2"),
+        (range(8), "0, 1, 2, 3, 4, 5, 6 and 7"),
+        (range(11), "0, 1, 2, 3, 4, 5, 6, 7 and 3 more"),
+    ],
+)
+def test_a_balanced_guarantee_names_its_classes(labels, named):
+    text = guarantee(balanced(dict.fromkeys(labels, 0.1)))
+    assert f"is at most 12.35%, as a mean over the classes {named}, and no others." in text
+
+
+def test_a_class_with_no_row_is_left_out_of_the_measurement():
+    text = printed(balanced({"a": 0.1, "b": None, "c": 0.3}, empirical_risk=1.4 / 3))
+    assert "scored) 20.00% 12.35%" in text
+    assert "leaves out 'b', which no scored row has" in text
+    assert "starts from 46.67%" in text
+    assert "scored) 12.35%" in printed(balanced({"a": None}))
+    assert "leaves out" not in printed(balanced({"a": 0.1, "c": 0.3}))
+    assert "leaves out" not in printed(certificate(class_bounds={0: 1.0}, class_risks={0: None}))
+
+
+def test_a_sampled_measurement_stands_beside_its_own_bound():
+    text = printed(certificate(parameters={"passes": 4, "mc_risk": 0.07}))
+    assert "scored) 7.00% 12.35%" in text
+    assert "Allowing for their noise, it is at most 8.001%" in text
