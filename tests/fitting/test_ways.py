@@ -75,6 +75,7 @@ def test_the_mean_pays_the_margins_factor(monkeypatch, count, task, options):
 
 
 @pytest.mark.parametrize("theta", [0, 0.5])
+@pytest.mark.usefixtures("pinned_order")
 def test_so_do_a_gibbs_models_mean_and_its_ranking(monkeypatch, count, theta):
     assert worst(count("two", "gibbs", theta=theta)) <= limit(RUNS)
     monkeypatch.setattr(_margins, "mean_factor_upper", lambda *_: 1.0)
