@@ -54,7 +54,7 @@ def test_a_fitted_models_auc_is_the_usual_one(options):
 
 def test_rows_that_only_nearly_tie_get_no_credit():
     near = X + 1e-14 * np.arange(len(X))[:, None]
-    options = {"predictor": "deterministic", "features": "linear"}
+    options = {"predictor": "deterministic", "features": np.positive}  # whose rows are not rounded
     assert pb.fit(near, Y, **options).certificate.empirical_auc < TRUE_AUC - 0.08
 
 
