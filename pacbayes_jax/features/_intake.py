@@ -30,6 +30,7 @@ from pacbayes_jax.tables._table import (
     select,
 )
 from pacbayes_jax.tables._types import (
+    DATE,
     FLOATS,
     INTEGERS,
     LOCAL,
@@ -82,6 +83,17 @@ class Intake:
         elif Reading.attached_to(X) is not None:  # a file's times come in UTC, whatever their zone
             types = np.where(types == LOCAL, TEXT, types)
         return np.resize(types, len(names))
+
+    def fits_its_types(self, table: Table) -> bool:
+        """Whether the narrow types on record hold these rows exactly."""
+        if not (self.kept and self.precision):
+            return True
+        types = np.array(self.precision.types)
+        return all(
+            np.array_equal(rounded_to(kind, part), part, equal_nan=True)
+            for kind in {*FLOATS, DATE} & set(types.tolist())
+            for part in (block.numbers[:, types == kind] for _, block in table.blocks())
+        )
 
     def rounded(self, table: Table) -> Table:
         kinds, dtype = set(self.kept or ()) - {"float64"}, table.numbers.dtype

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.certificates._wording import WARNING
@@ -106,7 +107,11 @@ def fit_transformed(
         given = nw.maybe_reset_index(given).to_native()
     function = learn(given, y[rows])
     options = dataclasses.replace(options, features=TRANSFORMER)
-    return fit_with(options, function, X, y, groups, None)
+    model = fit_with(options, function, X, y, groups, None)
+    # The order follows the data, so a change to X would have the transformer's own rows scored.
+    if not np.array_equal(model._fitted.order.rows, order.rows):
+        raise InputError("The transformer changed X in place. Make it work on a copy of its rows.")
+    return model
 
 
 def fit_with(

@@ -70,7 +70,7 @@ class Fitted:
         y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
         found = Digests.of(input_digests(self.intake, X, raw), self.target.plain(y), codes)
         differences = tuple(self.digests.differences(found))
-        differences = differences or tuple(self._contradictions(found, codes))
+        differences = differences or tuple(self._contradictions(found, codes, raw))
         if differences:
             return Findings(differences)
         table = self.intake.finish(raw)
@@ -112,12 +112,15 @@ class Fitted:
                 return False
         return isinstance(route, Posterior) and route.is_data_free(table, self.target)
 
-    def _contradictions(self, found: Digests, groups: Indices | None) -> Iterator[str]:
+    def _contradictions(self, found: Digests, groups: Indices | None, raw: Table) -> Iterator[str]:
         """Where the file says one thing twice, the report reads one and the proof the other."""
         seed = found.seed(self.options.seed, self.options.format)
         shuffled = shuffle(found.rows, seed, groups)
         if not all(map(np.array_equal, vars(self.order).values(), vars(shuffled).values())):
             yield "The stored split is not the shuffle that the seed gives."
+        # Rounding a chosen column to a coarse type would select features for free.
+        if not self.intake.fits_its_types(raw):
+            yield "The file gives a column a type that is too narrow for the data."
         if self.digests.columns.keys() != found.columns.keys():
             yield "The file does not hold a digest of each column."
         if isinstance(self.route, Posterior) and self.route.prior.seed != seed:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes_jax._arrays import array_of
 from pacbayes_jax._checks import Indices, InputError, check_count, check_fraction
 from pacbayes_jax.rows._order import lasting_generator
 from pacbayes_jax.rows._seeds import digest, seed_from
@@ -26,7 +27,7 @@ def split_rows(
     (3, 7)
     """
     try:
-        X, y = np.asarray(X), np.asarray(y)
+        X, y = array_of(X), array_of(y)
     except ValueError:
         raise InputError("X or y has rows of different lengths. Make them alike.") from None
     if not X.ndim or X.shape[:1] != y.shape[:1]:

@@ -114,6 +114,22 @@ def test_a_transformer_learns_from_the_unscored_rows_and_not_from_their_index():
     assert np.array_equal(seen[0], X[estimator.model_._fitted.order.span(0, 20)])
 
 
+def test_a_transformer_that_rewrites_its_rows_is_refused():
+    """The new digest would give another order, in which its own rows are scored."""
+
+    class Marker(FunctionTransformer):
+        def fit(self, X, y=None):
+            for record in X:
+                record["seen"] = 1
+            return self
+
+        def transform(self, X):
+            return np.array([[record["x"]] for record in X])
+
+    with pytest.raises(pb.InputError, match="changed X in place"):
+        pb.sklearn.CertifiedClassifier(transformer=Marker()).fit([{"x": x} for x in X[:, 0]], Y)
+
+
 def test_sampled_draws_are_new_for_each_table():
     risk = pb.risks.sampled(lambda w, x: w, lambda out, y: jax.nn.sigmoid(out))
     fixed, options = pb.DiagonalGaussian(0.0, 1.0), {"prior_data": "none", "passes": 1}

@@ -278,3 +278,14 @@ def test_a_rounding_that_was_picked_on_scored_rows_is_found(monkeypatch, prior):
     assert "uses no data" not in str(pb.verify(cheat, ORDINARY, Y))
     with pytest.raises(pb.VerificationError, match="rounded differently"):
         pb.verify(cheat, ORDINARY, Y, rebuild=True)
+
+
+@pytest.mark.usefixtures("untrained")
+def test_a_column_cannot_be_dropped_for_free_by_a_false_type(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_intake.Intake, "types", lambda *_: np.array(["date", "float64", "float64"]))
+        cheat = pb.fit(ORDINARY, Y, prior="data-free")
+    with pytest.raises(pb.VerificationError, match="too narrow for the data"):
+        pb.verify(cheat, ORDINARY, Y)
+    halves = ORDINARY[:, :1].astype("float16")
+    pb.verify(pb.fit(halves, Y, **QUICK), halves, Y, rebuild=True)
