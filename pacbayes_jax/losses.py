@@ -1,17 +1,28 @@
-"""Losses for `fit`. A bound needs a bounded loss, so regression errors are clipped."""
+"""Losses for `fit`. A bound needs a bounded loss, so regression errors are clipped.
+
+Each loss is a class that knows its range, its units and its expectation under a Gaussian score.
+Its twin in `proof/_losses.py` bounds that expectation from above.
+"""
 
 import dataclasses
-from typing import Any
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.stats import norm
 
 from pacbayes_jax._checks import InputError, check_choice, check_fraction, check_number
 
 __all__ = ["Loss", "absolute", "miss_rate", "squared", "within"]
 
-_OF_CLASSES = ("zero-one", "balanced", "miss-rate")
-_OF_NUMBERS = ("absolute", "squared", "within")
+_BY_NAME: dict[str, Any] = {}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Loss:
     """A loss. Build one with a function of this module.
 
@@ -26,18 +37,81 @@ class Loss:
     limit: float | None = None
     positive: Any = None
 
+    _OF_CLASSES: ClassVar[bool] = False
+    _IS_RATE: ClassVar[bool] = False  # whether a row loses 0 or 1, so that a risk is a share
+    _IS_BOUNDED: ClassVar[bool] = True
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            _BY_NAME[name] = cls
+
+    def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Self:
+        if cls is not Loss and name not in _BY_NAME:
+            return super().__new__(cls)
+        check_choice("The loss's name", name, _BY_NAME)
+        return super().__new__(_BY_NAME[name])
+
+    def __repr__(self) -> str:
+        return f"Loss(name={self.name!r}, limit={self.limit!r}, positive={self.positive!r})"
+
     def __post_init__(self) -> None:
-        check_choice("The loss's name", self.name, _OF_CLASSES + _OF_NUMBERS)
-        if self.name == "miss-rate":
-            object.__setattr__(self, "limit", check_fraction("at_most", self.limit, example=0.05))
-            return
-        if self.positive is not None or (self.name in _OF_CLASSES and self.limit is not None):
+        if self.positive is not None or (self._OF_CLASSES and self.limit is not None):
             raise InputError(
                 f"The loss {self.name!r} has no such setting. Use pb.losses.miss_rate."
             )
-        if self.limit is None and self.name != "within":
+
+    @property
+    def _largest(self) -> Fraction:
+        """The largest loss, in the user's units. Everywhere else, a loss runs from 0 to 1."""
+        return Fraction(1)
+
+    def _words(self) -> tuple[str, str]:
+        """Returns the loss with its range and units, and what its mean is called."""
+        raise NotImplementedError
+
+
+class ZeroOne(Loss, name="zero-one"):
+    """1 for a wrong class, and otherwise 0."""
+
+    _OF_CLASSES = _IS_RATE = True
+
+    def _words(self) -> tuple[str, str]:
+        return "zero-one (the share of wrong predictions, from 0 to 1)", "error rate"
+
+
+class Balanced(ZeroOne, name="balanced"):
+    """The zero-one loss, averaged within each class and then over the classes."""
+
+    def _words(self) -> tuple[str, str]:
+        return "balanced (the mean of the classes' error rates, from 0 to 1)", "balanced error rate"
+
+
+class MissRate(ZeroOne, name="miss-rate"):
+    """The zero-one loss, averaged over the positive class alone."""
+
+    limit: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limit", check_fraction("at_most", self.limit, example=0.05))
+
+    def _words(self) -> tuple[str, str]:
+        return (
+            f"miss-rate (the share of {self.positive!r} that is given another label, from 0 to 1)",
+            f"miss rate for {self.positive!r}",
+        )
+
+
+Function = Callable[[Any], Any]
+
+
+class RegressionLoss(Loss):
+    """A loss that rises with the size of the error, and reaches 1 at an error of `limit`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit is None and not self._IS_RATE:
             return
-        word = "tolerance" if self.name == "within" else "clip"
+        word = "tolerance" if self._IS_RATE else "clip"
         limit = check_number(word, self.limit)
         if not 1e-100 <= limit <= 1e100:
             raise InputError(
@@ -45,6 +119,96 @@ class Loss:
                 "Give it in the target's units."
             )
         object.__setattr__(self, "limit", limit)
+
+    @classmethod
+    def _expected(cls, mean: Array, std: Array, y: Array) -> Array:
+        """Returns each row's mean loss if it scores N(mean, std^2), all in units of the limit."""
+        # Far out the loss is 1 anyway, and the formulas would cancel.
+        mu = jnp.minimum(jnp.abs(mean - y), 1 + 8 * std)
+        return jnp.clip(cls._closed_form(mu, std, normal_tail, norm.pdf), 0, 1)
+
+    @staticmethod
+    def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:
+        """Returns the mean loss of an error from N(mu, s^2), on JAX's arrays or NumPy's.
+
+        `tail(z)` is Phi(-z), and `density(z)` is phi(z).
+        """
+        raise NotImplementedError
+
+
+class Within(RegressionLoss, name="within"):
+    _IS_RATE = True
+
+    def _words(self) -> tuple[str, str]:
+        return (
+            f"within (the share of predictions off by more than {self.limit:.15g}, from 0 to 1)",
+            f"rate of errors above {self.limit:.15g}",
+        )
+
+    @staticmethod
+    def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:
+        return tail((1 + mu) / s) + tail((1 - mu) / s)
+
+
+class ClippedPower(RegressionLoss):
+    """min(|error|, clip) to a power."""
+
+    _POWER: ClassVar[int]
+    _UNITS: ClassVar[str]
+
+    @property
+    def _largest(self) -> Fraction:
+        assert self.limit is not None
+        return Fraction(self.limit) ** self._POWER
+
+    def _words(self) -> tuple[str, str]:
+        clip, largest = f"{self.limit:.15g}", f"{float(self._largest):.15g}"
+        return (
+            f"{self.name} (errors clipped at {clip}, from 0 to {largest}, in {self._UNITS})",
+            f"mean {self.name} error (counting no error as more than {clip})",
+        )
+
+
+class Absolute(ClippedPower, name="absolute"):
+    _POWER, _UNITS = 1, "the target's units"
+
+    @staticmethod
+    def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:
+        low, middle, high = (-1 - mu) / s, -mu / s, (1 - mu) / s
+        below, above = tail(-low), tail(high)
+        linear = mu * (2 * tail(middle) - above + below - 1)
+        return below + above + linear + s * (2 * density(middle) - density(low) - density(high))
+
+
+class Squared(ClippedPower, name="squared"):
+    _POWER, _UNITS = 2, "the square of the target's units"
+
+    @staticmethod
+    def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:
+        low, high = (-1 - mu) / s, (1 - mu) / s
+        below, above = tail(-low), tail(high)
+        edges = s * ((mu - 1) * density(low) - (mu + 1) * density(high))
+        return below + above + (mu * mu + s * s) * (1 - above - below) + edges
+
+
+class CallersOwn(Loss):
+    """A loss that the caller computes. Only its range is known."""
+
+    def _words(self) -> tuple[str, str]:
+        span = "from 0 to 1" if self._IS_BOUNDED else "with no upper limit"
+        return f"the caller's own ({span})", "mean loss"
+
+
+class Unbounded(CallersOwn):
+    _IS_BOUNDED = False
+
+
+ZERO_ONE, BOUNDED, UNBOUNDED = Loss("zero-one"), CallersOwn("bounded"), Unbounded("unbounded")
+
+
+def normal_tail(z: Array) -> Array:
+    """Returns Phi(-z)."""
+    return jax.lax.erfc(z / math.sqrt(2)) / 2
 
 
 def absolute(clip: float | None = None) -> Loss:

@@ -20,7 +20,7 @@ from pacbayes_jax._arrays import array_of, holds_text, refuse_sparse
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.fitting._fit import LEAST_ROWS, fit_transformed, fit_with
 from pacbayes_jax.fitting._plan import checked_options
-from pacbayes_jax.losses import _OF_CLASSES, Loss
+from pacbayes_jax.losses import Loss
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._table import as_array, column_names, select
@@ -69,7 +69,7 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         )
         options = checked_options(y, groups, *settings, loss, self.schema)
         assert options.loss is not None
-        if (options.loss.name in _OF_CLASSES) != (default_loss in _OF_CLASSES):
+        if options.loss._OF_CLASSES != Loss(default_loss)._OF_CLASSES:
             raise InputError(
                 f"The loss {options.loss.name!r} does not suit a {type(self).__name__}. Use the "
                 "other estimator."

@@ -1,6 +1,7 @@
 """What fitting, certifying and predicting need from a network."""
 
 import abc
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -41,6 +42,11 @@ class Architecture(abc.ABC):
         """The scores of many rows. `rough` allows the search's cheaper arithmetic."""
         return jax.vmap(self.apply, (None, 0))(params, X)
 
+    @functools.cached_property
+    def _flat(self) -> "Architecture":
+        """The same network, on weights in plain lists and dicts, which a model file can hold."""
+        return self
+
     def _check(self, params: Any, shape: tuple[int, ...]) -> None:  # noqa: B027
         """Raises if it is plain that these weights do not fit rows of this shape."""
 
@@ -79,6 +85,11 @@ class Custom(Architecture):
     def apply(self, params: Any, x: Array) -> Array:
         return self.apply_fn(params, x)
 
+    @functools.cached_property
+    def _flat(self) -> "Custom":
+        leaves, tree = jax.tree.flatten(jax.device_get(self.params))
+        return Custom(lambda leaves, x: self.apply_fn(jax.tree.unflatten(tree, leaves), x), leaves)
+
     def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
         def draw(key: Array) -> Draw:
             weights = jax.vmap(posterior.sample)(jax.random.split(key, len(X)))
@@ -96,7 +107,9 @@ class Custom(Architecture):
 
 
 def custom(apply_fn: Callable[[Any, Array], Array], params: Any) -> Architecture:
-    """Any JAX classifier. It is slower to certify than `mlp` and `cnn`, and cannot be saved.
+    """Any JAX classifier. It is slower to certify than `mlp` and `cnn`.
+
+    A file holds no code, so to open a saved one, pass this again: `pb.load(path, architecture=)`.
 
     Args:
         apply_fn: `apply_fn(params, x)` gives one score for each class, for one example.

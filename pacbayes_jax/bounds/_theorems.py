@@ -5,12 +5,13 @@ the names in `_DERIVED` follow from those; the rest are the user's parameters.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pacbayes_jax import bounds
 from pacbayes_jax._checks import InputError, as_numbers, check_number, is_traced
+from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
 from pacbayes_jax.bounds._formula import FORMULAS, LISTS, Formula
 from pacbayes_jax.bounds._hostile import bounded_moment
@@ -43,13 +44,8 @@ _DERIVED: dict[str, Callable[[Arithmetic, Mapping[str, Real]], Real]] = {
     "moment": lambda xp, known: bounded_moment(xp, known["n"], known["p"] / (known["p"] - 1)),
 }
 
-ASSUMABLE = {
-    "s2": "every predictor's loss has the sub-gamma variance factor {}, at scale 0 if no c is set",
-    "c": "every predictor's loss is sub-gamma with scale {}",
-    "psi": "the log moment generating function of lam (true - measured risk) is at most {}",
-    "moment": "the moment of |true - measured risk| under the prior is at most {}",
-}
-"""Derived values that a user may replace with a claim of their own, and what that claims."""
+# Derived values that a user may replace with a claim of their own, and the code of each claim.
+_ASSUMABLE = {"s2": "variance-factor", "c": "gamma-scale", "psi": "log-mgf", "moment": "gap-moment"}
 
 
 @dataclass(frozen=True)
@@ -61,13 +57,13 @@ class Theorem:
         free: Parameters that may be chosen after the rows are seen. All others may not.
         order: The parameter that is the order of its Renyi divergence, if it uses one.
         parts: The events among which the formula shares delta evenly, given its parameters.
-        assumes: What else it takes on trust, as a template over its parameters.
+        assumes: The code of what else it takes on trust about its parameters.
     """
 
     name: str
     free: tuple[str, ...] = ()
     order: str | None = None
-    parts: Callable[[Mapping[str, Any]], list[str]] = lambda parameters: [""]
+    parts: Callable[[Mapping[str, Any]], list[Phrase]] = lambda parameters: []
     assumes: str | None = None
 
     @property
@@ -79,7 +75,7 @@ class Theorem:
         accepted = {
             name: parameter.default
             for name, parameter in self.formula.signature.parameters.items()
-            if name not in _MEASURED and (name not in _DERIVED or name in ASSUMABLE)
+            if name not in _MEASURED and (name not in _DERIVED or name in _ASSUMABLE)
         }
         for name in given.keys() - accepted.keys():
             raise InputError(
@@ -91,7 +87,7 @@ class Theorem:
             value = given.get(name, default)
             if value is not inspect.Parameter.empty:
                 parameters[name] = _parameter(name, value)
-            elif name not in ASSUMABLE:
+            elif name not in _ASSUMABLE:
                 raise InputError(f"{self.name} needs the parameter {name}. Pass {name}=.")
         self.formula.check(parameters)
         ends = (parameters.get("a", 0), parameters.get("b", 1))
@@ -101,6 +97,19 @@ class Theorem:
                 "Leave them out."
             )
         return parameters
+
+    def assumptions(self, parameters: Mapping[str, Any]) -> Iterator[Phrase]:
+        """Yields what a certificate takes on trust if it uses these parameters."""
+        # The loss's own range is no choice. A wider one is: in some theorems it acts as lam.
+        own_range = [name for name, end in (("a", 0), ("b", 1)) if parameters.get(name) == end]
+        fixed = [name for name in parameters if name not in (*self.free, *_ASSUMABLE, *own_range)]
+        if fixed:
+            yield Phrase("fixed-parameters", names=" and ".join(fixed))
+        for name, code in _ASSUMABLE.items():
+            if name in parameters:
+                yield Phrase("claim", claim=Phrase(code, value=parameters[name]))
+        if self.assumes:
+            yield Phrase(self.assumes, **parameters)
 
     def arguments(self, xp: Arithmetic, known: Mapping[str, Real]) -> dict[str, Real]:
         """The formula's arguments, from the measured values and the bound parameters."""
@@ -119,12 +128,14 @@ THEOREMS = {
         Theorem("thiemann", free=("lam",)),
         Theorem("quadratic"),
         Theorem("catoni"),
-        Theorem("catoni_grid", parts=lambda given: [f"lam = {x:g}" for x in given["lams"]]),
+        Theorem("catoni_grid", parts=lambda given: [Phrase("lam", lam=x) for x in given["lams"]]),
         Theorem("catoni_bounded"),
         Theorem("hoeffding_linear"),
-        Theorem("empirical_bernstein", parts=lambda _: ["the variance's grid", "the risk's grid"]),
-        Theorem("unexpected_bernstein", parts=lambda _: ["its grid, shared evenly"]),
-        Theorem("split_kl", parts=lambda _: ["the loss above mu", "the loss below mu"]),
+        Theorem(
+            "empirical_bernstein", parts=lambda _: [Phrase("variance-grid"), Phrase("risk-grid")]
+        ),
+        Theorem("unexpected_bernstein", parts=lambda _: [Phrase("even-grid")]),
+        Theorem("split_kl", parts=lambda _: [Phrase("above-mu"), Phrase("below-mu")]),
         Theorem("alquier"),
         Theorem("sub_gamma"),
         Theorem("sub_gaussian"),
@@ -133,10 +144,8 @@ THEOREMS = {
         Theorem(
             "variance_grid",
             free=("j",),
-            parts=lambda given: [
-                f"every prior of the list; this one takes 6/(pi {given['j']:g})^2"
-            ],
-            assumes="The prior is exactly number {j:g} of a list fixed before the rows were seen.",
+            parts=lambda given: [Phrase("list-of-priors", j=given["j"])],
+            assumes="prior-on-list",
         ),
     )
 }

@@ -5,29 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pacbayes_jax.certificates._ledger import Share
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.certificates._budget import Share
 from pacbayes_jax.certificates._text import report
-from pacbayes_jax.certificates._units import ERROR_RATE
-
-ZERO_ONE = ERROR_RATE.loss
-BOUNDED = "the caller's own (from 0 to 1)"
-
-INDEPENDENT_ROWS = (
-    "The rows are independent draws from one distribution, and new rows will come from it too."
-)
-INDEPENDENT_GROUPS = (
-    "The groups are independent draws from one distribution, and new groups will come from it "
-    "too. Rows within a group may depend on each other in any way."
-)
-HASHED_SEED = (
-    "The random choices come from a hash of the seed and the data, which is taken as random. So "
-    "the rows may be sorted, provided that no one table was likely to come up."
-)
-UNSEEN = "The model was built and chosen without these rows, on the caller's word."
-ONE_RUN = (
-    "This is the only run that counts: trying several seeds or settings and keeping the best "
-    "bound voids the guarantee."
-)
+from pacbayes_jax.losses import ZERO_ONE, Loss
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,14 +56,14 @@ class Certificate:
     theorem: str
     parameters: Mapping[str, Any]
     loss: str
-    quantity: str = ERROR_RATE.quantity
+    quantity: str = "error rate"
     max_loss: float = 1.0
     n: int
     unit: Literal["rows", "groups"] = "rows"
     empirical_risk: float
     kl: float
     ledger: tuple[Share, ...]
-    assumptions: tuple[str, ...]
+    assumptions: tuple[Phrase, ...]
     mean_predictor_bound: float | None
     mean_predictor_separate: bool = False
     miss_rate_bound: float | None = None
@@ -95,6 +76,7 @@ class Certificate:
     class_risks: Mapping[Any, float | None] | None = None
     auc_bound: float | None = None
     empirical_auc: float | None = None
+    _loss: Loss = dataclasses.field(default=ZERO_ONE, repr=False)  # what `loss` puts into words
 
     @property
     def vacuous(self) -> bool:
@@ -103,7 +85,9 @@ class Certificate:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and `vacuous`, as plain values for strict JSON: infinity becomes None."""
-        return _plain(dataclasses.asdict(self)) | {"vacuous": self.vacuous}
+        fields = dataclasses.asdict(self)
+        del fields["_loss"]
+        return _plain(fields) | {"vacuous": self.vacuous}
 
     def __str__(self) -> str:
         return report(self)
@@ -116,4 +100,6 @@ def _plain(value: Any) -> Any:
         return {spell(key): _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
+    if isinstance(value, Phrase):
+        return str(value)
     return None if value == math.inf else value

@@ -1,6 +1,7 @@
 """From a posterior and its rows to a guarantee."""
 
-from collections.abc import Callable, Iterator, Mapping
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +9,6 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import (
-    Indices,
     InputError,
     as_numbers,
     check_count,
@@ -16,31 +16,25 @@ from pacbayes_jax._checks import (
     explaining_memory,
     is_traced,
 )
-from pacbayes_jax.bounds._theorems import ASSUMABLE, DEFAULT_THEOREM, Theorem, find_theorem
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
-from pacbayes_jax.certificates._hosts import DISJOINT, pooled_risk, telling_the_others
-from pacbayes_jax.certificates._ledger import divide, ledger
-from pacbayes_jax.certificates._monte_carlo import Draws, Estimate, sampled_theorem, share_out
-from pacbayes_jax.certificates._units import ERROR_RATE
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._hosts import pooled_risk, telling_the_others
+from pacbayes_jax.certificates._issue import issue
+from pacbayes_jax.certificates._monte_carlo import Draws, fresh_key, monte_carlo
+from pacbayes_jax.certificates._terms import Terms, scored_rows
 from pacbayes_jax.gaussians._families import Gaussian, check_pair
+from pacbayes_jax.losses import BOUNDED, ZERO_ONE
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
-from pacbayes_jax.proof._theorems import theorem_upper
+from pacbayes_jax.proof._margins import mean_risk_upper
 from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._network import NetworkZeroOne
 from pacbayes_jax.risks._risk import Risk, check_risk
 from pacbayes_jax.risks._sampled import Drawn, Sampled
 from pacbayes_jax.rows._hosts import check_hosts
 from pacbayes_jax.rows._seeds import key_from
-from pacbayes_jax.rows._split import other_rows
-
-_PRIOR_DATA = {
-    "none": "Neither the prior nor any scaling or choice of the features used these rows.",
-    "disjoint": (
-        "The prior, and any scaling or choice of the features, used only rows independent of "
-        "these, on the caller's word."
-    ),
-}
 
 
 def certify(
@@ -101,8 +95,8 @@ def certify(
     if type(risk) not in (LinearZeroOne, Sampled, NetworkZeroOne):
         raise InputError(f"No proof is known for {risk!r}. Use a risk from pb.risks.")
     check_pair(posterior, prior)
-    delta, candidates = check_delta(delta), check_count("candidates", candidates)
-    found = sampled_theorem(theorem) if isinstance(risk, Drawn) else find_theorem(theorem)
+    budget, candidates = Budget.of(check_delta(delta)), check_count("candidates", candidates)
+    found = _sampled_theorem(theorem) if isinstance(risk, Drawn) else find_theorem(theorem)
     parameters = found.bind(parameters)
     hosts = check_hosts(hosts)
     if hosts > 1 and isinstance(risk, Drawn):
@@ -110,43 +104,61 @@ def certify(
 
     with telling_the_others(hosts), explaining_memory():
         features, labels = risk._checked(posterior, as_numbers("X", X), as_numbers("y", y))
-        rows, separation = _scored_rows(prior_data, len(features))
+        terms = Terms(found, parameters, *scored_rows(prior_data, len(features)), candidates)
         risk._check_key(key)
-        kl = kl_upper(posterior, prior)
+        divergences = {"kl": kl_upper(posterior, prior)}
+        if terms.order is not None:
+            divergences["renyi"] = renyi_upper(posterior, prior, terms.order)
         if isinstance(risk, Drawn):
             assert key is not None
-            left, delta_mc = share_out(delta, delta_mc)
-            draws = Draws(risk, posterior, features, labels, rows)
-            measured = draws.estimate(key_from(key, features, labels), passes, delta_mc, candidates)
-        else:
-            losses = losses_upper("zero-one", posterior, features.__getitem__, labels, rows)
-            left, measured = delta, Estimate(mean_upper(losses), ERROR_RATE)
-    upper, n = measured.upper, len(rows)
+            draws = Draws(risk, posterior, features, labels, terms.rows)
+            return _by_drawing(draws, terms, budget, key, passes, delta_mc, divergences)
+        losses = losses_upper(ZERO_ONE, posterior, features.__getitem__, labels, terms.rows)
+    upper, n = mean_upper(losses), len(losses)
     if hosts > 1:
-        terms = (posterior, prior, delta, candidates, found.name, parameters)
-        upper, n = pooled_risk(losses, features, labels, terms)
-        separation = DISJOINT.format(hosts=hosts, separation=separation)
-    known = {"risk": upper, "kl": kl, "n": n, "delta": divide(left, candidates)}
-    if found.order is not None:
-        known["renyi"] = renyi_upper(posterior, prior, parameters[found.order])
-    bound = theorem_upper(found, known | parameters)
-    trusted = (*_trusted(found, parameters), *measured.assumptions)
-    return Certificate(
-        bound=bound,
-        delta=delta,
-        predictor="gibbs",
-        theorem=found.name,
-        parameters=parameters | dict(measured.parameters),
-        loss=measured.units.loss,
-        quantity=measured.units.quantity,
-        n=n,
-        empirical_risk=upper,
-        kl=kl,
-        ledger=ledger(left, found.name, found.parts(parameters), candidates) + measured.ledger,
-        assumptions=(INDEPENDENT_ROWS, separation, *trusted, ONE_RUN),
-        # Where a linear model's mean errs, at least half of the draws do.
-        mean_predictor_bound=None if isinstance(risk, Drawn) else min(1.0, 2 * bound),
+        agreed = (posterior, prior, budget.delta, candidates, found.name, parameters)
+        upper, n = pooled_risk(losses, features, labels, agreed)
+        separation = Phrase("disjoint-hosts", hosts=hosts, separation=terms.separation)
+        terms = dataclasses.replace(terms, separation=separation)
+    statement = terms.prove(budget, n, risk=upper, **divergences)
+    mean_bound = mean_risk_upper(ZERO_ONE, statement.risk.bound)
+    return issue(dataclasses.replace(statement, mean_bound=mean_bound), ZERO_ONE)
+
+
+def _by_drawing(
+    draws: Draws,
+    terms: Terms,
+    budget: Budget,
+    key: jax.Array,
+    passes: int | None,
+    delta_mc: float | None,
+    divergences: dict[str, float],
+) -> Certificate:
+    passes = draws.default_passes() if passes is None else check_count("passes", passes)
+    n, key = len(draws.rows), fresh_key(key_from(key, draws.X, draws.y), draws.posterior)
+    left, drawing = budget.for_draws(n, passes, delta_mc, terms.candidates)
+    totals, zero_one = draws.totals(key, passes)
+    upper, mean = monte_carlo(totals[draws.rows], passes, drawing.shared_by(terms.candidates))
+    statement = terms.prove(left, n, risk=upper, **divergences)
+    drawn = {"mc_risk": mean, "passes": passes, "delta_mc": drawing.delta}
+    trusted = [Phrase("drawn-in-jax"), *[Phrase("own-functions")] * draws.risk._runs_callers_code]
+    statement = dataclasses.replace(
+        statement,
+        parameters={**statement.parameters, **drawn},
+        assumptions=(*statement.assumptions, *trusted),
     )
+    return issue(statement, ZERO_ONE if zero_one else BOUNDED)
+
+
+def _sampled_theorem(theorem: str | Callable[..., Any]) -> Theorem:
+    """Returns a theorem that needs no more than an upper bound on the mean of a loss in [0, 1]."""
+    name = theorem_name(theorem)
+    if name == "split_kl":
+        raise InputError(
+            "The theorem 'split_kl' needs the loss above and below mu, and the draws bound only "
+            "its mean. Leave theorem out."
+        )
+    return find_theorem("seeger" if name == "monte_carlo_seeger" else theorem)
 
 
 def _refuse_samples(posterior: Any) -> None:
@@ -159,47 +171,3 @@ def _refuse_samples(posterior: Any) -> None:
             "chain have no known KL, and are neither exact nor independent. Pass a Gaussian, such "
             "as a DiagonalGaussian with their mean and std."
         )
-
-
-def _scored_rows(prior_data: Any, n: int) -> tuple[Indices, str]:
-    """The rows that count in n, and the assumption that lets them."""
-    if isinstance(prior_data, str) or prior_data is None:
-        if prior_data not in _PRIOR_DATA:
-            raise InputError(
-                f'prior_data must be "none", "disjoint" or the indices in X of the rows that '
-                f"built the prior; got {prior_data!r}."
-            )
-        return np.arange(n), _PRIOR_DATA[prior_data]
-    if hasattr(prior_data, "get_indexer"):
-        raise InputError(
-            "prior_data is a pandas Index, whose labels differ from the rows' positions once a "
-            "frame is shuffled or filtered. Pass frame.index.get_indexer(labels)."
-        )
-    rows = other_rows("prior_data", prior_data, n)
-    if not len(rows):
-        raise InputError(
-            f"prior_data holds all {n} rows, which leaves none to score. Keep some back from the "
-            "prior with pb.split_rows."
-        )
-    return rows, (
-        f"The prior, and any scaling or choice of the features, used only the {n - len(rows):,} "
-        "rows set aside for it, which were picked at random, whatever the order of the table. "
-        "pb.split_rows picks them so; pb.split(n) does only if the table is not sorted."
-    )
-
-
-def _trusted(theorem: Theorem, parameters: Mapping[str, Any]) -> Iterator[str]:
-    # The loss's own range is no choice. A wider one is: in some theorems it acts as lam.
-    own_range = [name for name, end in (("a", 0), ("b", 1)) if parameters.get(name) == end]
-    fixed = [name for name in parameters if name not in (*theorem.free, *ASSUMABLE, *own_range)]
-    if fixed:
-        yield (
-            f"The theorem's {' and '.join(fixed)} did not depend on the scored rows, or each "
-            "value tried is among the ledger's candidates."
-        )
-    for name in ASSUMABLE:
-        if name in parameters:
-            claim = ASSUMABLE[name].format(parameters[name])
-            yield f"On the caller's word, which no data can confirm: {claim}."
-    if theorem.assumes:
-        yield theorem.assumes.format(**parameters)

@@ -4,18 +4,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_finite
-from pacbayes_jax.certificates._certificate import (
-    BOUNDED,
-    INDEPENDENT_ROWS,
-    ONE_RUN,
-    UNSEEN,
-    ZERO_ONE,
-    Certificate,
-)
-from pacbayes_jax.certificates._ledger import ledger
-from pacbayes_jax.proof._theorems import holdout_upper
-
-_ONLY_ZERO_ONE = "The loss can only be 0 or 1, as it was on every row here."
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._issue import issue
+from pacbayes_jax.certificates._statement import holdout
+from pacbayes_jax.losses import BOUNDED, ZERO_ONE
 
 
 def certify_holdout(
@@ -52,20 +46,6 @@ def certify_holdout(
         raise InputError(f"zero_one=True, but a loss is {fractions[0]}. Pass zero_one=False.")
     guessed = zero_one is None and not fractions.size and given.dtype != bool
     zero_one = not fractions.size if zero_one is None else zero_one
-    bound, risk = holdout_upper(given.astype(np.float64), delta, zero_one=zero_one)
-    theorem = "clopper_pearson_upper" if zero_one else "kl_inv_upper"
-    return Certificate(
-        bound=bound,
-        delta=delta,
-        predictor="deterministic",
-        theorem=theorem,
-        parameters={},
-        loss=ZERO_ONE if zero_one else BOUNDED,
-        quantity="error rate" if zero_one else "mean loss",
-        n=len(given),
-        empirical_risk=risk,
-        kl=0.0,
-        ledger=ledger(delta, theorem, [""], candidates=1),
-        assumptions=(INDEPENDENT_ROWS, UNSEEN, *[_ONLY_ZERO_ONE] * guessed, ONE_RUN),
-        mean_predictor_bound=None,
-    )
+    statement = holdout(given, Budget.of(delta), zero_one=zero_one)
+    trusted = [Phrase("model-saw-nothing"), *[Phrase("only-zero-or-one")] * guessed]
+    return issue(statement, ZERO_ONE if zero_one else BOUNDED, trusted)

@@ -15,10 +15,6 @@ from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.rows._hosts import gather_records
 
-DISJOINT = (
-    "No row is on more than one of the {hosts} hosts, on the caller's word. Of each host's rows, "
-    "as of this one's: {separation}"
-)
 _COMPARED_ROWS = 1000
 
 

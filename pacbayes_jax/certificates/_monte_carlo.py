@@ -6,8 +6,7 @@ The draws run in JAX. The host checks each of them, and sums.
 import dataclasses
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping
-from fractions import Fraction
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -16,32 +15,14 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import (
-    Floats,
-    Indices,
-    InputError,
-    check_count,
-    check_fraction,
-    full_precision,
-)
+from pacbayes_jax._checks import Floats, Indices, InputError, check_count, full_precision
 from pacbayes_jax.architectures._architecture import Draw
-from pacbayes_jax.bounds._theorems import Theorem, find_theorem, theorem_name
-from pacbayes_jax.certificates._certificate import BOUNDED
-from pacbayes_jax.certificates._ledger import Share, divide
-from pacbayes_jax.certificates._units import ERROR_RATE, Units
+from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.gaussians._families import Gaussian, check_not_narrowed
 from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
+from pacbayes_jax.proof._leaves import U
 from pacbayes_jax.risks._sampled import Drawn, key_of
 from pacbayes_jax.rows._blocks import host_blocks
-
-DRAWN_IN_JAX = (
-    "The model runs in JAX, whose rounding is ignored, and whose pseudo-random normals are taken "
-    "as exact and independent, although in float32 they stop at 5.4 standard deviations."
-)
-OWN_FUNCTIONS = (
-    "The caller's functions treat each row by itself, and nothing that they close over depends on "
-    "the scored rows."
-)
 
 _BLOCK_NUMBERS, _BLOCK_ROWS = 2**22, 1024
 _PASSES_AT_ONCE = 32
@@ -50,14 +31,28 @@ _DEFAULT_NUMBERS, _DEFAULT_DRAWS, _DEFAULT_PASSES = 2e8, 2e6, 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Estimate:
-    """An upper bound on an empirical risk, with what it cost and what it assumed."""
+class Schedule:
+    """The most rows, and the most passes, that are drawn at once.
 
-    upper: float
-    units: Units
-    parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    ledger: tuple[Share, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    It decides which random numbers each row gets, so a saved model keeps its own.
+    """
+
+    rows: int
+    passes: int
+
+    def __post_init__(self) -> None:
+        check_count("A schedule's rows", self.rows)
+
+
+def schedule_for(risk: Drawn, posterior: Gaussian, shape: tuple[int, ...]) -> Schedule:
+    affordable = _BLOCK_NUMBERS // risk._numbers_per_row(posterior, shape)
+    return Schedule(int(np.clip(affordable, 1, _BLOCK_ROWS)), _PASSES_AT_ONCE)
+
+
+def monte_carlo(totals: Floats, passes: int, budget: Budget) -> tuple[float, float]:
+    """Returns a bound on some rows' empirical risk, and its estimate, from `Draws.totals`."""
+    total = sum_upper(totals) * (1 + 2 * (passes + 2) * U)  # each of them is a rounded sum too
+    return monte_carlo_upper([total], passes * len(totals), budget.delta)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,40 +64,30 @@ class Draws:
     X: NDArray[Any]
     y: NDArray[Any]
     rows: Indices
+    schedule: Schedule | None = None
 
-    def estimate(self, key: Any, passes: int | None, delta: float, candidates: int = 1) -> Estimate:
-        """It fails with probability delta, even if it is the best of so many candidates'."""
-        passes = self.default_passes() if passes is None else check_count("passes", passes)
-        key = fresh_key(key, self.posterior)
-        sums, zero_one = [], True
+    def totals(self, key: Array, passes: int) -> tuple[Floats, bool]:
+        """Returns the sum of each row's drawn losses, and whether the loss is zero-one."""
+        totals, zero_one = np.zeros(len(self.X)), True
         for rows, drawn in self.blocks(key, passes):
-            sums.append(sum_upper(self.losses(rows, drawn)))
+            np.add.at(totals, rows, self.losses(rows, drawn))
             zero_one &= isinstance(drawn, Draw) or drawn[0].dtype == bool
         self._check_rounded_targets(key, passes)
-        draws = passes * len(self.rows)
-        upper, mean = monte_carlo_upper(sums, draws, divide(delta, candidates))
-        shared = f", shared by {candidates} candidates" * (candidates > 1)
-        return Estimate(
-            upper,
-            ERROR_RATE if zero_one else Units(BOUNDED, "mean loss"),
-            {"mc_risk": mean, "passes": passes, "delta_mc": delta},
-            (Share(f"Monte Carlo: {draws:,} draws, {passes:,} for each row{shared}", delta),),
-            (DRAWN_IN_JAX, *[OWN_FUNCTIONS] * self.risk._runs_callers_code),
-        )
+        return totals, zero_one
 
     def default_passes(self, effort: float = 1.0) -> int:
-        """A power of two that depends on sizes alone."""
-        affordable = min(effort * _DEFAULT_NUMBERS / self._numbers, effort * _DEFAULT_DRAWS)
+        """Returns a power of two that depends on sizes alone."""
+        numbers = self.risk._numbers_per_row(self.posterior, self.X.shape[1:])
+        affordable = min(effort * _DEFAULT_NUMBERS / numbers, effort * _DEFAULT_DRAWS)
         return 2 ** int(math.log2(np.clip(affordable / len(self.rows), 1, _DEFAULT_PASSES)))
 
     def blocks(self, key: Array, passes: int) -> Iterator[tuple[Indices, Any]]:
-        """Rows and their draws, on the host. Each row comes `passes` times in all."""
+        """Yields rows and their draws, on the host. Each row comes `passes` times in all."""
         self._check_precision()
         posterior, n = jax.device_put(self.posterior), len(self.rows)
-        size = math.ceil(
-            n / math.ceil(n / np.clip(_BLOCK_NUMBERS // self._numbers, 1, _BLOCK_ROWS))
-        )
-        at_once = max(d for d in range(1, _PASSES_AT_ONCE + 1) if passes % d == 0)
+        most = self.schedule or schedule_for(self.risk, posterior, self.X.shape[1:])
+        size = math.ceil(n / math.ceil(n / most.rows))
+        at_once = max(d for d in range(1, min(passes, most.passes) + 1) if passes % d == 0)
         for block, start in enumerate(range(0, n, size)):
             rows = self.rows[start : start + size]
             # Padding keeps to one compiled shape. Its draws are dropped.
@@ -127,10 +112,6 @@ class Draws:
                 "Clip the loss at a level fixed in advance, and divide by that level."
             )
         return losses
-
-    @property
-    def _numbers(self) -> int:
-        return self.risk._numbers_per_row(self.posterior, self.X.shape[1:])
 
     def _check_precision(self) -> None:
         check_not_narrowed(self.posterior)
@@ -239,31 +220,14 @@ def _check_outputs(rows: Indices, finite: Any) -> None:
         )
 
 
-def fresh_key(key: Array, posterior: Gaussian | None) -> Array:
-    """A key that depends on every bit of the posterior, so no search can have seen its draws."""
+def fresh_key(key: Any, posterior: Gaussian | None) -> Array:
+    """Returns a key that depends on every bit of the posterior, so no search has seen its draws.
+
+    `key` is a JAX key, or its words.
+    """
+    words = key if isinstance(key, np.ndarray) else jax.random.key_data(key)
     hasher = hashlib.sha256(b"certificate")
-    for leaf in jax.tree.leaves((jax.random.key_data(key), posterior)):
+    for leaf in jax.tree.leaves((words, posterior)):
         array = np.asarray(leaf)
         hasher.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
     return key_of(np.frombuffer(hasher.digest()[:8], "<u4").astype(np.uint32))
-
-
-def share_out(delta: float, delta_mc: float | None) -> tuple[float, float]:
-    """The theorem's share and the draws', which never add up to more than delta."""
-    delta_mc = delta / 10 if delta_mc is None else check_fraction("delta_mc", delta_mc, 0.005)
-    if delta_mc >= delta:
-        raise InputError(
-            f"delta_mc={delta_mc} is a part of delta={delta}, and must be smaller. Leave it out."
-        )
-    return float(Fraction(delta) - Fraction(delta_mc)) * (1 - 2.0**-40), delta_mc
-
-
-def sampled_theorem(theorem: str | Callable[..., Any]) -> Theorem:
-    """A theorem that needs no more than an upper bound on the mean of a loss in [0, 1]."""
-    name = theorem_name(theorem)
-    if name == "split_kl":
-        raise InputError(
-            "The theorem 'split_kl' needs the loss above and below mu, and the draws bound only "
-            "its mean. Leave theorem out."
-        )
-    return find_theorem("seeger" if name == "monte_carlo_seeger" else theorem)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pacbayes_jax.losses import Balanced
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates._certificate import Certificate
@@ -14,7 +17,6 @@ Row = tuple[str, ...]
 
 WARNING = "Warning: "  # how a note begins if it is one
 
-_RATES = ("zero-one", "within", "balanced", "miss-rate")
 _MOST_NAMED = 8
 
 
@@ -36,7 +38,7 @@ def rounded_up(value: float, digits: int = 4) -> Decimal:
 
 
 def is_rate(certificate: Certificate) -> bool:
-    return certificate.loss.startswith(_RATES)
+    return certificate._loss._IS_RATE
 
 
 def at_most(certificate: Certificate, bound: float | None) -> str:
@@ -75,7 +77,7 @@ def _is_sampled(certificate: Certificate) -> bool:
 
 def _averaged_classes(certificate: Certificate) -> Mapping[Any, float | None]:
     """The classes of a balanced error, each with its measured risk."""
-    return (certificate.loss.startswith("balanced") and certificate.class_risks) or {}
+    return (isinstance(certificate._loss, Balanced) and certificate.class_risks) or {}
 
 
 def _unscored_classes(certificate: Certificate) -> list[Any]:
@@ -87,6 +89,15 @@ def _listed(labels: Sequence[Any]) -> str:
     if len(labels) > _MOST_NAMED:
         names.append(f"{len(labels) - _MOST_NAMED:,} more")
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def warned(cautions: Iterable[str], stacklevel: int) -> list[str]:
+    """Warns of each, as the caller would at this `stacklevel`, and returns them as notes."""
+    notes = []
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=stacklevel + 1)
+        notes.append(WARNING + caution)
+    return notes
 
 
 def warnings_of(certificate: Certificate) -> list[str]:

@@ -49,20 +49,28 @@ def audit(
     """
     from pacbayes_jax import readers
     from pacbayes_jax.certificates._wording import is_rate
+    from pacbayes_jax.features._answers import Answers
     from pacbayes_jax.fitting._audit import audit_answers
     from pacbayes_jax.fitting._audit_remarks import Excerpt, rows_to_search
     from pacbayes_jax.fitting._plan import checked_loss
-    from pacbayes_jax.models._audit import Answers
     from pacbayes_jax.tables import Schema
 
     outputs.check(file, hints.labels)
     chosen = checked_loss(_flags.chosen_loss(loss, clip, tolerance))
     data = readers.read_predictions(file, hints, **columns, pick=rows_to_search)
     others = data.others and Excerpt(*data.others)
-    answers = Answers.of(**data.X, y=data.y, groups=data.groups)
+    answers = Answers.of(**data.X, y=data.y)
     label = None if positive is None else _flags.label(positive, answers.y.tolist())
     result = audit_answers(
-        answers, chosen, Schema(), delta, seed, known=False, positive=label, excerpt=others
+        answers,
+        data.groups,
+        chosen,
+        Schema(),
+        delta,
+        seed,
+        known=False,
+        positive=label,
+        excerpt=others,
     )
     outputs.check_scale(is_rate=is_rate(result.certificate))
     outputs.deliver(result, data.notes, columns, len(data.X["predictions"]))

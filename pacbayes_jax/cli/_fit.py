@@ -66,9 +66,9 @@ def fit(
     from pacbayes_jax import fitting, losses, readers
     from pacbayes_jax._checks import check_delta, check_fraction
     from pacbayes_jax.cli._test_rows import check_test_labels, measure
+    from pacbayes_jax.features._targets import as_target
     from pacbayes_jax.fitting._plan import checked_loss
     from pacbayes_jax.fitting._task import read_task
-    from pacbayes_jax.models._targets import as_target
     from pacbayes_jax.tables import Schema
 
     check_delta(options["delta"])
@@ -98,7 +98,7 @@ def fit(
         chosen = losses.miss_rate(positive=label, at_most=max_miss_rate)
     if held is not None or outputs.require_bound is not None:
         task = read_task(as_target(data.y, len(data.y)), checked_loss(chosen), Schema())
-        outputs.check_scale(is_rate=task.loss.name not in ("absolute", "squared"))
+        outputs.check_scale(is_rate=task.loss._IS_RATE)
         check_test_labels(task, held)
 
     if not options["prior"] == options["posterior"] == "auto":  # nothing else is compiled

@@ -82,6 +82,6 @@ def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str |
         return losses.within(tolerance)
     if clip is None:
         return name
-    if name in losses._OF_CLASSES:
+    if name != "auto" and losses.Loss(name)._OF_CLASSES:
         raise InputError(f"--clip is for numbers, and --loss {name} for classes. Drop one.")
-    return losses.squared(clip) if name == "squared" else losses.absolute(clip)
+    return losses.Loss("absolute" if name == "auto" else name, clip)

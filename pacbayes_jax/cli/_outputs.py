@@ -24,7 +24,7 @@ from pacbayes_jax.cli._interrupts import leaving_at_once, unwinding
 if TYPE_CHECKING:
     from pacbayes_jax.certificates import Certificate
     from pacbayes_jax.models import Verification
-    from pacbayes_jax.models._saved import Saved
+    from pacbayes_jax.models._face import Face
 
 # A page under one of these names would not open. Any other name is the user's own business.
 _NOT_PAGES = {
@@ -68,7 +68,7 @@ class Outputs:
 
     def deliver(
         self,
-        model: Saved,
+        model: Face,
         notes: Sequence[str],
         source: dict[str, Any] | None,
         rows: int,
@@ -87,7 +87,7 @@ class Outputs:
 
     def publish(
         self,
-        model: Saved,
+        model: Face,
         text: str,
         extra: dict[str, Any],
         test_risk: float | None = None,

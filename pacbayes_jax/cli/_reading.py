@@ -15,7 +15,7 @@ from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
 from pacbayes_jax.readers._source import Source
 
 if TYPE_CHECKING:
-    from pacbayes_jax.models._saved import Saved
+    from pacbayes_jax.models._face import Face
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 _OPTIONS = (
@@ -59,16 +59,16 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return together(*_OPTIONS)(with_hints)
 
 
-def source_of(model: Saved) -> Source:
+def source_of(model: Face) -> Source:
     """How to read a file for this model."""
-    from pacbayes_jax.models import Model
+    from pacbayes_jax.features._intake import Intake
 
-    columns = model._columns()
+    columns, intake = model._columns(), model._fitted.preprocessor
     if model._source is not None:
         source = Source.from_dict(model._source)
     else:
         source = Source.of_model(**columns._asdict())
-        if isinstance(model, Model) and (reading := model._fitted.intake.layout.reading):
+        if isinstance(intake, Intake) and (reading := intake.layout.reading):
             source = dataclasses.replace(
                 source,
                 decimal=reading.decimal,
@@ -80,8 +80,4 @@ def source_of(model: Saved) -> Source:
 
 def is_format_1(model: Any) -> bool:
     """Whether this model's files must be read by the rules of that format."""
-    from pacbayes_jax.models import Audit, Model
-
-    if isinstance(model, Model):
-        return model._fitted.options.format == 1
-    return (model._terms if isinstance(model, Audit) else model._plan).format == 1
+    return model._fitted.options.format == 1

@@ -45,7 +45,7 @@ def verify(
     from pacbayes_jax.models._verify import failure
 
     outputs.check(model_file, file, hints.labels)
-    model, changed = open_model(model_file, None)
+    model, changed = open_model(model_file)
     outputs.check_scale(is_rate=is_rate(model.certificate))
     named = {flag: column for flag, column in columns.items() if column is not None}
     if isinstance(model, Audit):

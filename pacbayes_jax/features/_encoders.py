@@ -2,9 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import unicodedata
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Standardiser:
     centre: Floats
     scale: Floats
     flagged: Indices
-    vocabularies: tuple[dict[str, int], ...]
+    vocabularies: tuple[tuple[str, ...], ...]
     offset: Floats | float = 0.0
 
     @classmethod
@@ -43,7 +43,9 @@ class Standardiser:
         std = np.sqrt(np.sum((numbers - centre) ** 2, axis=0, where=~missing) / count)
         scale = np.where(std > 1e-14, std * size, np.inf)  # a constant column becomes 0
         most = min(MOST_CATEGORIES, MOST_COLUMNS // max(1, table.categories.shape[1]))
-        vocabularies = tuple(_vocabulary(column, most) for column in table.categories.T)
+        vocabularies = tuple(
+            tuple(commonest(collections.Counter(column), most)) for column in table.categories.T
+        )
         plain = cls(centre * size, scale, np.flatnonzero(missing.any(axis=0)), vocabularies)
         return dataclasses.replace(plain, offset=plain(table).mean(axis=0))
 
@@ -52,14 +54,14 @@ class Standardiser:
         with np.errstate(over="ignore", invalid="ignore"):
             standard = np.nan_to_num((table.numbers - self.centre) / self.scale, copy=False)
         parts = [np.clip(standard, -CLIP, CLIP), _HOT * missing[:, self.flagged]]
-        for column, vocabulary in zip(table.categories.T, self.vocabularies, strict=True):
+        for column, vocabulary in zip(table.categories.T, self._codes, strict=True):
             codes = np.array([vocabulary.get(cell, -1) for cell in column])
             parts.append(_HOT * (codes[:, None] == np.arange(len(vocabulary))))
         return np.concatenate(parts, axis=1) - self.offset
 
-
-def _vocabulary(column: Any, most: int) -> dict[str, int]:
-    return {cell: code for code, cell in enumerate(commonest(collections.Counter(column), most))}
+    @functools.cached_property
+    def _codes(self) -> list[dict[str, int]]:
+        return [{cell: code for code, cell in enumerate(cells)} for cells in self.vocabularies]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +76,9 @@ class Hasher:
             np.put_along_axis(hot, np.array([buckets[cell] for cell in column]), 1.0, axis=1)
             parts.append(hot)
         return np.concatenate(parts, axis=1)
+
+
+Encoder = Standardiser | Hasher
 
 
 def _buckets(cell: str) -> tuple[int, int]:

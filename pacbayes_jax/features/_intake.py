@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import hashlib
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,8 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_prec
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision
+from pacbayes_jax.features._preprocessor import Preprocessor
+from pacbayes_jax.rows._seeds import canonical, digest
 from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
@@ -42,8 +45,10 @@ from pacbayes_jax.tables._types import (
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Intake:
+class Intake(Preprocessor):
     """The user's function if any, then the columns, rounded, then the image features if any."""
+
+    ASSUMPTION = "untouched-rows"
 
     function: Callable[[Any], Any] | None
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
@@ -67,7 +72,7 @@ class Intake:
         if self.familiar is not None:
             doubts += self.familiar.surprises(table, types[~self.is_numeric].tolist())
         for doubt in doubts:
-            warnings.warn(doubt, stacklevel=3)
+            warnings.warn(doubt, stacklevel=4)
         return self.finish(table)
 
     @functools.cached_property
@@ -126,12 +131,28 @@ class Intake:
         mapped = apply(self.function, X, exact=self.precision is not None)
         return as_table_like(mapped, self.layout)
 
+    def digests(self, X: Any, raw: Table) -> dict[str, str]:
+        """Returns a digest of each column, or one of all that a feature function was given."""
+        if self.function is not None:
+            return whole_digest(X if self.inputs is None else select(X, self.inputs))
+        hashers = {name: hashlib.sha256() for name in raw.layout.numeric}
+        for _, block in raw.blocks():
+            for hasher, column in zip(hashers.values(), canonical(block.numbers.T), strict=True):
+                hasher.update(column.data)
+        categories = zip(raw.layout.categorical, map(digest, raw.categories.T), strict=True)
+        return {name: hasher.hexdigest() for name, hasher in hashers.items()} | dict(categories)
+
     def finish(self, table: Table) -> Table:
         table = self.rounded(table)
         if self.image is None:
             return table
         check_finite("X", table.numbers)
         return as_table(image_features(table.numbers.reshape(-1, *self.image)))
+
+
+def whole_digest(X: Any) -> dict[str, str]:
+    """Hashes a function's input, since its output may differ in the last bits between machines."""
+    return {"X": digest(as_array(X))}
 
 
 def take_in(

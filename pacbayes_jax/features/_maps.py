@@ -1,16 +1,14 @@
 """Feature maps over encoded rows. Those that are fitted give a typical row a norm near 1."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import boxcox1p
 
 from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax.features._encoders import Encoder
 from pacbayes_jax.tables._table import Table
-
-Map = Callable[[Floats], Floats]
 
 _MOST_STUMPS = 2048
 _STUMPS_PER_COLUMN = 32
@@ -79,7 +77,7 @@ class Radial:
     whose inner products are the kernel's.
     """
 
-    inner: Map
+    inner: "Map"
     gamma: float
     centres: Floats  # encoded rows, before `inner`
     root: Floats | None = None
@@ -96,11 +94,14 @@ class Radial:
         return solve_triangular(self.root, kernel.T, lower=True, check_finite=False).T
 
 
+Map = Linear | Power | Stumps | Radial
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Features:
     """An encoder, then some maps side by side, then a 1 for the intercept."""
 
-    encoder: Callable[[Table], Floats]
+    encoder: Encoder
     maps: tuple[Map, ...]
 
     def __call__(self, table: Table) -> Floats:

@@ -1,22 +1,25 @@
 """Certifying a model that was fitted elsewhere, by a hold-out test."""
 
 import dataclasses
-import warnings
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count, check_delta
-from pacbayes_jax.certificates._wording import WARNING
+from pacbayes_jax.certificates._wording import warned
+from pacbayes_jax.features._answers import Answers, AnswersPreprocessor
+from pacbayes_jax.features._targets import Classes, Target, as_groups
 from pacbayes_jax.fitting import _audit_remarks
 from pacbayes_jax.fitting._plan import checked_loss, checked_schema
 from pacbayes_jax.fitting._task import read_task
-from pacbayes_jax.losses import _OF_CLASSES, Loss
-from pacbayes_jax.models._audit import Answers, Audit, Terms, outputs, take_groups
-from pacbayes_jax.models._file import VERSION
-from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.losses import Loss, MissRate
+from pacbayes_jax.models._audit import Audit, outputs, take_groups
+from pacbayes_jax.models._digests import Digests
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.models._options import Options
+from pacbayes_jax.predictors._external import External
+from pacbayes_jax.routes._holdout import Holdout
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import as_floats
 from pacbayes_jax.tables._table import preview
@@ -61,20 +64,24 @@ def audit(
         given = outputs(model, X)
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"The model cannot predict for X: {error}") from error
-    answers = Answers.of(y=y, groups=groups, **given)
+    answers = Answers.of(y=y, **given)
     declared, classes = checked_schema(schema), np.asarray(getattr(model, "classes_", [])).tolist()
     if classes and loss == "auto":
         loss = "zero-one"
     checked = checked_loss(loss)
     known, found = declared.classes is not None, set(answers.y.tolist())
-    if not known and checked is not None and checked.name in _OF_CLASSES and found & set(classes):
+    if not known and checked is not None and checked._OF_CLASSES and found & set(classes):
         # A class of the model's counts, even if none of these rows has it.
         known = found <= set(classes)
         declared = dataclasses.replace(declared, classes=list({*classes, *found}))
     if set(declared.classes or ()) != set(classes):
-        answers = answers._replace(scores=None)  # they rank only the model's own two classes
+        answers = dataclasses.replace(
+            answers, scores=None
+        )  # they rank only the model's own two classes
     excerpt = _audit_remarks.excerpt_of(X, len(answers.y))
-    return audit_answers(answers, checked, declared, delta, seed, known=known, excerpt=excerpt)
+    return audit_answers(
+        answers, groups, checked, declared, delta, seed, known=known, excerpt=excerpt
+    )
 
 
 def audit_predictions(
@@ -103,13 +110,16 @@ def audit_predictions(
         groups: An id for each row, where rows come in dependent groups.
         seed: Picks the row of each group that statements about classes use.
     """
-    declared, answers = checked_schema(schema), Answers.of(predictions, scores, y, groups)
+    declared, answers = checked_schema(schema), Answers.of(predictions, scores, y)
     known, checked = declared.classes is not None, checked_loss(loss)
-    return audit_answers(answers, checked, declared, delta, seed, known=known, positive=positive)
+    return audit_answers(
+        answers, groups, checked, declared, delta, seed, known=known, positive=positive
+    )
 
 
 def audit_answers(
     answers: Answers,
+    groups: Any,
     loss: Loss | None,
     schema: Schema,
     delta: float,
@@ -119,26 +129,30 @@ def audit_answers(
     positive: Any = None,
     excerpt: _audit_remarks.Excerpt | None = None,
 ) -> Audit:
-    """`known` says that the list of classes was not read off these rows."""
-    target = _target(answers, loss, schema)
-    seed = check_count("seed", seed, at_least=0)
-    terms = Terms(
-        target, check_delta(delta), seed, known, VERSION, _positive(answers, target, positive)
+    """Returns the audit. `known` says that the list of classes was not read off these rows."""
+    codes, target = as_groups(groups, len(answers)), _target(answers, loss, schema)
+    options = Options(
+        delta=check_delta(delta),
+        seed=check_count("seed", seed, at_least=0),
+        loss=target.loss,
+        schema=schema if known else Schema(),
     )
-    order = terms.order(answers)
-    if order.grouped and len(order) == 1:
+    tested, preprocessor = External(_positive(answers, target, positive)), AnswersPreprocessor()
+    rows = answers.plain(target)
+    digests = Digests.of(preprocessor.digests(rows, rows), rows.y, codes)
+    fitted = Fitted(options, preprocessor, target, Holdout(tested, 0), digests)
+    sample = fitted.sample(rows, answers.y, codes)
+    if sample.order.grouped and len(sample.order) == 1:
         raise InputError("1 group is too few to say anything about new ones. Bring more.")
-    certificate = terms.certify(answers)
-    cautions = list(_audit_remarks.cautions(answers, terms, order, excerpt))
+    certificate = fitted.certify(sample)
+    cautions = list(_audit_remarks.cautions(answers, sample, codes, excerpt))
     if positive is None:
         cautions += _audit_remarks.inverted_scores(certificate)
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
     notes = (
-        *_audit_remarks.what_was_read(answers, terms, order),
-        *(WARNING + caution for caution in cautions),
+        *_audit_remarks.what_was_read(sample, tested.positive),
+        *warned(cautions, stacklevel=3),
     )
-    return Audit(dataclasses.replace(certificate, notes=notes), terms, terms.digests(answers))
+    return Audit(dataclasses.replace(certificate, notes=notes), fitted)
 
 
 def _positive(answers: Answers, target: Target, label: Any) -> int:
@@ -150,13 +164,7 @@ def _positive(answers: Answers, target: Target, label: Any) -> int:
             "The positive label says which way the scores run, and there are none. Add scores= or "
             "--score, or drop it."
         )
-    labels = target.labels.tolist()
-    if not isinstance(label, Hashable) or label not in labels:
-        raise InputError(
-            f"The positive label {label!r:.40} is not among the target's classes, "
-            f"{preview(labels)}. Name one of them."
-        )
-    return labels.index(label)
+    return target.position(label)
 
 
 def _refuse_scores(predictions: NDArray[Any], target: Classes) -> None:
@@ -183,7 +191,7 @@ def _fractions(values: NDArray[Any]) -> list[float]:
 
 
 def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
-    if loss is not None and loss.name == "miss-rate":
+    if isinstance(loss, MissRate):
         raise InputError(
             "An audit cannot move a model's threshold. Use the default loss: the positive class's "
             "entry in class_bounds is a bound on the miss rate."

@@ -7,12 +7,11 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.features._answers import Answers
+from pacbayes_jax.features._targets import Classes, Numbers
 from pacbayes_jax.fitting import _remarks
-from pacbayes_jax.models._audit import Answers, Terms
 from pacbayes_jax.models._copies import MOST_ROWS, stretches
-from pacbayes_jax.models._targets import Classes, Numbers
-from pacbayes_jax.models.routes._route import Sample
-from pacbayes_jax.rows._order import Order
+from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.tables._table import Table, as_array, as_table, column_names, preview, take_rows
 
 _SEARCHED_CELLS, _LEAST_SEARCHED_ROWS = 1_000_000, 5000
@@ -26,13 +25,13 @@ class Excerpt(NamedTuple):
     rows: Indices
 
 
-def what_was_read(answers: Answers, terms: Terms, order: Order) -> Iterator[str]:
-    target = terms.target
+def what_was_read(sample: Sample, positive: int) -> Iterator[str]:
+    answers, target, order = sample.rows, sample.target, sample.order
     yield f"{len(answers.y):,} predictions, all of them scored."
     yield from _remarks.about_groups(order, target)
     yield from _remarks.about_balance(target)
     if isinstance(target, Classes) and answers.scores is not None:
-        yield f"The scores were taken to be higher for {target.labels.tolist()[terms.positive]!r}."
+        yield f"The scores were taken to be higher for {target.labels.tolist()[positive]!r}."
     if isinstance(target, Numbers) and (clipped := _clipped(answers, target)).size:
         yield (
             f"The clip of {target.limit:g} cut {clipped.size:,} of the errors, or "
@@ -41,25 +40,25 @@ def what_was_read(answers: Answers, terms: Terms, order: Order) -> Iterator[str]
 
 
 def cautions(
-    answers: Answers, terms: Terms, order: Order, excerpt: Excerpt | None
+    answers: Answers, sample: Sample, groups: Indices | None, excerpt: Excerpt | None
 ) -> Iterator[str]:
     """Things that cast doubt on the bound's assumptions, or on what it is taken to mean."""
-    target, n = terms.target, len(answers.y)
-    y = target.encode(answers.y)
+    target, y, n = sample.target, sample.y, len(answers)
     if isinstance(target, Numbers):
-        yield from _remarks.clipped_errors(_clipped(answers, target).size / n, target.limit)
-    elif len(strangers := answers.predictions[target.encode(answers.predictions) < 0]):
+        yield from _remarks.clipped_errors(_clipped(sample.rows, target).size / n, target.limit)
+    elif len(strangers := answers.predictions[sample.rows.predictions < 0]):
         yield (
             f"The classes are {preview(target.labels.tolist())}, but {len(strangers):,} of the "
             f"{n:,} predictions are something else: "
             f"{preview(list(dict.fromkeys(strangers.tolist())))}. They count as errors. If they "
             "stand for those classes, spell them alike; if they are scores, pass them as scores."
         )
-    yield from _remarks.unscored_classes(Sample(target, y, order, terms.delta), 0)
+    yield from _remarks.unscored_classes(sample, 0)
     if excerpt is not None:
         table, rows = excerpt
-        groups = None if answers.groups is None else answers.groups[rows]
-        yield from _remarks.dependence(table, target, y[rows], groups)
+        yield from _remarks.dependence(
+            table, target, y[rows], None if groups is None else groups[rows]
+        )
 
 
 def inverted_scores(certificate: Certificate) -> Iterator[str]:
@@ -94,6 +93,6 @@ def excerpt_of(X: Any, n: int) -> Excerpt | None:
 
 
 def _clipped(answers: Answers, target: Numbers) -> Floats:
-    """The errors that count as less than they are."""
-    errors = np.abs(target.plain(answers.predictions) - target.plain(answers.y))
-    return errors[(errors > target.limit) & (target.loss != "within")]
+    """Returns the errors of plain answers that count as less than they are."""
+    errors = np.abs(answers.predictions - answers.y)
+    return errors[(errors > target.limit) & (not target.loss._IS_RATE)]

@@ -1,16 +1,15 @@
 """`fit`: reads the rows, builds a route, and has it prove its certificate."""
 
 import dataclasses
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
-from pacbayes_jax.certificates._wording import WARNING
-from pacbayes_jax.features._intake import take_in
+from pacbayes_jax.certificates._wording import warned
+from pacbayes_jax.features._intake import take_in, whole_digest
+from pacbayes_jax.features._targets import as_groups, as_target
 from pacbayes_jax.fitting import _remarks
 from pacbayes_jax.fitting._intake import lenient, settle
 from pacbayes_jax.fitting._job import Job
@@ -20,9 +19,8 @@ from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import Model
 from pacbayes_jax.models._digests import Digests
-from pacbayes_jax.models._fitted import Fitted, input_digests, whole_digest
+from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._options import TRANSFORMER, Options
-from pacbayes_jax.models._targets import as_groups, as_target
 from pacbayes_jax.rows._order import Order, shuffle
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._table import Table, take_column, take_rows
@@ -98,7 +96,7 @@ def fit_transformed(
         )
     y, codes = as_target(y, len(X)), as_groups(groups, len(X))
     task = read_task(y, options.loss, options.schema)
-    seed = Digests.of(whole_digest(X), task.plain, codes).seed(options.seed, options.format)
+    seed = Digests.of(whole_digest(X), task.plain, codes).seed(options)
     order = _order(len(y), seed, codes)
     rows = order.span(0, builder_for(options).unscored(len(order), task.classes is None))
     # In a sorted frame, the index of these rows would tell of the others.
@@ -109,7 +107,7 @@ def fit_transformed(
     options = dataclasses.replace(options, features=TRANSFORMER)
     model = fit_with(options, function, X, y, groups, None)
     # The order follows the data, so a change to X would have the transformer's own rows scored.
-    if not np.array_equal(model._fitted.order.rows, order.rows):
+    if model._fitted.digests.seed(options) != seed:
         raise InputError("The transformer changed X in place. Make it work on a copy of its rows.")
     return model
 
@@ -121,32 +119,23 @@ def fit_with(
     intake, raw = take_in(X, features, options.schema.categorical or ())
     y, groups = as_target(y, len(raw)), as_groups(groups, len(raw))
     task = read_task(y, options.loss, options.schema)
-    digests = Digests.of(input_digests(intake, X, raw), task.plain, groups)
+    digests = Digests.of(intake.digests(X, raw), task.plain, groups)
     unrounded = make_job(options, raw, task, digests, groups, progress)
     intake, job = settle(intake, X, unrounded)
-    cautions = _warned(_remarks.cautions(intake, job if intake.image else unrounded))
+    cautions = warned(_remarks.cautions(intake, job if intake.image else unrounded), stacklevel=3)
 
     with threads_for(job.table):
         route, note, trace = builder.build(job)
-        fitted = Fitted(options, intake, job.target, job.order, route, digests)
-        certificate = fitted.certify(job.table, job.sample)
-        fitted = dataclasses.replace(fitted, intake=lenient(intake, job, route, certificate))
-        cautions += _warned(_remarks.after_fitting(job, route))
+        fitted = Fitted(options, intake, job.target, route, digests)
+        certificate = fitted.certify(job.sample)
+        fitted = dataclasses.replace(fitted, preprocessor=lenient(intake, job, route, certificate))
+        cautions += warned(_remarks.after_fitting(job, route), stacklevel=3)
     notes = (
         *_remarks.what_was_read(intake, job),
         f"The {job.unit} were shuffled with the seed {options.seed}. {note}",
         *cautions,
     )
     return Model(dataclasses.replace(certificate, notes=notes), fitted, trace)
-
-
-def _warned(cautions: Iterable[str]) -> list[str]:
-    """Warns the caller of `fit` of each, and returns them as the certificate's notes."""
-    notes = []
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=4)
-        notes.append(WARNING + caution)
-    return notes
 
 
 def make_job(
@@ -157,7 +146,7 @@ def make_job(
     groups: Indices | None,
     progress: bool | None,
 ) -> Job:
-    seed = digests.seed(options.seed, options.format)
+    seed = digests.seed(options)
     order = _order(len(table), seed, groups)
     unscored = builder_for(options).unscored(len(order), task.classes is None)
     return Job(table, task, seed, order, unscored, options, progress)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
+from pacbayes_jax.features._targets import Classes, Target
 from pacbayes_jax.fitting._learner import Recipe
-from pacbayes_jax.models._targets import Classes, Target
-from pacbayes_jax.models.routes._fixed import MOST_STAKE
-from pacbayes_jax.proof._margins import margin_losses_upper
+from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.proof._scores import Scores
+from pacbayes_jax.routes._fixed import MOST_STAKE
 
 _STAKES = -np.expm1(-np.geomspace(0.003, 6, 60))
 _CATONI_RATES = np.geomspace(0.003, 8, 80)  # lam / n
@@ -32,7 +32,7 @@ class Forecast(NamedTuple):
         target, y, groups = recipe.lesson.target, recipe.lesson.y, recipe.lesson.groups
         zeros = np.zeros_like(recipe.scores)
         scores = Scores(recipe.scores, zeros, zeros + std, zeros + 1e-100)
-        losses = margin_losses_upper(target.loss, scores, y, zeros[:, 0] + margin)
+        losses = loss_twin(target.loss).with_margin(scores, y, zeros[:, 0] + margin)
         units = losses if groups is None else np.bincount(groups, losses) / np.bincount(groups)
         # With nothing to learn, leaving a row out tips the balance against it every time.
         worst = 1 - 1 / len(target.labels) if isinstance(target, Classes) else 0.9

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pacbayes_jax.features._targets import Classes
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._job import Builder, Built, Job
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, Recipe
 from pacbayes_jax.gaussians import IsotropicGaussian
-from pacbayes_jax.models._targets import Classes
-from pacbayes_jax.models.routes._gaussian import EXPONENTS, Posterior, Prior, data_free_prior
-from pacbayes_jax.proof._margins import mean_factor_upper
+from pacbayes_jax.proof._margins import mean_risk_upper
+from pacbayes_jax.routes._gaussian import EXPONENTS, GaussianRoute, Prior, data_free_prior
 
 _PRIOR_SHARE = 0.4
 # The prior's noise on a score: as a share of the class labels' size, or of the expected error.
@@ -40,16 +40,15 @@ def learned_prior(job: Job) -> tuple[Prior, str]:
         lam=Forecast.of(recipe, std).catoni(n, delta)[1],
         theta=theta,
         margin_lam=Forecast.of(recipe, std, theta * std).catoni(n, delta)[1],
-        seed=job.seed,
-        rival=stage,
-        rival_unscored=job.unscored,
+        holdout_predictor=stage,
+        holdout_unscored=job.unscored,
     )
     return prior, f"The first {job.unscored:,} built the prior, on {recipe.names} features."
 
 
 def _expected_mean_bound(recipe: Recipe, std: float, theta: float, n: int, delta: float) -> float:
-    factor = mean_factor_upper(recipe.lesson.target.loss, theta, _WIDENING)
-    return factor * Forecast.of(recipe, std, theta * std).catoni(n, delta)[0]
+    gibbs = Forecast.of(recipe, std, theta * std).catoni(n, delta)[0]
+    return mean_risk_upper(recipe.lesson.target.loss, gibbs, theta, _WIDENING)
 
 
 def standard_prior(job: Job, exponent: float | None) -> tuple[Prior, str]:
@@ -60,9 +59,8 @@ def standard_prior(job: Job, exponent: float | None) -> tuple[Prior, str]:
         features=features,
         candidates=candidates,
         unscored=0,
-        seed=job.seed,
-        rival=job.fit_first(half)[0],
-        rival_unscored=half,
+        holdout_predictor=job.fit_first(half)[0],
+        holdout_unscored=half,
     )
     columns = "are not scaled"
     if exponent is not None:
@@ -85,11 +83,11 @@ def _trained(settle: Callable[[Job], list[tuple[Prior, str]]]) -> Callable[[Job]
         if len(tried) > 1:
             tried.sort(key=lambda found: found[-1].curves[_search.BOUND][-1])
         prior, note, chosen, posterior, family, trace = tried[0]
-        route = Posterior(prior, chosen, posterior)
+        route = GaussianRoute(prior, chosen, posterior)
         note += f" A Gaussian posterior with {family} covariance was trained on the bound."
         if job.options.predictor == "deterministic":
-            route = route.with_best_way(job.table, job.sample)
-            note += f" The model is {'one draw from it' if route.way == 'draw' else 'its mean'}."
+            route = route.derandomised(job.sample, job.budget)
+            note += f" The model is {'one draw from it' if route.is_one_draw else 'its mean'}."
         return Built(route, note, trace)
 
     return build

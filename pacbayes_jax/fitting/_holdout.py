@@ -2,16 +2,15 @@
 
 import math
 
-import numpy as np
-
 from pacbayes_jax._checks import InputError
+from pacbayes_jax.features._targets import Classes
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, Recipe
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models.routes._holdout import Holdout
-from pacbayes_jax.models.routes._threshold import Threshold, allowance
+from pacbayes_jax.predictors._linear import LinearPredictor, Thresholded
 from pacbayes_jax.proof._ranks import positives_needed, safe_rank
+from pacbayes_jax.routes._holdout import Holdout
+from pacbayes_jax.routes._threshold import Threshold, allowance
 
 
 def learning_count(size: int, regression: bool) -> int:
@@ -25,25 +24,25 @@ def _tested(job: Job) -> Built:
 
 
 def _thresholded(job: Job) -> Built:
-    sample, loss = job.sample, job.task.loss
-    assert loss.limit is not None
-    positive = int(sample.target.encode(np.fromiter([loss.positive], object))[0])
+    sample, loss = job.sample, job.target.loss
+    assert isinstance(job.target, Classes)
+    positive = job.target.position(loss.positive)
     positives = len(sample.by_class(job.unscored)[positive])
-    if not safe_rank(positives, *allowance(loss.limit, sample.delta)):
-        needed = positives_needed(*allowance(loss.limit, sample.delta))
-        size, label = len(job.order), sample.target.decode(np.array([positive])).tolist()[0]
+    if not safe_rank(positives, *allowance(loss, job.budget)):
+        needed = positives_needed(*allowance(loss, job.budget))
+        size, label = len(job.order), loss.positive
         raise InputError(
-            f"A miss rate of {loss.limit:g} at delta={sample.delta:g} needs at least {needed:,} "
-            f"held-out {job.unit} labelled {label!r}, and there are {positives:,}. Bring "
-            f"about {math.ceil(1.1 * needed * size / (size - job.unscored)):,} such {job.unit} in "
-            "all, or allow a higher miss rate."
+            f"A miss rate of {loss.limit:g} at delta={job.options.delta:g} needs at least "
+            f"{needed:,} held-out {job.unit} labelled {label!r}, and there are {positives:,}. "
+            f"Bring about {math.ceil(1.1 * needed * size / (size - job.unscored)):,} such "
+            f"{job.unit} in all, or allow a higher miss rate."
         )
     stage, _, note = _fit(job)
-    route = Threshold(stage, job.unscored, positive, loss.limit).calibrated(job.table, sample)
+    route = Threshold(Thresholded(stage, positive), job.unscored).calibrated(sample, job.budget)
     return Built(route, f"{note} Their {positives:,} positives set its threshold.")
 
 
-def _fit(job: Job) -> tuple[Stage, Recipe, str]:
+def _fit(job: Job) -> tuple[LinearPredictor, Recipe, str]:
     with job.bar("Fitting", job.unit, total=job.unscored) as bar:
         stage, recipe = job.fit_first(job.unscored)
         bar.update(job.unscored)

@@ -10,7 +10,8 @@ from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._rounding import COARSE
 from pacbayes_jax.features._serving import with_precision
 from pacbayes_jax.fitting._job import Job
-from pacbayes_jax.models.routes._route import Route
+from pacbayes_jax.losses import MissRate
+from pacbayes_jax.routes._route import Route
 from pacbayes_jax.tables._types import rounded_to
 
 _TRIED_ROWS = 5000
@@ -24,7 +25,7 @@ def settle(intake: Intake, X: Any, job: Job) -> tuple[Intake, Job]:
         if job.task.classes is None and len(seen):
             # A prediction must be as much finer than the target's spread as the clip is.
             gain = max(gain, float(np.subtract(*np.quantile(job.sample.y[seen], [0.75, 0.25]))))
-        has_ties = job.task.loss.name == "miss-rate"
+        has_ties = isinstance(job.task.loss, MissRate)
         intake = with_precision(
             intake, X, job.table, job.order.ones(0), job.unscored, gain, has_ties
         )
@@ -42,7 +43,7 @@ def lenient(intake: Intake, job: Job, route: Route, certificate: Certificate) ->
     table, y, places = job.table.take(rows), job.sample.y[rows], np.arange(len(rows))
     numbers = np.where(columns, rounded_to("float32", table.numbers), table.numbers)
     before, after = (
-        route.steady.losses(job.target.loss, one, y, places)
+        route.point_predictor.losses(job.target, one, y, places)
         for one in (table, dataclasses.replace(table, numbers=numbers))
     )
     margin = (certificate.bound - certificate.empirical_risk) / certificate.max_loss

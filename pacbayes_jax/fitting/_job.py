@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.features._targets import Target
 from pacbayes_jax.fitting._learner import KINDS, LEARNING_ROWS, Kind, Lesson, Recipe, choose, learn
 from pacbayes_jax.fitting._task import Task
 from pacbayes_jax.models._options import Options
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models._targets import Target
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models.routes._route import Route, Sample
+from pacbayes_jax.predictors._linear import LinearPredictor
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._table import Table
 
@@ -37,8 +39,13 @@ class Job:
 
     @functools.cached_property
     def sample(self) -> Sample:
-        target, options = self.target, self.options
-        return Sample(target, target.encode(self.task.y), self.order, options.delta, options.format)
+        return Sample(
+            self.table, self.target, self.target.encode(self.task.y), self.order, self.seed
+        )
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.options.delta)
 
     @property
     def unit(self) -> str:
@@ -46,7 +53,7 @@ class Job:
 
     def fit_first(
         self, count: int, recipe: Recipe | None = None, *, whiten: bool = False
-    ) -> tuple[Stage, Recipe]:
+    ) -> tuple[LinearPredictor, Recipe]:
         """The one door to the learner: it is given the first `count` units, and no others."""
         rows, sizes, groups = self.order.span(0, count), self.order.sizes(0, count), None
         if sizes is not None:

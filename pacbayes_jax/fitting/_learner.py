@@ -15,10 +15,10 @@ from scipy.optimize import nnls
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._encoders import Standardiser
 from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
+from pacbayes_jax.features._targets import Classes, Target
 from pacbayes_jax.fitting import _ridge
 from pacbayes_jax.fitting._threads import side_by_side
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models._targets import Classes, Target
+from pacbayes_jax.predictors._linear import LinearPredictor
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import Table
 
@@ -120,7 +120,7 @@ def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
     return Recipe(tuple(kept), lesson, (stacked @ shares).reshape(targets.shape) / root)
 
 
-def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> Stage:
+def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> LinearPredictor:
     """Fits the recipe on these rows.
 
     With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
@@ -146,7 +146,7 @@ def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> Stage:
         maps.append(f)
         slopes.append(slope)
     weights = np.vstack([*slopes, intercept])
-    return Stage(
+    return LinearPredictor(
         Features(encoder, tuple(maps)), weights[:, 0] if targets.shape[1] == 1 else weights
     )
 

@@ -10,8 +10,7 @@ from pacbayes_jax.fitting._gaussian import DATA_FREE, LEARNED
 from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
 from pacbayes_jax.fitting._job import Builder
 from pacbayes_jax.fitting._sequential import SEQUENTIAL
-from pacbayes_jax.losses import Loss
-from pacbayes_jax.models._file import VERSION
+from pacbayes_jax.losses import Loss, MissRate
 from pacbayes_jax.models._options import FUNCTION, Options
 from pacbayes_jax.tables import Schema
 
@@ -44,7 +43,6 @@ def checked_options(
         schema=checked_schema(schema),
         target_name=_name(y),
         groups_name=groups if isinstance(groups, str) else _name(groups),
-        format=VERSION,
     )
 
 
@@ -55,7 +53,7 @@ def builder_for(options: Options) -> Builder:
             "Power features stand in for the scaling that a data-free prior may not do. Add "
             'prior="data-free", or choose other features.'
         )
-    if options.loss is not None and options.loss.name == "miss-rate":
+    if isinstance(options.loss, MissRate):
         if gaussian or options.predictor == "gibbs":
             raise InputError(
                 "A miss rate is guaranteed by a threshold on one fixed predictor. Leave prior, "

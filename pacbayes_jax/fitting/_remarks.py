@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._targets import Classes, Numbers, Target
 from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models._copies import copies_warnings
-from pacbayes_jax.models._targets import Classes, Numbers, Target
-from pacbayes_jax.models.routes._route import Route, Sample
+from pacbayes_jax.predictors._predictor import FixedPredictor
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.rows._order import Order
 from pacbayes_jax.tables._cells import MOST_CATEGORIES
 from pacbayes_jax.tables._signs import free_text, misreadings
@@ -45,7 +47,7 @@ def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
         yield from about_balance(target)
         return
-    yield f"The target {how} a number, and the loss is {target.units.loss}."
+    yield f"The target {how} a number, and the loss is {target.loss._words()[0]}."
     if task.loss.limit is None:
         yield f"No clip was given, so {target.limit:g} was chosen from the unscored rows."
 
@@ -95,9 +97,10 @@ def clipped_errors(share: float, clip: float) -> Iterator[str]:
 def after_fitting(job: Job, route: Route) -> Iterator[str]:
     """Warnings that need the predictor. They look at the last rows, which it is scored on."""
     target = job.target
-    if isinstance(target, Numbers) and target.loss != "within":
+    if isinstance(target, Numbers) and not target.loss._IS_RATE:
         rows = job.order.span(max(job.unscored, 3 * len(job.order) // 4))[-_CLIP_ROWS:]
-        losses = job.sample.marks(route.steady, job.table).losses(rows)[rows]
+        assert isinstance(route.point_predictor, FixedPredictor)
+        losses = job.sample.losses(route.point_predictor, rows)
         yield from clipped_errors(float(np.mean(losses >= 1)), target.limit)
 
 

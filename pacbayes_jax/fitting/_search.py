@@ -15,16 +15,16 @@ from tqdm import tqdm
 
 from pacbayes_jax import training
 from pacbayes_jax._checks import Floats, Indices, InputError, explaining_memory
-from pacbayes_jax.certificates._ledger import divide
 from pacbayes_jax.features._maps import Features
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.losses import RegressionLoss
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models.routes._gaussian import Prior
-from pacbayes_jax.models.routes._route import Sample
 from pacbayes_jax.risks._linear import LinearMargin, LinearZeroOne
 from pacbayes_jax.risks._regression import LinearRegression
 from pacbayes_jax.risks._risk import Risk
+from pacbayes_jax.routes._gaussian import Prior
+from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.training._descent import default_method
 from pacbayes_jax.training._problem import Problem, Rows
@@ -43,7 +43,7 @@ _LARGEST = 10**15  # its square fits in float32
 def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     """The candidate whose bound trained lowest, its posterior, that one's family, and its path."""
     sample, d = job.sample, len(prior.candidates[0].mean)
-    is_classes = bool(sample.class_count)
+    is_classes, loss = bool(sample.class_count), sample.target.loss
     indices, weights, n = _training_rows(sample, prior.unscored, max(1, MOST_ENTRIES // d))
     family = _family(job.options.posterior, len(indices), d)
     # A column of zeros leaves its weight at the prior, unless one std serves all the weights.
@@ -53,12 +53,14 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
         _pad(np.clip(sample.y[indices], -_LARGEST, _LARGEST), height),
         weights=_pad(weights * (height / weights.sum()), height),
     )
-    risk: Risk = LinearZeroOne() if is_classes else LinearRegression(sample.target.loss)
+    risk: Risk = (
+        LinearRegression(type(loss)) if isinstance(loss, RegressionLoss) else LinearZeroOne()
+    )
     lam = prior.lam
     if is_classes and prior.theta and job.options.predictor == "deterministic":
         risk, lam = LinearMargin(_margin(prior)), prior.margin_lam
     # A balanced bound is a mean of kl bounds, with no lam.
-    theorem: dict[str, Any] = {"n": n, "delta": divide(sample.delta, len(prior.candidates))}
+    theorem: dict[str, Any] = {"n": n, "delta": job.budget.shared_by(len(prior.candidates)).delta}
     if lam is not None and not sample.target.balanced:
         theorem |= {"theorem": "catoni", "lam": lam}
 
@@ -79,7 +81,7 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
             results.append((np.concatenate([before, path]), posterior))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
     path, posterior = results[chosen]
-    bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
+    bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * float(loss._largest)).T.tolist()
     curves = {LOSS: risks, BOUND: bounds}
     trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
     return chosen, _trimmed(posterior, d), family, trace

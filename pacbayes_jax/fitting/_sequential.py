@@ -12,10 +12,11 @@ from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
 from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
 from pacbayes_jax.fitting._learner import CHOOSING_ROWS, LEARNING_ROWS
-from pacbayes_jax.models._stage import Stage
 from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models.routes._route import Sample
-from pacbayes_jax.models.routes._sequential import Sequential, block_losses
+from pacbayes_jax.predictors._linear import LinearPredictor
+from pacbayes_jax.routes._fixed import unit_losses
+from pacbayes_jax.routes._sample import Sample
+from pacbayes_jax.routes._sequential import Sequential
 
 
 def boundaries(n: int, regression: bool) -> list[int]:
@@ -41,12 +42,12 @@ def _build(job: Job) -> Built:
             # Once the recipe has seen all the rows that it will, the last block forecasts better.
             forecasts.append(seen[-1] if settled else Forecast.of(recipe))
             stages.append(stage)
-            seen.append(_block_losses(job, sample, stage, start, stop))
+            seen.append(_block_losses(sample, stage, start, stop))
             settled = recipe if start >= CHOOSING_ROWS else None
             bar.update(stop - start)
 
-    stakes = [forecast.stake(size - edges[0], sample.delta) for forecast in forecasts]
-    tested_stake = forecasts[tested].stake(size - edges[tested], sample.delta)
+    stakes = [forecast.stake(size - edges[0], job.options.delta) for forecast in forecasts]
+    tested_stake = forecasts[tested].stake(size - edges[tested], job.options.delta)
     note = (
         f"The first {edges[0]:,} were only learned from. Each of {len(stages)} predictors was "
         f"fitted on the {job.unit} before a block and scored on that block. The last uses "
@@ -57,14 +58,13 @@ def _build(job: Job) -> Built:
     )
 
 
-def _block_losses(job: Job, sample: Sample, stage: Stage, start: int, stop: int) -> Forecast:
-    ones, units = job.order.ones(start, stop), block_losses(stage, job.table, sample, start, stop)
-    losses = sample.marks(stage, job.table).losses(ones)[ones]
-    return Forecast(sample.target, units, losses, sample.y[ones])
+def _block_losses(sample: Sample, stage: LinearPredictor, start: int, stop: int) -> Forecast:
+    ones, units = sample.order.ones(start, stop), unit_losses(stage, sample, start, stop)
+    return Forecast(sample.target, units, sample.losses(stage, ones), sample.y[ones])
 
 
 def _trace(job: Job, edges: list[int], blocks: list[Forecast]) -> Trace:
-    totals = job.target.units.largest * np.array([block.units.sum() for block in blocks])
+    totals = float(job.target.loss._largest) * np.array([block.units.sum() for block in blocks])
     sizes = np.diff(edges)
     curves = {"on the next block": totals / sizes, "so far": totals.cumsum() / sizes.cumsum()}
     return Trace(

@@ -1,16 +1,15 @@
 """Classification or regression, and with which loss."""
 
 import dataclasses
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices, InputError, check_number
-from pacbayes_jax.losses import _OF_CLASSES, Loss
+from pacbayes_jax.features._targets import Classes, Numbers, Target, as_amounts
+from pacbayes_jax.losses import Loss, MissRate
 from pacbayes_jax.models._file import VERSION
-from pacbayes_jax.models._targets import Classes, Numbers, Target, as_amounts
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import Categories, as_floats, is_numeric
 from pacbayes_jax.tables._labels import distinct_labels
@@ -45,7 +44,7 @@ class Task:
         if limit is None:
             limit = float(f"{np.clip(2 * seen.std(), 1e-100, 1e100):.2g}") if np.ptp(seen) else 1.0
         offset = float(np.median(seen)) if len(seen) else 0.0
-        return Numbers(self.loss.name, limit, offset, self.decimal)
+        return Numbers(Loss(self.loss.name, limit), offset, self.decimal)
 
 
 def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = VERSION) -> Task:
@@ -54,18 +53,14 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = 
     if y.dtype.kind == "c" and is_current:
         raise InputError("The target holds complex numbers. Give one real number for each row.")
     loss = loss or Loss(_guess(y, schema, parse=is_current))
-    clash = "target_range" if loss.name in _OF_CLASSES else "classes"
+    clash = "target_range" if loss._OF_CLASSES else "classes"
     if getattr(schema, clash) is not None:
         raise InputError(f"The schema's {clash} contradicts the loss {loss.name!r}. Drop one.")
-    if loss.name in _OF_CLASSES:
-        classes = _classes(y, schema, balanced=loss.name == "balanced", merged=is_current)
-        if loss.name == "miss-rate" and not (
-            isinstance(loss.positive, Hashable) and loss.positive in set(classes.labels.tolist())
-        ):
-            raise InputError(
-                f"The positive label {loss.positive!r} is not among the target's classes, "
-                f"{preview(classes.labels.tolist())}. Name one of them."
-            )
+    if loss._OF_CLASSES:
+        classes = _classes(y, schema, loss, merged=is_current)
+        if isinstance(loss, MissRate):
+            label = classes.labels.tolist()[classes.position(loss.positive)]
+            classes = dataclasses.replace(classes, loss=dataclasses.replace(loss, positive=label))
         return Task(y, loss, classes)
     spelt = _spelt_amounts(y) if is_current else None
     decimal = None if spelt is None else spelt[1]
@@ -108,7 +103,7 @@ def _spelt_amounts(y: NDArray[Any]) -> tuple[NDArray[Any], str] | None:
     return amounts(y)
 
 
-def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool, merged: bool) -> Classes:
+def _classes(y: NDArray[Any], schema: Schema, loss: Loss, *, merged: bool) -> Classes:
     source = (
         (y if y.dtype == object else np.unique(y)).tolist()
         if schema.classes is None
@@ -130,7 +125,7 @@ def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool, merged: bool) -
             f"The target has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check "
             "that it is the right column; for numbers, choose a regression loss."
         )
-    classes = Classes.of(labels, balanced, merged)
+    classes = Classes.of(labels, loss, merged)
     for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
         raise InputError(
             f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "

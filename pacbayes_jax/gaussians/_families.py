@@ -8,7 +8,7 @@ import abc
 import dataclasses
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,8 @@ _RESCALE = "Rescale the weights, or work in float64 under jax.enable_x64."
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
 class Gaussian(abc.ABC):
     """A Gaussian over a pytree of weights. It is never batched: use vmap."""
+
+    _NAME: ClassVar[str]
 
     mean: Any
 
@@ -81,6 +83,8 @@ class IsotropicGaussian(Gaussian):
         std: One positive number.
     """
 
+    _NAME = "isotropic"
+
     log_std: Array
 
     def __init__(self, mean: Any, std: ArrayLike) -> None:
@@ -114,6 +118,8 @@ class DiagonalGaussian(Gaussian):
     >>> DiagonalGaussian(mean={"w": jnp.zeros(2)}, std=1.0).std
     {'w': Array([1., 1.], dtype=float32)}
     """
+
+    _NAME = "diagonal"
 
     log_std: Any
 
@@ -155,6 +161,8 @@ class FullGaussian(Gaussian):
         scale_tril: A lower-triangular (d, d) factor with a positive diagonal. Classes share it,
             unless its shape is (K, d, d).
     """
+
+    _NAME = "full"
 
     log_diagonal: Array
     lower: Array  # only the entries below the diagonal count

@@ -1,5 +1,6 @@
 """Certificates for a bounded loss: over a finite list of models, and for linear regression."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,33 +9,33 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers
+from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers, check_delta
+from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.bounds._theorems import theorem_name
+from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._units import product_up, regression_units
+from pacbayes_jax.certificates._issue import issue
+from pacbayes_jax.certificates._statement import Estimate
 from pacbayes_jax.gaussians._families import check_pair
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._claims import (
-    CONVEX,
     LEVER,
-    MODELS,
     bounded_losses,
     check_posterior,
-    claim,
+    checked_terms,
     weights_and_prior,
 )
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.gibbs._private import PrivateDraw
 from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
-from pacbayes_jax.losses import _OF_NUMBERS, Loss
+from pacbayes_jax.losses import Loss, RegressionLoss
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._leaves import exact_blocks
 from pacbayes_jax.proof._linear import losses_upper, mean_upper
-from pacbayes_jax.proof._margins import MEAN_FACTORS
+from pacbayes_jax.proof._margins import mean_risk_upper
 from pacbayes_jax.rows._blocks import host_blocks
 
-_ROUNDED = "predict runs in JAX, whose rounding is ignored."
 _MOST_ROUNDING = 1e-3  # of the loss's limit
 
 
@@ -76,36 +77,35 @@ def certify_finite(
     """
     check_posterior(posterior, (Finite,), "pb.gibbs.finite or pb.gibbs.hostile")
     _inputs.check_flag("convex", convex)
-    table, units = bounded_losses(losses, convex=convex)
+    table, loss = bounded_losses(losses, convex=convex)
     weights, prior = weights_and_prior(posterior, table.shape[1])
     chosen = LEVER if theorem_name(theorem) == "lever" else theorem
-    settled = claim(len(table), delta, prior_data, chosen, candidates, parameters)
-    rows, needs = settled.rows, settled.theorem.formula.signature.parameters
+    budget = Budget.of(check_delta(delta))
+    terms = checked_terms(len(table), prior_data, chosen, candidates, parameters)
+    rows, needs = terms.rows, terms.theorem.formula.signature.parameters
 
     risks = _finite.column_means(table, rows)
     risk = min(1.0, _finite.average_upper(weights, risks))
     measured = {"risk": risk, "kl": _finite.finite_kl_upper(weights, prior)}
-    if settled.theorem.order is not None:
-        order = settled.parameters[settled.theorem.order]
-        measured["renyi"] = _finite.finite_renyi_upper(weights, prior, order)
+    if terms.order is not None:
+        measured["renyi"] = _finite.finite_renyi_upper(weights, prior, terms.order)
     if needs.keys() & {"var", "second_moment"} and len(rows) > 1:
         squares = _finite.column_means(table, rows, power=2)
         measured["second_moment"] = min(1.0, _finite.average_upper(weights, squares))
         measured["var"] = min(0.5, _finite.variance_upper(weights, risks, squares, len(rows)))
-    if settled.theorem is LEVER:
+    if terms.theorem is LEVER:
         # The theorem covers the exact posterior. Each risk of ours is within this of that one's.
-        distance = _finite.gibbs_distance_upper(weights, prior, risks, settled.parameters["lam"])
-        exact = settled.bound({"risk": min(1.0, _sum_up(risk, distance))})
-        bound = min(1.0, _sum_up(exact, distance))
-    else:
-        bound = settled.bound(measured)
-    return settled.issue(
-        units,
-        bound=bound,
-        risk=risk,
-        kl=measured["kl"],
-        mean_bound=bound if convex else None,
-        assumptions=(MODELS, *[CONVEX] * bool(convex)),
+        distance = _finite.gibbs_distance_upper(weights, prior, risks, terms.parameters["lam"])
+        measured["risk"] = min(1.0, _sum_up(risk, distance))
+    statement = terms.prove(budget, len(rows), **measured)
+    bound = statement.risk.bound
+    if terms.theorem is LEVER:
+        bound = _sum_up(bound, distance)
+    statement = dataclasses.replace(
+        statement, risk=Estimate(bound, risk), mean_bound=bound if convex else None
+    )
+    return issue(
+        statement, loss, [Phrase("models-in-prior"), *[Phrase("convex-loss")] * bool(convex)]
     )
 
 
@@ -148,7 +148,7 @@ def certify_regression(
     """
     sources = "pb.gibbs.linear_regression or pb.gibbs.model_average"
     check_posterior(posterior, (Regression, Average), sources)
-    if not isinstance(loss, Loss) or loss.name not in _OF_NUMBERS or loss.limit is None:
+    if not isinstance(loss, RegressionLoss) or loss.limit is None:
         raise InputError(
             f"loss must be a regression loss with its limit, got {loss!r}. Fix one before you look "
             "at the rows, such as pb.losses.absolute(clip=1.0)."
@@ -160,39 +160,32 @@ def certify_regression(
         pairs = [(posterior, checked_features(posterior, features))]
         weights = prior = np.ones(1)
     targets = _inputs.table(pairs[0][1], as_numbers("y", y))[1]
-    settled = claim(len(targets), delta, prior_data, theorem, candidates, parameters)
+    budget = Budget.of(check_delta(delta))
+    terms = checked_terms(len(targets), prior_data, theorem, candidates, parameters)
 
     risks, kls = [], []
     for model, x in pairs:
         check_pair(model.posterior, model.prior)
         _check_resolution(model, x, loss.limit)
-        risks.append(_clipped_risk(model, x, targets, loss.name, loss.limit, settled.rows))
+        risks.append(_clipped_risk(model, x, targets, loss, terms.rows))
         kls.append(kl_upper(model.posterior, model.prior))
     risk = min(1.0, _finite.average_upper(weights, risks))
     kl = _sum_up(_finite.finite_kl_upper(weights, prior), _finite.average_upper(weights, kls))
     measured = {"risk": risk, "kl": kl}
-    if settled.theorem.order is not None:
+    if terms.order is not None:
         if isinstance(posterior, Average):
             raise InputError(
-                f"theorem={settled.theorem.name!r} needs a Renyi divergence, which an average does "
+                f"theorem={terms.theorem.name!r} needs a Renyi divergence, which an average does "
                 "not have here. Leave it out."
             )
-        order = settled.parameters[settled.theorem.order]
-        measured["renyi"] = renyi_upper(posterior.posterior, posterior.prior, order)
-    bound = settled.bound(measured)
+        measured["renyi"] = renyi_upper(posterior.posterior, posterior.prior, terms.order)
+    statement = terms.prove(budget, len(terms.rows), **measured)
     # A mixture is not Gaussian, and a clipped loss is not convex, so its mean has no bound.
-    is_gaussian = isinstance(posterior, Regression)
-    return settled.issue(
-        regression_units(loss.name, loss.limit),
-        bound=bound,
-        risk=risk,
-        kl=kl,
-        mean_bound=product_up(MEAN_FACTORS[loss.name], bound) if is_gaussian else None,
-        assumptions=(
-            f"sigma_prior, and the loss's limit of {loss.limit:g}, are part of the prior.",
-            _ROUNDED,
-        ),
-    )
+    if isinstance(posterior, Regression):
+        mean_bound = mean_risk_upper(loss, statement.risk.bound)
+        statement = dataclasses.replace(statement, mean_bound=mean_bound)
+    trusted = [Phrase("limit-in-prior", limit=loss.limit), Phrase("predicts-in-jax")]
+    return issue(statement, loss, trusted)
 
 
 def _check_resolution(model: Regression, features: Any, limit: float) -> None:
@@ -214,15 +207,13 @@ def _check_resolution(model: Regression, features: Any, limit: float) -> None:
         )
 
 
-def _clipped_risk(
-    model: Regression, features: Any, y: Any, loss: str, limit: float, rows: Indices
-) -> float:
+def _clipped_risk(model: Regression, features: Any, y: Any, loss: Loss, rows: Indices) -> float:
     features = as_numbers("features", features)
 
     def in_units(values: Any) -> Floats:
         # One more rounding of each entry, for which the scores' budget has room.
         with np.errstate(over="ignore"):
-            return values.astype(np.float64) / limit
+            return values.astype(np.float64) / loss.limit
 
     each = losses_upper(loss, model.posterior, lambda i: in_units(features[i]), in_units(y), rows)
     return mean_upper(each)

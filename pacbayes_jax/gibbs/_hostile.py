@@ -1,52 +1,33 @@
 """The certificate for heavy tails and for time series."""
 
-import math
-
 from flint import arb
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_number
+from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, Certificate
-from pacbayes_jax.certificates._certify import _scored_rows
-from pacbayes_jax.certificates._ledger import ledger
-from pacbayes_jax.certificates._units import Units
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._issue import issue
+from pacbayes_jax.certificates._statement import Estimate, Statement
+from pacbayes_jax.certificates._terms import scored_rows
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._claims import (
-    CONVEX,
-    MODELS,
-    bounded_losses,
-    check_posterior,
-    weights_and_prior,
-)
+from pacbayes_jax.gibbs._claims import bounded_losses, check_posterior, weights_and_prior
 from pacbayes_jax.gibbs._finite import Finite
+from pacbayes_jax.losses import UNBOUNDED
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._balls import evaluate, precise, round_up
 
-# The constants that describe each kind of data, and the formula that turns them into a moment.
+# For the constants of each kind of data: the formula that turns them into a moment, and the codes
+# of what they claim.
 _MOMENTS = {
-    ("variance",): "moment_independent",
-    ("mixing",): "moment_mixing",
-    ("variance", "mixing", "norm_squared"): "moment_mixing_unbounded",
+    ("variance",): ("moment_independent", ["variance"]),
+    ("mixing",): ("moment_mixing", ["bounded-loss", "mixing"]),
+    ("variance", "mixing", "norm_squared"): (
+        "moment_mixing_unbounded",
+        ["variance", "mixing-with-norm"],
+    ),
 }
-_VARIANCE = "the prior mean of the true variance of a model's loss is at most {variance}"
-_CLAIMS = {
-    "moment_independent": [_VARIANCE],
-    "moment_mixing": [
-        "the loss can never leave [0, 1]",
-        "the alpha-mixing coefficients from lag 1 on sum to at most {mixing}",
-    ],
-    "moment_mixing_unbounded": [
-        _VARIANCE,
-        "for some k > 2, the prior mean of (E |loss|^k)^(2/k) is at most {norm_squared}, and the "
-        "alpha-mixing coefficients from lag 1 on, to the power 1 - 2/k, sum to at most {mixing}",
-    ],
-}
-_STATIONARY = (
-    "The rows are consecutive terms of a stationary series. A new row is a draw from its "
-    "stationary law, not the next term given these."
-)
-_UNBOUNDED = Units("the caller's own (with no upper limit)", "mean loss", math.inf)
 
 
 def certify_hostile(
@@ -89,29 +70,30 @@ def certify_hostile(
     """
     check_posterior(posterior, (Finite,), "pb.gibbs.hostile or pb.gibbs.finite")
     _inputs.check_flag("convex", convex)
-    delta, p = check_delta(delta), check_number("p", p)
+    budget, p = Budget.of(check_delta(delta)).for_theorem("hostile"), check_number("p", p)
     if not 2 <= p <= 1e6:
         raise InputError(f"p must be from 2 to 1e6, got {p}. A variance gives no higher moment.")
     given = {"variance": variance, "mixing": mixing, "norm_squared": norm_squared}
     constants = {name: check_number(name, x) for name, x in given.items() if x is not None}
-    if (formula := _MOMENTS.get(tuple(constants))) is None:
+    if tuple(constants) not in _MOMENTS:
         raise InputError(
             f"certify_hostile got the constants {constants}. Pass variance= for independent rows, "
             "mixing= for a series with a loss in [0, 1], or both with norm_squared= for any series."
         )
     if variance is None:
-        table, units = bounded_losses(losses, convex=convex)
+        table, loss = bounded_losses(losses, convex=convex)
     else:
         table = _inputs.checked("losses", as_numbers("losses", losses), "rows", "models")
-        units = _UNBOUNDED
+        loss = UNBOUNDED
     weights, prior = weights_and_prior(posterior, table.shape[1])
-    rows, separation = _scored_rows(prior_data, len(table))
+    rows, separation = scored_rows(prior_data, len(table))
     if mixing is not None and len(rows) < len(table):
         raise InputError(
             "prior_data names rows of the series, on which the other rows depend. Fix the models "
             'without this series, and pass "none" or "disjoint".'
         )
 
+    formula, claims = _MOMENTS[tuple(constants)]
     second = evaluate(FORMULAS[formula], {**constants, "n": len(rows)})
     with precise():
         # Jensen's inequality, since q = p / (p - 1) is at most 2.
@@ -119,34 +101,23 @@ def certify_hostile(
     risk = _finite.average_upper(weights, _finite.column_means(table, rows))
     measured = {"risk": risk, "renyi": _finite.finite_renyi_upper(weights, prior, p)}
     settings = {"p": p, "moment": moment}
-    bound = min(
-        units.largest, evaluate(FORMULAS["hostile"], measured | settings | {"delta": delta})
+    bound = evaluate(FORMULAS["hostile"], measured | settings | {"delta": budget.delta})
+    statement = Statement(
+        Estimate(bound, risk),
+        budget,
+        "hostile",
+        len(rows),
+        settings | constants,
+        predictor="gibbs",
+        kl=_finite.finite_kl_upper(weights, prior),
+        mean_bound=bound if convex else None,
     )
     trusted = [
-        f"On the caller's word, which no data can confirm: {text.format(**constants)}."
-        for text in _CLAIMS[formula]
+        separation,
+        Phrase("models-in-prior"),
+        *(Phrase("claim", claim=Phrase(code, **constants)) for code in claims),
+        Phrase("fixed-order"),
+        *[Phrase("convex-loss")] * bool(convex),
     ]
-    return Certificate(
-        bound=bound,
-        delta=delta,
-        predictor="gibbs",
-        theorem="hostile",
-        parameters=settings | constants,
-        loss=units.loss,
-        quantity=units.quantity,
-        max_loss=units.largest,
-        n=len(rows),
-        empirical_risk=min(units.largest, risk),
-        kl=_finite.finite_kl_upper(weights, prior),
-        ledger=ledger(delta, "hostile", [""], candidates=1),
-        assumptions=(
-            INDEPENDENT_ROWS if mixing is None else _STATIONARY,
-            separation,
-            MODELS,
-            *trusted,
-            "The theorem's p did not depend on the scored rows.",
-            *[CONVEX] * bool(convex),
-            ONE_RUN,
-        ),
-        mean_predictor_bound=bound if convex else None,
-    )
+    sampling = "independent-rows" if mixing is None else "stationary-series"
+    return issue(statement, loss, trusted, sampling=sampling)

@@ -89,7 +89,15 @@ def read(path: StrPath) -> Contents:
         raise damaged(name, error) from None
 
 
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+MALFORMED = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 """What a record of the wrong shape raises."""
 
 

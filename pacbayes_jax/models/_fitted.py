@@ -1,173 +1,144 @@
-"""All that a table's certificate follows from: it is proved here, stored, and checked."""
+"""The one model: all that a prediction and a certificate follow from."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
 
+import jax
 import numpy as np
+from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Indices
+from pacbayes_jax._checks import Indices, InputError
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._units import miss_rate_units
+from pacbayes_jax.certificates._issue import issue
 from pacbayes_jax.features._intake import Intake
-from pacbayes_jax.features._precision import Precision
-from pacbayes_jax.features._records import intake_from, intake_record
-from pacbayes_jax.features._rounding import kept_types
-from pacbayes_jax.models._digests import Digests, column_digests
-from pacbayes_jax.models._file import Record
-from pacbayes_jax.models._format_1 import SAME_TYPES, UNSORTED
-from pacbayes_jax.models._issue import issue
+from pacbayes_jax.features._preprocessor import Preprocessor
+from pacbayes_jax.features._targets import Classes, Target, as_groups, as_target
+from pacbayes_jax.losses import MissRate
+from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
-from pacbayes_jax.models._records import target_from, target_record
-from pacbayes_jax.models._targets import Classes, Numbers, Target, as_groups, as_target
-from pacbayes_jax.models._verify import Findings, certificate_differences
-from pacbayes_jax.models.routes._gaussian import Posterior
-from pacbayes_jax.models.routes._holdout import Holdout
-from pacbayes_jax.models.routes._route import Route, Sample, require
-from pacbayes_jax.models.routes._sequential import Sequential
-from pacbayes_jax.models.routes._threshold import Threshold
-from pacbayes_jax.rows._order import Order, shuffle
-from pacbayes_jax.rows._seeds import digest
-from pacbayes_jax.tables._table import Table, as_array, select
+from pacbayes_jax.predictors._predictor import Words, require
+from pacbayes_jax.routes._baseline import baseline_bound
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sample import Sample
+from pacbayes_jax.routes._threshold import Threshold
+from pacbayes_jax.rows._order import shuffle
+from pacbayes_jax.rows._seeds import digest, seed_from
+from pacbayes_jax.tables._table import Table
 
-_ROUTES = {route.NAME: route for route in (Sequential, Holdout, Posterior, Threshold)}
+_OWN_FEATURES = {FUNCTION: "own-feature-map", TRANSFORMER: "own-transformer"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
+    """A table's model, a network or an audit.
+
+    Attributes:
+        options: What the user asked for.
+        preprocessor: It turns the user's X into the predictor's rows.
+        target: The loss, and the labels or units that it is in.
+        route: The predictor, with every constant of its proof.
+        digests: Those of the rows that it was fitted on.
+    """
+
     options: Options
-    intake: Intake
+    preprocessor: Preprocessor
     target: Target
-    order: Order
     route: Route
     digests: Digests
 
     def __post_init__(self) -> None:
-        classes = len(self.target.labels) if isinstance(self.target, Classes) else 0
-        outputs = {stage.outputs for stage in self.route.mixture[0]}
-        require(outputs == {classes if classes > 2 else 1}, "the number of scores")
+        # Only a threshold proves a miss rate, and it proves nothing else.
+        is_threshold = isinstance(self.route, Threshold)
+        require(is_threshold == isinstance(self.target.loss, MissRate), "the route's loss")
 
-    @property
-    def is_one_draw(self) -> bool:
-        """Then the theorem covers a learning rule, and not every posterior.
+    def sample(self, rows: Any, y: NDArray[Any], groups: Indices | None) -> Sample:
+        """Returns the fitted rows in the order that the seed gives them."""
+        seed = self.digests.seed(self.options)
+        return Sample(rows, self.target, self.target.encode(y), shuffle(len(y), seed, groups), seed)
 
-        The seed gives the draw's noise away, so a posterior can be aimed at any weights for free.
-        """
-        return isinstance(self.route, Posterior) and self.route.way == "draw"
-
-    def certify(self, table: Table, sample: Sample) -> Certificate:
-        route, target = self.route, self.target
-        require(isinstance(target, Numbers) or sample.y.min() >= 0, "a label")
-        units = target.units
-        if isinstance(route, Threshold):
-            units = miss_rate_units(target.decode(np.array([route.positive])).tolist()[0])
-        grouped = self.order.grouped
-        assumptions = self.options.assumptions(self.intake.layout, target, grouped=grouped)
-        return issue(route.prove(table, sample), sample, units, assumptions)
-
-    def check(self, certificate: Certificate, X: Any, y: Any, groups: Any) -> Findings:
-        raw = self.intake.read(X)
-        y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
-        found = Digests.of(input_digests(self.intake, X, raw), self.target.plain(y), codes)
-        differences = tuple(self.digests.differences(found))
-        differences = differences or tuple(self._contradictions(found, codes, raw))
-        if differences:
-            return Findings(differences)
-        table = self.intake.finish(raw)
-        checked = [
-            f"The data is the {len(y):,} rows that were fitted, by a digest of each column.",
-            f"The split is the shuffle that the seed {self.options.seed} gives for this data.",
-            "The risk, the KL, every bound, the ledger and the assumptions were recomputed from "
-            "the stored model and the data, and agree.",
-        ]
-        trusted = (
-            "These are all the rows that were collected, in the order that they had, and the "
-            "options and the seed were chosen before any result was seen.",
-            *[UNSORTED, SAME_TYPES] * (self.options.format == 1),
+    def certify(self, sample: Sample) -> Certificate:
+        """Proves the certificate. Fitting and verifying both end here."""
+        target, budget = self.target, Budget.of(self.options.delta)
+        require(not sample.class_count or sample.y.min() >= 0, "a label")
+        statement = self.route.prove(sample, budget)
+        if statement.false_alarms is None:
+            baseline = baseline_bound(sample, len(sample.order) - statement.n, budget)
+            statement = dataclasses.replace(statement, baseline_bound=baseline)
+        return issue(
+            statement,
+            target.loss,
+            self._assumptions(),
+            sampling="independent-groups" if sample.order.grouped else "independent-rows",
+            labels=target.labels.tolist() if isinstance(target, Classes) else (),
         )
-        built = (
-            "Each stored predictor or prior, with its encoders and the constants of its theorem, "
-            "was built without the rows that score it."
-        )
-        if self._is_data_free(table):
-            checked.append("The prior is the standard one, which uses no data.")
-            built = (
-                "The predictor of the hold-out comparison was built without the rows that score it."
+
+    def predict(self, X: Any, key: jax.Array | None, *, point: bool = False) -> NDArray[Any]:
+        """Returns the answers of the certified predictor, or else of the repeatable one."""
+        rows = self.preprocessor(X)
+        predictor = self.route.point_predictor if point else self.route.predictor
+        seed = None if key is None else self._seed(key, rows)
+        return self.target.decode(predictor.predict(self.target, rows, seed))
+
+    def risk(self, X: Any, y: Any, groups: Any) -> float:
+        """Returns the quantity that the bound bounds, measured on these rows."""
+        target, rows = self.target, self.preprocessor(X)
+        y, codes = as_target(y, len(rows)), as_groups(groups, len(rows))
+        if codes is None and self.digests.groups is not None:
+            warnings.warn(
+                "The bound counts each group equally, and without groups= this counts each row.",
+                stacklevel=3,
             )
-        options = self.options
-        sample = Sample(
-            self.target, self.target.encode(y), self.order, options.delta, options.format
-        )
-        differences = tuple(certificate_differences(certificate, self.certify(table, sample)))
-        drawn = "The posterior was settled without knowing the noise of the one draw from it."
-        unless_rebuilt = (built, *[drawn] * self.is_one_draw)
-        return Findings(differences, tuple(checked), trusted, unless_rebuilt)
+        weights = np.ones(len(y)) if codes is None else 1 / np.bincount(codes)[codes]
+        known, y = np.flatnonzero(target.known(y)), target.encode(y)
+        if isinstance(self.route, Threshold):
+            weights *= y == self.route.classifier.positive
+            if not weights.any():
+                raise InputError("No row has the positive label, so none can be missed. Add some.")
+        if target.balanced:
+            weights /= np.bincount(y + 1, weights)[y + 1]
+        losses = np.ones(len(y))
+        losses[known] = self.route.predictor.losses(target, rows, y, known)
+        return float(min(1.0, np.average(losses, weights=weights)) * float(target.loss._largest))
 
-    def _is_data_free(self, table: Table) -> bool:
-        """The rounding of the columns is part of the prior too."""
-        intake, route = self.intake, self.route
-        if intake.kept:
-            types = np.array(intake.precision and intake.precision.types)
-            if intake.kept != tuple(kept_types(intake.layout, types, np.empty(0), 1)):
-                return False
-        return isinstance(route, Posterior) and route.is_data_free(table, self.target)
+    def _seed(self, key: jax.Array, rows: Any) -> Words:
+        try:
+            words = np.asarray(jax.random.key_data(key)).ravel()
+        except (TypeError, ValueError):
+            raise InputError(
+                f"key must be a JAX key, got {key!r}. Try jax.random.key(0)."
+            ) from None
+        if not self.options.hashes_seeds:
+            return words
+        # Or else one key, used for a row at a time, would give one fixed model, which has no bound.
+        arrays = (rows.numbers, rows.categories) if isinstance(rows, Table) else (rows,)
+        high, low = divmod(seed_from(0, map(digest, (words, *arrays))), 2**32)
+        return np.array([low, high], np.uint32)
 
-    def _contradictions(self, found: Digests, groups: Indices | None, raw: Table) -> Iterator[str]:
-        """Where the file says one thing twice, the report reads one and the proof the other."""
-        seed = found.seed(self.options.seed, self.options.format)
-        shuffled = shuffle(found.rows, seed, groups)
-        if not all(map(np.array_equal, vars(self.order).values(), vars(shuffled).values())):
-            yield "The stored split is not the shuffle that the seed gives."
-        # Rounding a chosen column to a coarse type would select features for free.
-        if not self.intake.fits_its_types(raw):
-            yield "The file gives a column a type that is too narrow for the data."
-        if self.digests.columns.keys() != found.columns.keys():
-            yield "The file does not hold a digest of each column."
-        if isinstance(self.route, Posterior) and self.route.prior.seed != seed:
-            yield "The seed of the draw is not the seed of the split."
-        if (self.intake.function is None) == (self.options.features in (FUNCTION, TRANSFORMER)):
-            yield "The options and the columns disagree on whether there is a feature function."
+    def _assumptions(self) -> Iterator[Phrase]:
+        options, preprocessor = self.options, self.preprocessor
+        yield Phrase(preprocessor.ASSUMPTION)
+        if read_off := [Phrase(code) for code in self._read_off()]:
+            listed = functools.reduce(lambda a, b: Phrase("list", first=a, then=b), read_off)
+            yield Phrase("read-off", what=listed)
+        if options.features in _OWN_FEATURES:
+            yield Phrase(_OWN_FEATURES[options.features])
+        yield from self.route.assumptions()
+        if options.hashes_seeds:
+            yield Phrase("hashed-seed")
 
-    def record(self) -> Record:
-        intake = self.intake
-        return self.route.record() | {
-            "route": self.route.NAME,
-            "target": target_record(self.target),
-            "options": self.options.record(),
-            "columns": intake_record(intake),
-            "precision": {
-                "kept": intake.kept,
-                "check": intake.precision and vars(intake.precision),
-            },
-            "split": vars(self.order),
-            "data": self.digests.record(),
-        }
-
-    @classmethod
-    def from_record(cls, record: Record, features: Callable[[Any], Any] | None) -> Self:
-        kept, check = record["precision"]["kept"], record["precision"]["check"]
-        intake = dataclasses.replace(
-            intake_from(record["columns"], features),
-            kept=kept and tuple(kept),
-            precision=check and Precision(**check),
-        )
-        return cls(
-            Options.from_record(record["options"]),
-            intake,
-            target_from(record["target"]),
-            Order(**record["split"]),
-            _ROUTES[record["route"]].from_record(record),
-            Digests.from_record(record["data"]),
-        )
-
-
-def input_digests(intake: Intake, X: Any, raw: Table) -> dict[str, str]:
-    """A digest of each column, or one of all that a feature function was given."""
-    if intake.function is None:
-        return column_digests(raw)
-    return whole_digest(X if intake.inputs is None else select(X, intake.inputs))
-
-
-def whole_digest(X: Any) -> dict[str, str]:
-    """Of a function's input, since its output may differ in the last bits between machines."""
-    return {"X": digest(as_array(X))}
+    def _read_off(self) -> Iterator[str]:
+        """Yields the code of each fact about the table that the user did not declare."""
+        schema = self.options.schema
+        if isinstance(self.preprocessor, Intake):
+            declared = set(map(str, schema.categorical or ()))
+            if schema.categorical is None or set(self.preprocessor.layout.categorical) - declared:
+                yield "column-types"
+        if self.options.guesses_task:
+            yield "task"
+        if isinstance(self.target, Classes) and not schema.classes:
+            yield "classes"

@@ -1,32 +1,48 @@
 """Opening a model file of any kind."""
 
-import dataclasses
 import os
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import numpy as np
+
 from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax._files import StrPath
+from pacbayes_jax.architectures._architecture import Architecture, Custom
+from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._audit import Audit
-from pacbayes_jax.models._format_1 import upgraded
+from pacbayes_jax.models._codec import decoded
+from pacbayes_jax.models._face import Face
+from pacbayes_jax.models._file import Record
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.models._format_1 import migrated
 from pacbayes_jax.models._model import Model
 from pacbayes_jax.models._network import Network
-from pacbayes_jax.models._records import certificate_from
-from pacbayes_jax.models._saved import Saved
+from pacbayes_jax.models._trace import Trace
 
-_KINDS: tuple[type[Saved], ...] = (Model, Audit, Network)
+_FACES = {face._KIND: face for face in (Model, Audit, Network)}
 
 
-def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:
+def load(
+    path: StrPath,
+    *,
+    features: Callable[[Any], Any] | None = None,
+    architecture: Architecture | None = None,
+) -> Any:
     """Opens a file from `save` or `--out`. No code in it is run.
+
+    A file holds no code, so a function of your own must be given again. The bound covers only that
+    very function, which `verify` can check and this cannot.
 
     Args:
         path: The file. One that has changed since it was saved is refused.
-        features: The function that was given to `fit` as `features`, if any: a file holds no code.
-            The bound covers only that very function, which `verify` can check and this cannot.
+        features: The function that was given to `fit` as `features`, if any.
+        architecture: For a custom network, `pb.networks.custom(apply_fn, params)` again. Only the
+            structure and the shapes of `params` matter, since the file holds the weights.
     """
-    model, changed = open_model(path, features)
+    model, changed = open_model(path, features, architecture)
     if changed:
         raise VerificationError(
             f"In {os.fspath(path)!r}, these parts have changed since it was saved, so its "
@@ -35,21 +51,61 @@ def load(path: StrPath, *, features: Callable[[Any], Any] | None = None) -> Any:
     return model
 
 
-def open_model(path: StrPath, features: Callable[[Any], Any] | None) -> tuple[Saved, list[str]]:
-    """The model even if it has changed, with the parts that have."""
+def open_model(
+    path: StrPath, features: Any = None, architecture: Any = None
+) -> tuple[Face, list[str]]:
+    """Returns the model even if its file has changed, with the parts that have."""
     kind, version, record, changed = _file.read(path)
+    if kind not in _FACES:
+        raise InputError(
+            f"{os.fspath(path)!r} holds a {kind!r:.40}, which this release cannot open as a "
+            f"model. Pass a file from model.save, or upgrade {_file.FORMAT}."
+        )
     try:
-        cls = {cls._KIND: cls for cls in _KINDS}.get(kind)
-        if cls is None:
-            raise InputError(
-                f"{os.fspath(path)!r} holds a {kind!r:.40}, which this release cannot open as a "
-                f"model. Pass a file from model.save, or upgrade {_file.FORMAT}."
-            )
-        if version == 1:
-            record = upgraded(kind, record)
-        model = cls._from_record(certificate_from(record["certificate"]), record, features)
-        return dataclasses.replace(model, _source=record["source"]), changed
+        record = migrated(kind, record) if version == 1 else record
+        _restore_features(record["preprocessor"], features)
+        _restore_architecture(record["route"], architecture)
+        certificate, fitted = decoded(record["certificate"], Certificate), decoded(record, Fitted)
+        trace = record["trace"] and decoded(record["trace"], Trace)
+        return _FACES[kind](certificate, fitted, trace, record["source"]), changed
     except InputError:
         raise
     except _file.MALFORMED as error:
         raise _file.damaged(path, error) from None
+
+
+def _restore_features(preprocessor: Record, features: Any) -> None:
+    if preprocessor.get("function") and not callable(features):
+        raise InputError(
+            "This model was fitted with a function as features=, and a file holds no code. In "
+            "Python, pass that same function: pb.load(path, features=function)."
+        )
+    if features is not None and not preprocessor.get("function"):
+        raise InputError(
+            "This model was fitted without a feature function. Drop features=; a custom network "
+            "takes architecture=."
+        )
+    preprocessor["function"] = features
+
+
+def _restore_architecture(route: Record, architecture: Any) -> None:
+    holder = route["tested"] if route["kind"] == "hold-out" else route
+    stored = holder.get("body", {}).get("architecture", {})
+    if stored.get("kind") != "custom":
+        if architecture is not None:
+            raise InputError("This file holds no custom network. Drop architecture=.")
+        return
+    if not isinstance(architecture, Custom):
+        raise InputError(
+            "This is a custom network, and a file holds no code. In Python, pass its function "
+            "again: pb.load(path, architecture=pb.networks.custom(apply_fn, params))."
+        )
+    ours, theirs = (
+        [np.shape(x) for x in jax.tree.leaves(p)] for p in (architecture.params, stored["params"])
+    )
+    if ours != theirs:
+        raise InputError(
+            f"The architecture's weights have the shapes {ours!s:.200}, but the saved network's "
+            f"have {theirs!s:.200}. Build it as it was built for fitting."
+        )
+    stored["apply_fn"] = architecture._flat.apply_fn

@@ -1,23 +1,45 @@
-"""The outcome of checking a certificate, and the comparisons that lead to it."""
+"""Checking a certificate against its model and its rows, and the outcome."""
 
 import dataclasses
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from pacbayes_jax._errors import VerificationError
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._text import as_text
 from pacbayes_jax.certificates._wording import Section, guarantee
+from pacbayes_jax.features._arrays import ArrayPreprocessor
+from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._rounding import kept_types
+from pacbayes_jax.features._targets import as_groups, as_target
+from pacbayes_jax.models import _file
+from pacbayes_jax.models._codec import encoded
+from pacbayes_jax.models._digests import Digests
+from pacbayes_jax.models._face import Face
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.models._implication import unsupported
+from pacbayes_jax.models._options import FUNCTION, TRANSFORMER
+from pacbayes_jax.predictors._external import External
+from pacbayes_jax.routes._gaussian import GaussianRoute, data_free_prior
+from pacbayes_jax.routes._sample import Sample
 
-# Another BLAS rounds the features differently, and the proof starts from the features.
-_TOLERANCE = 1e-8
+_UNSORTED = (
+    "The rows were not sorted, by label or otherwise. This model is of format 1, whose random "
+    "choices came from the seed alone, and so fell on the same ranks in every table. If the rows "
+    "were sorted, do not rely on this certificate: make it again with this release."
+)
+_SAME_TYPES = (
+    "New rows come in the types that were fitted. Format 1 does not record them, so it cannot "
+    "refuse float32 where float64 was certified."
+)
 _MOST_LISTED = 12
 
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """Sentences. With any difference, the others do not matter."""
+    """What a check found, in sentences. If there is any difference, the others do not matter."""
 
     differences: tuple[str, ...] = ()
     checked: tuple[str, ...] = ()
@@ -59,27 +81,79 @@ def failure(differences: tuple[str, ...]) -> VerificationError:
     )
 
 
-def certificate_differences(stored: Certificate, recomputed: Certificate) -> Iterator[str]:
-    """Every field but the notes, which claim nothing."""
-    theirs, ours = stored.to_dict(), recomputed.to_dict()
-    for name in theirs:
-        if name not in ("notes", "vacuous"):
-            for where, claimed, found in _differing(name, theirs[name], ours[name]):
-                yield (
-                    f"The certificate's {where} is {claimed!r:.200}, but recomputing gives "
-                    f"{found!r:.200}."
-                )
+def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
+    """Recomputes the certificate from the stored predictor and these rows."""
+    fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
+    options, preprocessor = fitted.options, fitted.preprocessor
+    raw = preprocessor.read(X)
+    y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
+    found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
+    if options.format == 1 and isinstance(preprocessor, ArrayPreprocessor):
+        joint = _file.digest([raw, fitted.target.plain(y)])
+        found = dataclasses.replace(found, columns={"X and y": joint}, target="")
+    differences = tuple(fitted.digests.differences(found))
+    if differences := differences or tuple(_contradictions(fitted, found, raw)):
+        return Findings(differences)
+
+    sample, tolerance = (
+        fitted.sample(preprocessor.finish(raw), y, codes),
+        fitted.route.predictor.TOLERANCE,
+    )
+    differences = tuple(unsupported(model.certificate, fitted.certify(sample), tolerance))
+    checked = [
+        f"The data is the {len(y):,} rows that were certified, by their digests.",
+        f"The rows were shuffled as the seed {options.seed} gives for this data.",
+        "The risk, the KL and the ledger were recomputed from the stored model and the data, and "
+        f"agree{f', with rates to within {tolerance:g}' * bool(tolerance)}. No bound is stronger "
+        "than the recomputed one, and no assumption is left out.",
+    ]
+    trusted = [
+        "These are all the rows that were collected, in the order that they had, and the options "
+        "and the seed were chosen before any result was seen.",
+        *[_UNSORTED] * (options.format == 1),
+        *[_SAME_TYPES] * (options.format == 1 and isinstance(preprocessor, Intake)),
+    ]
+    built = [
+        "Each stored predictor or prior, with its encoders and the constants of its theorem, was "
+        "built without the rows that score it."
+    ]
+    if isinstance(fitted.route.predictor, External):
+        built, trusted = [], ["The predictions are the model's own.", *trusted]
+    elif _is_data_free(fitted, sample):
+        checked.append("The prior is the standard one, which uses no data.")
+        built = [
+            "The predictor of the hold-out comparison was built without the rows that score it."
+        ]
+    if fitted.route.is_one_draw:
+        built.append("The posterior was settled without knowing the noise of the one draw from it.")
+    return Findings(differences, tuple(checked), tuple(trusted), tuple(built))
 
 
-def _differing(where: str, claimed: Any, found: Any) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(found, Mapping) and isinstance(claimed, Mapping) and list(found) == list(claimed):
-        for key in found:
-            yield from _differing(f"{where}[{key!r}]", claimed[key], found[key])
-    elif isinstance(found, list) and isinstance(claimed, list) and len(found) == len(claimed):
-        for i, pair in enumerate(zip(claimed, found, strict=True)):
-            yield from _differing(f"{where}[{i}]", *pair)
-    elif isinstance(found, float) and isinstance(claimed, float):
-        if not math.isclose(claimed, found, rel_tol=_TOLERANCE):
-            yield where, claimed, found
-    elif claimed != found:
-        yield where, claimed, found
+def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
+    """Yields each place where the file says one thing to the report, and another to the proof."""
+    preprocessor = fitted.preprocessor
+    if fitted.digests.columns.keys() != found.columns.keys():
+        yield "The file does not hold a digest of each column."
+    if isinstance(preprocessor, Intake):
+        # Rounding a chosen column to a coarse type would select features for free.
+        if not preprocessor.fits_its_types(raw):
+            yield "The file gives a column a type that is too narrow for the data."
+        if (preprocessor.function is None) == (fitted.options.features in (FUNCTION, TRANSFORMER)):
+            yield "The options and the columns disagree on whether there is a feature function."
+
+
+def _is_data_free(fitted: Fitted, sample: Sample) -> bool:
+    """Returns whether the prior is the standard one. The rounding of the columns is part of it."""
+    intake, route = fitted.preprocessor, fitted.route
+    if not isinstance(route, GaussianRoute) or not isinstance(intake, Intake):
+        return False
+    if intake.kept:
+        types = np.array(intake.precision and intake.precision.types)
+        if intake.kept != tuple(kept_types(intake.layout, types, np.empty(0), 1)):
+            return False
+    prior, offset = route.prior, getattr(fitted.target, "offset", 0)
+    standard = data_free_prior(sample.rows, fitted.target, route.exponent)
+    ours, theirs = (
+        _file.digest(encoded(list(x))) for x in ((prior.features, prior.candidates), standard)
+    )
+    return ours == theirs and (prior.unscored, prior.lam, prior.theta, offset) == (0, None, 0, 0)

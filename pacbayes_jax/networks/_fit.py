@@ -2,39 +2,52 @@
 
 import dataclasses
 import sys
-import warnings
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import array_of
 from pacbayes_jax._checks import (
     InputError,
     check_choice,
     check_count,
     check_delta,
+    check_fraction,
     check_number,
     explaining_memory,
 )
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, check_architecture
-from pacbayes_jax.certificates._wording import WARNING
+from pacbayes_jax.certificates._wording import warned
+from pacbayes_jax.features._arrays import ArrayPreprocessor, as_inputs
 from pacbayes_jax.features._precision import ALL_OF_X, Precision
+from pacbayes_jax.features._targets import Classes, as_target
+from pacbayes_jax.losses import ZERO_ONE
 from pacbayes_jax.models import _file
 from pacbayes_jax.models._copies import copies_warnings
+from pacbayes_jax.models._digests import Digests
+from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._network import Network
-from pacbayes_jax.models._network_proof import Plan, prove, single_draw
-from pacbayes_jax.models._network_rows import as_inputs, as_labels, encode, find_classes
+from pacbayes_jax.models._options import Options, Training
 from pacbayes_jax.networks import _routes
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._runner import Runner
+from pacbayes_jax.predictors._network import FixedNetwork
 from pacbayes_jax.risks._sampled import key_of
+from pacbayes_jax.routes._network import NetworkRoute
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.rows._order import shuffle
 from pacbayes_jax.rows._split import split
+from pacbayes_jax.tables._labels import distinct_labels
+from pacbayes_jax.tables._schema import Schema
 from pacbayes_jax.tables._types import column_types
 
+_MOST_CLASSES = 10_000
 _PRIOR_FRACTION, _STAGES = 0.7, 6
 _SAMPLE_ROWS = 64
 _ONLY_FOR = {
@@ -105,7 +118,7 @@ def fit(
     check_choice("prior", prior, ("learned", "data-free", "recursive"))
     check_choice("predictor", predictor, ("gibbs", "deterministic"))
     delta, seed = check_delta(delta), check_count("seed", seed, at_least=0)
-    options = _checked_options(
+    given = _checked_options(
         prior,
         predictor,
         prior_fraction=prior_fraction,
@@ -117,58 +130,123 @@ def fit(
         passes=passes,
     )
     X, types = as_inputs(X), column_types(np.asarray(X))
-    labels = as_labels(y, len(X))
-    known = find_classes(labels, classes)
-    y, shape = encode(labels, known, strict=True), X.shape[1:]
-    starts = _starts(len(X), prior, prior_fraction, options["stages"])
-    cautions = list(copies_warnings(X, y, known))
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
-    params = _initial(architecture, seed, shape, len(known))
-    plan = Plan(seed, delta, options["passes"], classes is not None, _file.VERSION)
-    data = _file.digest([X, y])
-    hashed = plan.seed_for(data)
+    target, y = _encoded_labels(y, len(X), classes)
+    labels, passes, augment = target.labels.tolist(), given.pop("passes"), given.pop("augment")
+    options = Options(
+        delta=delta,
+        seed=seed,
+        loss=ZERO_ONE,
+        schema=Schema(classes=None if classes is None else labels),
+        prior=prior,
+        predictor=predictor,
+        training=Training(**given, augmented=augment is not None, backend=jax.default_backend()),
+    )
+    preprocessor = ArrayPreprocessor(X.shape[1:])
+    digests = Digests.of(preprocessor.digests(X, X), y, None)
+    hashed = digests.seed(options)
+    sample = Sample(X, target, y, shuffle(len(X), hashed, None), hashed)
+    notes = warned(copies_warnings(X, y, labels), stacklevel=3)
 
+    progress = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
+    route = _trained(architecture._flat, sample, options, augment, checkpoint, progress)
+    if isinstance(route, NetworkRoute) and not route.is_one_draw:
+        route = route.with_passes(X, passes)
+    if progress:
+        print("Certifying...", file=sys.stderr, flush=True)
+    # A network does not scale its columns, so they count as one.
+    numbers = X[sample.order.rows[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
+    precision = Precision.of([ALL_OF_X], types, numbers, unrounded=False)
+    fitted = Fitted(options, ArrayPreprocessor(X.shape[1:], precision), target, route, digests)
+    return Network(dataclasses.replace(fitted.certify(sample), notes=tuple(notes)), fitted)
+
+
+def rebuilt_network(fitted: Fitted, X: Any, y: Any, augment: Augment | None) -> Fitted:
+    """Returns the model with its priors, and any network that is tested or drawn, trained again."""
+    X, stored = fitted.preprocessor.read(X), fitted.route
+    sample = fitted.sample(X, as_target(y, len(X)), None)
+    assert isinstance(stored.point_predictor, FixedNetwork)
+    architecture = stored.point_predictor.body.architecture
+    # A Gibbs posterior may have seen every row, so the stored one is kept.
+    kept = stored if isinstance(stored, NetworkRoute) and not stored.is_one_draw else None
+    route = _trained(architecture, sample, fitted.options, augment, None, False, kept)
+    if kept is not None and isinstance(route, NetworkRoute):
+        route = dataclasses.replace(route, passes=kept.passes, schedule=kept.schedule)
+    return dataclasses.replace(fitted, route=route)
+
+
+def _trained(
+    architecture: Architecture,
+    sample: Sample,
+    options: Options,
+    augment: Augment | None,
+    checkpoint: StrPath | None,
+    progress: bool,
+    kept: NetworkRoute | None = None,
+) -> Route:
+    X, y, training = sample.rows, sample.y, options.training
+    assert training is not None
+    starts = _starts(len(X), options.prior, training.prior_fraction, training.stages)
+    params = _initial(architecture, options.seed, X.shape[1:], sample.class_count)
     identity = None
     if checkpoint is not None:
-        identity = options | {"prior": prior, "predictor": predictor, "delta": delta, "seed": seed}
-        identity |= {
+        settings = ("prior", "predictor", "delta", "seed")
+        identity = {name: getattr(options, name) for name in settings} | {
+            **{
+                name: getattr(training, name)
+                for name in ("prior_epochs", "stages", "prior_std", "epochs")
+            },
             "X": _file.digest(X),
             "y": _file.digest(y),
             "prior_fraction": starts[0],
-            "passes": None,  # training does not depend on it
             "architecture": _code(architecture.apply, params, X[0]),
             "initial weights": _file.digest(jax.tree.leaves(params)),
             "augment": augment and _code(augment, jax.random.key(0), X[0]),
-            "split": hashed,
+            "split": sample.seed,
             "release": metadata.version(_file.FORMAT),
         }
-    progress = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-    job = _routes.Job(
-        architecture,
-        params,
-        X,
-        y,
-        shuffle(len(X), hashed, None).rows,
-        delta,
-        **{name: options[name] for name in ("prior_std", "augment", "epochs", "prior_epochs")},
-        runner=Runner(seed, checkpoint, identity, progress),
-    )
-    if prior != "learned":
-        parts = _routes.recursive(job, starts)
-    else:
-        parts = (_routes.learned if predictor == "gibbs" else _routes.holdout)(job, starts[0])
-    if predictor == "deterministic" and parts.weights is None:
-        parts = dataclasses.replace(parts, weights=single_draw(parts.gaussians[-1], hashed))
+    runner = Runner(options.seed, checkpoint, identity, progress)
+    job = _routes.Job(architecture, params, sample, options.delta, training, augment, runner, kept)
+    if options.prior == "learned":
+        return (_routes.learned if options.predictor == "gibbs" else _routes.holdout)(
+            job, starts[0]
+        )
+    route = _routes.recursive(job, starts)
+    return route if options.predictor == "gibbs" else route.with_one_draw(sample.seed)
 
-    if progress:
-        print("Certifying...", file=sys.stderr, flush=True)
-    certificate, plan = prove(parts, plan, hashed, X, y)
-    certificate = dataclasses.replace(certificate, notes=tuple(WARNING + c for c in cautions))
-    # A network does not scale its columns, so they count as one.
-    sample = X[job.order[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
-    precision = Precision.of([ALL_OF_X], types, sample, unrounded=False)
-    return Network(certificate, parts, plan, known, shape, data, precision)
+
+def _encoded_labels(y: Any, rows: int, declared: Any) -> tuple[Classes, NDArray[Any]]:
+    """Returns the classes in the order of the network's outputs, and each row's place among them.
+
+    They are sorted, unless they are declared.
+    """
+    if (labels := array_of(y)).shape != (rows,):
+        raise InputError(
+            f"y must hold one label for each of the {rows} rows, got the shape {labels.shape}. "
+            "For one-hot rows, pass y.argmax(axis=1)."
+        )
+    name, values = ("y", labels) if declared is None else ("classes", np.asarray(declared))
+    found = distinct_labels(dict.fromkeys(values.ravel().tolist()))
+    for label in found:
+        fraction = isinstance(label, float) and not label.is_integer()
+        if fraction or not isinstance(label, str | int | float):
+            raise InputError(
+                f"{name} holds {label!r:.40}, but a class is text or a whole number. Fill in "
+                "missing labels; for regression, use pb.risks.sampled."
+            )
+    if not 2 <= len(found) <= _MOST_CLASSES:
+        raise InputError(
+            f"{name} holds {len(found):,} distinct labels, but a classifier needs from 2 to "
+            f"{_MOST_CLASSES:,}. Check that it is the target, or list the labels in classes=."
+        )
+    if declared is None:
+        found.sort(key=lambda label: (isinstance(label, str), label))
+    target = Classes.of(found, merged=True)
+    for row in np.flatnonzero((codes := target.encode(labels)) < 0)[:1]:
+        raise InputError(
+            f"y[{row}] is {labels.tolist()[row]!r:.40}, which is not among the classes "
+            f"{found!r:.200}. Use the same labels throughout."
+        )
+    return target, codes
 
 
 def _checked_options(prior: str, predictor: str, **options: Any) -> dict[str, Any]:
@@ -188,6 +266,8 @@ def _checked_options(prior: str, predictor: str, **options: Any) -> dict[str, An
             )
         if name in ("prior_epochs", "epochs", "passes", "stages"):
             options[name] = check_count(name, value, at_least=2 if name == "stages" else 1)
+        elif name == "prior_fraction":
+            options[name] = check_fraction(name, value, example=_PRIOR_FRACTION)
         elif name == "prior_std":
             options[name] = check_number(name, value)
             if not 1e-12 <= options[name] <= 1e12:

@@ -15,12 +15,16 @@ from pacbayes_jax.architectures import _factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.architectures._layers import Layers, separate
 from pacbayes_jax.bounds import kl_inv_upper
-from pacbayes_jax.models._network_parts import Parts, grid_index, grid_log_std, groups_of
+from pacbayes_jax.models._options import Training
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
 from pacbayes_jax.networks._prior import PriorSearch
 from pacbayes_jax.networks._runner import Runner
+from pacbayes_jax.predictors._network import Body, FixedNetwork
 from pacbayes_jax.proof._draws import is_wrong
+from pacbayes_jax.routes._holdout import Holdout
+from pacbayes_jax.routes._network import NetworkRoute, grid_index, grid_log_std, groups_of
+from pacbayes_jax.routes._sample import Sample
 
 PRIOR_BATCH, BATCH = 128, 250
 # By default: so many epochs, but at least so many steps.
@@ -36,95 +40,98 @@ class Job:
 
     architecture: Architecture
     params: Any
-    X: NDArray[Any]
-    y: Indices
-    order: Indices
+    sample: Sample
     delta: float
-    prior_std: float | None
+    training: Training
     augment: Augment | None
-    epochs: int | None
-    prior_epochs: int | None
     runner: Runner
+    kept: NetworkRoute | None  # in rebuilding, the route whose last posterior is not trained again
 
     def rows(self, start: int, stop: int | None = None) -> tuple[NDArray[Any], Indices]:
-        chosen = self.order[start:stop]
-        return self.X[chosen], self.y[chosen]
+        chosen = self.sample.order.span(start, stop)
+        return self.sample.rows[chosen], self.sample.y[chosen]
 
 
-def holdout(job: Job, cut: int) -> Parts:
+def holdout(job: Job, cut: int) -> Holdout:
     """One network, trained on the first rows and tested on the others."""
     weights = _train_network(job, *job.rows(0, cut))
-    return Parts(job.architecture, starts=(cut,), weights=weights)
+    return Holdout(FixedNetwork(Body(job.architecture), weights), cut)
 
 
-def learned(job: Job, cut: int) -> Parts:
+def learned(job: Job, cut: int) -> NetworkRoute:
     """The prior and Catoni's lam come from the first rows, and the posterior from the others."""
     held = min(int(_HELD_SHARE * cut), _MOST_HELD)
-    mean, n = _train_network(job, *job.rows(held, cut)), len(job.y) - cut
-    parts = Parts(job.architecture, starts=(cut,))
+    mean, n = _train_network(job, *job.rows(held, cut)), len(job.sample.y) - cut
+    body = Body(job.architecture)
     if isinstance(job.architecture, Layers):
         # Fixed convolutions pay no KL, and need to be run only once on each row.
         fixed, mean = separate(mean)
-        parts = dataclasses.replace(parts, fixed=fixed)
-    lam = _catoni_lam(parts, mean, *job.rows(0, held), n, job.delta)
-    prior = _around(parts, mean, _log_stds(parts, mean, job.prior_std, _LEARNED_WIDTH))
-    search = PosteriorSearch(parts.head, None, prior, float(n), lam)
+        body = Body(job.architecture, fixed)
+    lam = _catoni_lam(body, mean, *job.rows(0, held), n, job.delta)
+    prior = _around(body, mean, _log_stds(body, mean, job.training.prior_std, _LEARNED_WIDTH))
+    if job.kept is not None:
+        return NetworkRoute(body, (cut,), (prior.gaussian(), job.kept.gaussians[-1]), lam=lam)
+    search = PosteriorSearch(body.head, None, prior, float(n), lam)
     X, y = job.rows(cut)
-    steps = _steps(job.epochs, "learned", n, BATCH)
-    state = job.runner.run("posterior", search, parts.inputs(X), y, steps, BATCH)
+    steps = _steps(job.training.epochs, "learned", n, BATCH)
+    state = job.runner.run("posterior", search, body.inputs(X), y, steps, BATCH)
     posterior = jax.device_get(search.posterior(state.white))
-    return dataclasses.replace(parts, gaussians=(prior.gaussian(), posterior.gaussian()), lam=lam)
+    return NetworkRoute(body, (cut,), (prior.gaussian(), posterior.gaussian()), lam=lam)
 
 
-def recursive(job: Job, starts: tuple[int, ...]) -> Parts:
+def recursive(job: Job, starts: tuple[int, ...]) -> NetworkRoute:
     """Each posterior is the next stage's prior. With one stage, this is the data-free route."""
-    parts, n = Parts(job.architecture, starts=starts), len(job.y)
-    log_stds = _log_stds(parts, job.params, job.prior_std, _FIRST_WIDTH)
-    chain = [_around(parts, job.params, log_stds)]
+    body, n = Body(job.architecture), len(job.sample.y)
+    grid: tuple[int, ...] = ()
+    log_stds = _log_stds(body, job.params, job.training.prior_std, _FIRST_WIDTH)
+    chain = [_around(body, job.params, log_stds)]
     for stage, (start, stop) in enumerate(itertools.pairwise((*starts, n)), 1):
-        on_grid = stage == 1 and job.prior_std is None
-        groups = groups_of(parts.head, job.params) if on_grid else None
+        on_grid = stage == 1 and job.training.prior_std is None
+        if stop == n and job.kept is not None:
+            if on_grid:  # every place on the grid is paid for
+                grid = job.kept.grid
+                chain[0] = _on_grid(body, job.params, grid)
+            priors = (link.gaussian() for link in chain)
+            return NetworkRoute(body, starts, (*priors, job.kept.gaussians[-1]), grid)
+        groups = groups_of(body.head, job.params) if on_grid else None
         # On its own bound, an early stage would stall where it began: the first nats cost the most.
         # Later stages inherit what it learns, and pay only a fraction of its KL.
         lam = None if stop == n else min(_LAM_PER_SEEN * stop, _LAM_PER_ROW * n)
-        search = PosteriorSearch(parts.head, groups, chain[-1], float(n - start), lam)
+        search = PosteriorSearch(body.head, groups, chain[-1], float(n - start), lam)
         X, y = job.rows(start if stop == n else 0, stop)
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
-        steps = _steps(job.epochs, "data-free", stop - start, BATCH)
+        steps = _steps(job.training.epochs, "data-free", stop - start, BATCH)
         white = job.runner.run(name, search, X, y, steps, BATCH).white
         if on_grid:
             grid = tuple(map(grid_index, log_stds + white.widening))
-            parts = dataclasses.replace(parts, grid=grid)
-            chain[0] = _around(parts, job.params, np.array([grid_log_std(j) for j in grid]))
+            chain[0] = _on_grid(body, job.params, grid)
             search = dataclasses.replace(search, groups=None, prior=chain[0])
         chain.append(jax.device_get(search.posterior(white)))
-    return dataclasses.replace(parts, gaussians=tuple(link.gaussian() for link in chain))
+    return NetworkRoute(body, starts, tuple(link.gaussian() for link in chain), grid)
 
 
 def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
     built_in = isinstance(job.architecture, Layers)
     scale = (_size([X]) or 1.0) if built_in else 1.0
     search = PriorSearch(job.architecture, job.augment, job.params, scale)
-    steps = _steps(job.prior_epochs, "prior", len(y), PRIOR_BATCH)
+    steps = _steps(job.training.prior_epochs, "prior", len(y), PRIOR_BATCH)
     params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH).params
     if built_in:
         params[0]["w"] = params[0]["w"] / np.float32(scale)
     return params
 
 
-def _catoni_lam(
-    parts: Parts, mean: Any, X: NDArray[Any], y: Indices, n: int, delta: float
-) -> float:
+def _catoni_lam(body: Body, mean: Any, X: NDArray[Any], y: Indices, n: int, delta: float) -> float:
     """The best lam for the error on rows that the mean never saw, and a KL of 1."""
-    errors = is_wrong(parts.scores(mean, X), y).sum() if len(y) else 0
+    errors = is_wrong(body.scores(mean, X), y).sum() if len(y) else 0
     risk = min((errors + 1) / (len(y) + 2), 0.5)
     bound = min(float(kl_inv_upper(risk, (1 - math.log(delta)) / n)), 0.99)
     return float(f"{n * (logit(bound) - logit(risk)):.3g}")
 
 
-def _log_stds(parts: Parts, mean: Any, given: float | None, width: float) -> NDArray[Any]:
+def _log_stds(body: Body, mean: Any, given: float | None, width: float) -> NDArray[Any]:
     """One for each group of leaves: the given one, or a share of the size of its weights."""
-    groups, leaves = groups_of(parts.head, mean), jax.tree.leaves(mean)
+    groups, leaves = groups_of(body.head, mean), jax.tree.leaves(mean)
     sizes = [
         _size([leaf for leaf, its in zip(leaves, groups, strict=True) if its == group]) or 1.0
         for group in range(max(groups) + 1)
@@ -132,10 +139,14 @@ def _log_stds(parts: Parts, mean: Any, given: float | None, width: float) -> NDA
     return np.log([width * size if given is None else given for size in sizes])
 
 
-def _around(parts: Parts, mean: Any, log_stds: NDArray[Any]) -> Factorised:
+def _around(body: Body, mean: Any, log_stds: NDArray[Any]) -> Factorised:
     leaves, tree = jax.tree.flatten(mean)
-    each = log_stds[list(groups_of(parts.head, mean))]
+    each = log_stds[list(groups_of(body.head, mean))]
     return Factorised(mean, jax.tree.unflatten(tree, map(_factored.constant, leaves, each)))
+
+
+def _on_grid(body: Body, mean: Any, grid: tuple[int, ...]) -> Factorised:
+    return _around(body, mean, np.array([grid_log_std(j) for j in grid]))
 
 
 def _size(arrays: list[Any]) -> float:

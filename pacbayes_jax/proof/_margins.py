@@ -5,23 +5,17 @@ so. Its Gibbs risk is at least Phi(theta / kappa) times the mean's risk, where k
 that the posterior widens the prior in any direction.
 """
 
-import math
-
 import numpy as np
 from flint import arb
-from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
+from pacbayes_jax.losses import Loss
 from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.proof._divergences import exact_sum, log_det_ratio, norm_upper
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
-from pacbayes_jax.proof._linear import ZERO_OR_ONE, score_losses_upper
-from pacbayes_jax.proof._scores import Scores
+from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.rows._order import lasting_generator
-
-MEAN_FACTORS = {"zero-one": 2.0, "within": 2.0, "absolute": 1.32, "squared": 1.48}
-"""With no margin, the mean's risk over the Gibbs risk: 1 / the least loss of 1 + s N(0, 1)."""
 
 
 def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:
@@ -31,30 +25,14 @@ def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:
     return theta * std * (np.linalg.norm(x, axis=1) + UNDERFLOW) * slack
 
 
-def margin_losses_upper(
-    loss: str, scores: Scores, y: NDArray[np.generic], margins: Floats
-) -> Floats:
-    def widened(times: float) -> Scores:
-        return scores._replace(mean_error=scores.mean_error + times * margins[:, None])
+def mean_risk_upper(loss: Loss, gibbs: float, theta: float = 0.0, kappa: float = 1.0) -> float:
+    """Bounds the mean's risk, from a bound on the Gibbs risk of the margin loss.
 
-    if scores.mean.shape[1] > 1:
-        # A lead is the difference of two scores, and has sqrt(2) times the std of each.
-        return score_losses_upper(loss, widened(math.sqrt(0.5) * (1 + 4 * U)), y)
-    if loss in ZERO_OR_ONE:
-        return score_losses_upper(loss, widened(1), y)
-    # A clipped loss is convex except at the clip, so it is raised to 1 only within two margins
-    # of that. Its slope limits the rise.
-    rise = np.minimum(1, (2 if loss == "absolute" else 4) * margins)
-    near = score_losses_upper("within", widened(2), y)
-    return np.minimum(1, (score_losses_upper(loss, scores, y) + rise * near) * (1 + 4 * U))
-
-
-def mean_factor_upper(loss: str, theta: float, kappa: float) -> float:
-    """The mean's risk is at most this times the Gibbs risk of the margin loss."""
-    if theta == 0:
-        return MEAN_FACTORS[loss]
+    At theta = 0 the margin loss is the loss itself.
+    """
     with precise():
-        return round_up(2 / (1 + (arb(theta) / kappa / arb(2).sqrt()).erf()))
+        factor = 2 / (1 + (arb(theta) / kappa / arb(2).sqrt()).erf())
+        return round_up(arb(gibbs) * (factor if theta else loss_twin(loss).mean_factor))
 
 
 def widening_upper(posterior: Gaussian, prior: IsotropicGaussian) -> float:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import array_of, refuse_sparse
-from pacbayes_jax._checks import Floats, Indices, InputError, check_choice
-from pacbayes_jax.certificates._units import BALANCED, ERROR_RATE, Units, regression_units
-from pacbayes_jax.losses import _OF_NUMBERS
-from pacbayes_jax.proof._linear import TARGET_ROUNDING
+from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax.losses import ZERO_ONE, Balanced, Loss, RegressionLoss
+from pacbayes_jax.proof._losses import TARGET_ROUNDING
 from pacbayes_jax.tables._cells import (
     Categories,
     as_categories,
@@ -31,7 +30,7 @@ _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest la
 
 
 def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
-    """One value for each of n rows, none of them missing."""
+    """Returns one value for each of n rows, none of them missing."""
     series = nw.from_native(y, series_only=True, pass_through=True)
     if np.ma.is_masked(y):
         raise InputError(f"{name} has masked entries. Remove those rows.")
@@ -69,7 +68,7 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
 
 
 def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
-    """A target as numbers. Text is parsed if a decimal mark was settled for it."""
+    """Returns a target as numbers. Text is parsed if a decimal mark was settled for it."""
     if decimal is None or is_numeric(y):
         return as_floats("The target", y)
     from pacbayes_jax.tables._text import parsed  # pyarrow is slow to import
@@ -79,7 +78,7 @@ def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
 
 
 def as_groups(groups: Any, n: int) -> Indices | None:
-    """Each row's group, numbered from 0 as they first appear."""
+    """Returns each row's group, numbered from 0 as they first appear."""
     if groups is None:
         return None
     # Joined files may spell one id as 7, 7.0 and "7", and a group that is split counts twice.
@@ -93,29 +92,46 @@ class Classes:
     """Labels, as their positions in a list. Two classes share one score; more have one each."""
 
     labels: NDArray[Any]
-    balanced: bool = False  # whether each class counts equally, however rare
+    loss: Loss = ZERO_ONE
     merged: bool = False  # whether "1" stands for the label 1, and 1 for "1"; not so in format 1
-    loss = "zero-one"
+
+    def __post_init__(self) -> None:
+        if not self.loss._OF_CLASSES:
+            raise ValueError(f"{self.loss!r} is no loss for classes")
 
     @classmethod
-    def of(cls, labels: Sequence[Any], balanced: bool = False, merged: bool = False) -> "Classes":
+    def of(cls, labels: Sequence[Any], loss: Loss = ZERO_ONE, merged: bool = False) -> "Classes":
         objects = np.fromiter(labels, object)
         kinds = {type(label) for label in labels}
         is_long = kinds == {str} and max(map(len, labels)) > _LONGEST_FIXED
         if len(kinds) > 1 or np.ndim(labels[0]) or is_long:
-            return cls(objects, balanced, merged)
+            return cls(objects, loss, merged)
         typed = np.array(labels)
         # NumPy rounds to floats a list of integers on both sides of 2**63.
-        return cls(
-            objects if kinds == {int} and typed.dtype.kind == "f" else typed, balanced, merged
-        )
+        return cls(objects if kinds == {int} and typed.dtype.kind == "f" else typed, loss, merged)
 
     @property
-    def units(self) -> Units:
-        return BALANCED if self.balanced else ERROR_RATE
+    def balanced(self) -> bool:
+        """Whether each class counts equally, however rare."""
+        return isinstance(self.loss, Balanced)
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a linear model gives a row."""
+        return len(self.labels) if len(self.labels) > 2 else 1
+
+    def position(self, positive: Any) -> int:
+        """Returns the place among the labels of the one that the user called positive."""
+        labels = self.labels.tolist()
+        if not isinstance(positive, Hashable) or positive not in set(labels):
+            raise InputError(
+                f"The positive label {positive!r:.40} is not among the target's classes, "
+                f"{preview(labels)}. Name one of them."
+            )
+        return labels.index(positive)
 
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
-        """-1 for a label that is not in the list."""
+        """Returns each label's position, or -1 for a label that is not in the list."""
         distinct, places = (y, ...) if y.dtype == object else np.unique(y, return_inverse=True)
         return label_codes(distinct.tolist(), self.labels.tolist(), merged=self.merged)[places]
 
@@ -134,7 +150,7 @@ class Classes:
             text = f"The model's classes are {preview(self.labels.tolist())}, not {strangers}."
             if not known.any():
                 raise InputError(f"{text} Spell the labels as they were in fitting.")
-            warnings.warn(f"{text} Those {np.sum(~known):,} rows count as errors.", stacklevel=3)
+            warnings.warn(f"{text} Those {np.sum(~known):,} rows count as errors.", stacklevel=4)
         return known
 
 
@@ -142,14 +158,13 @@ class Classes:
 class Numbers:
     """A numeric target, less an offset and in units of the clip or the tolerance."""
 
-    loss: str
-    limit: float
+    loss: Loss  # with its limit
     offset: float
     decimal: str | None = None  # the mark, if the target was fitted as text
     balanced = False
+    outputs = 1
 
     def __post_init__(self) -> None:
-        check_choice("The loss", self.loss, _OF_NUMBERS)
         if 2 * np.spacing(abs(self.offset)) > TARGET_ROUNDING * self.limit:
             raise InputError(
                 f"Near the target's size of {self.offset:.3g}, floats are too coarse to measure "
@@ -157,11 +172,13 @@ class Numbers:
             )
 
     @property
-    def units(self) -> Units:
-        return regression_units(self.loss, self.limit)
+    def limit(self) -> float:
+        if not isinstance(self.loss, RegressionLoss) or self.loss.limit is None:
+            raise ValueError(f"{self.loss!r} is no regression loss with its limit")
+        return self.loss.limit
 
     def plain(self, y: NDArray[Any]) -> NDArray[Any]:
-        """As numbers that depend on nothing fitted."""
+        """Returns the targets as numbers that depend on nothing fitted."""
         return as_amounts(y, self.decimal)
 
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:

@@ -1,17 +1,19 @@
-"""What every kind of model shares: it carries a certificate, and can be saved and checked."""
+"""What `Model`, `Network` and `Audit` share. Each is a thin public face on a `Fitted`."""
 
 import abc
 import dataclasses
-from collections.abc import Callable
 from importlib import metadata
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.models import _file
+from pacbayes_jax.models._codec import encoded
 from pacbayes_jax.models._file import Record
-from pacbayes_jax.models._records import certificate_record
-from pacbayes_jax.models._verify import Findings
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.models._trace import Trace
+
+_RECORDED_VERSIONS = (_file.FORMAT, "jax", "numpy", "scipy")
 
 
 class Columns(NamedTuple):
@@ -28,37 +30,27 @@ class Columns(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Saved(abc.ABC):
-    """A model with its certificate. `_load.py` lists the kinds."""
-
+class Face(abc.ABC):
     _KIND: ClassVar[str]
 
     certificate: Certificate
-    # How the command read the model's file, if it came from one.
-    _source: Record | None = dataclasses.field(default=None, kw_only=True)
+    _fitted: Fitted
+    _trace: Trace | None = None
+    _source: Record | None = None  # how the command read the model's file, if it came from one
 
     def save(self, path: StrPath) -> None:
         """Writes one file for `pb.load`, atomically. It may hold some of the training rows."""
-        common = {
-            "certificate": certificate_record(self.certificate),
+        record = encoded(self._fitted) | {
+            "certificate": encoded(self.certificate),
+            "trace": encoded(self._trace),
             "source": self._source,
-            "release": metadata.version(_file.FORMAT),
+            "versions": {name: metadata.version(name) for name in _RECORDED_VERSIONS},
         }
-        _file.write(path, self._KIND, common | self._record())
+        _file.write(path, self._KIND, record)
 
-    @abc.abstractmethod
-    def _record(self) -> Record:
-        """The rest of the file. Each top-level part has a digest, and is named if it changes."""
-
-    @classmethod
-    @abc.abstractmethod
-    def _from_record(
-        cls, certificate: Certificate, record: Record, features: Callable[[Any], Any] | None
-    ) -> Self: ...
-
-    @abc.abstractmethod
-    def _check(self, X: Any, y: Any, groups: Any) -> Findings:
-        """Recomputes the certificate from the stored predictor and these rows."""
+    def _inputs(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
+        """Returns what the preprocessor takes, and the groups, from the arguments of `verify`."""
+        return X, groups
 
     @abc.abstractmethod
     def _columns(self) -> Columns: ...

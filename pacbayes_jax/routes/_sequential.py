@@ -4,25 +4,20 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.certificates._ledger import divide, ledger
-from pacbayes_jax.models._file import Record
-from pacbayes_jax.models._stage import Stage
-from pacbayes_jax.models.routes._fixed import (
-    MOST_STAKE,
-    betting,
-    fixed_losses,
-    holdout_test,
-    stage_ranking,
-)
-from pacbayes_jax.models.routes._route import Claim, Estimate, Route, Sample, require, unit_means
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._statement import Estimate, Statement
+from pacbayes_jax.predictors._linear import LinearPredictor, Mixture
+from pacbayes_jax.predictors._predictor import require
 from pacbayes_jax.proof._sequential import Bet, sequential_upper
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.routes._fixed import MOST_STAKE, betting, holdout_test, ranking_test, unit_losses
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sample import Sample
 
 # A class's best stakes depend on its own risk, which may be far from the whole's. Each multiple
 # of the main stakes is tried, and paid for.
@@ -38,9 +33,7 @@ class _Cell(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sequential(Route):
-    NAME = "sequential"
-
-    stages: Sequence[Stage]
+    stages: Sequence[LinearPredictor]
     edges: Sequence[int]  # where each block starts, and the end
     stakes: Sequence[float]
     tested: int  # the stage that is also tested alone, on every later row
@@ -51,47 +44,47 @@ class Sequential(Route):
         return self.edges[0]
 
     @property
-    def mixture(self) -> tuple[Sequence[Stage], Floats]:
+    def predictor(self) -> Mixture:
         weights = np.diff(self.edges) * self.stakes
-        return self.stages, weights / weights.sum()
+        members = [(stage.features, stage.weights) for stage in self.stages]
+        return Mixture(members, weights / weights.sum())
 
     @property
-    def steady(self) -> Stage:
+    def point_predictor(self) -> LinearPredictor:
         return self.stages[self.tested]
 
-    def prove(self, table: Table, sample: Sample) -> Claim:
-        order, delta, sizes = sample.order, sample.delta, np.diff(self.edges)
+    def prove(self, sample: Sample, budget: Budget) -> Statement:
+        order, sizes, main = sample.order, np.diff(self.edges), budget.for_theorem("sequential")
         require(self.edges[0] >= 0 < sizes.min() and self.edges[-1] == len(order), "a block")
         require(0 <= self.tested < len(self.stages) == len(sizes), "a stage")
-        cells = self._cells(table, sample) if sample.class_count else []
+        cells = self._cells(sample) if sample.class_count else []
         if sample.target.balanced:
             scale = 1 / len(cells)
-            risk = betting([bet for row in cells for bet in self._bets(row, scale, scale)], delta)
+            risk = betting([bet for row in cells for bet in self._bets(row, scale, scale)], main)
         else:
             blocks = [
-                block_losses(stage, table, sample, *block)
+                unit_losses(stage, sample, *block)
                 for stage, block in zip(self.stages, itertools.pairwise(self.edges), strict=True)
             ]
-            risk = Estimate(*sequential_upper(self.stakes, blocks, delta))
-        start = self.edges[self.tested]
-        alone = fixed_losses(self.steady, table, sample, start)
-        return Claim(
+            risk = Estimate(*sequential_upper(self.stakes, blocks, main.delta))
+        alone = (self.point_predictor, sample, self.edges[self.tested], budget)
+        return Statement(
+            risk,
+            main,
+            "sequential",
+            len(order) - self.unscored,
+            {"rows": sizes.tolist(), "stakes": list(self.stakes)},
             predictor="gibbs",
-            theorem="sequential",
-            parameters={"rows": sizes.tolist(), "stakes": list(self.stakes)},
-            ledger=ledger(delta, "sequential", [""], 1),
-            n=len(order) - self.unscored,
-            risk=risk,
-            mean_bound=holdout_test(sample, alone, start, self.tested_stake).risk.bound,
+            mean_bound=holdout_test(*alone, self.tested_stake).risk.bound,
             mean_separate=True,
-            holdout_bound=holdout_test(sample, alone, start).risk.bound,
-            classes=[self._class_test(row, divide(delta, len(cells))) for row in cells],
-            misranking=stage_ranking(self.steady, table, sample, start),
+            holdout_bound=holdout_test(*alone).risk.bound,
+            classes=[self._class_test(row, budget.shared_by(len(cells))) for row in cells],
+            misranking=ranking_test(*alone),
         )
 
-    def _cells(self, table: Table, sample: Sample) -> list[list[_Cell]]:
-        """For each class, and each stage."""
-        place = np.empty(len(table), np.intp)
+    def _cells(self, sample: Sample) -> list[list[_Cell]]:
+        """Returns a cell for each class and each stage."""
+        place = np.empty(len(sample.y), np.intp)
         place[sample.order.ones(0)] = np.arange(len(sample.order))
         dealt = [
             [(rows[taken], weights) for taken, weights in deal(place[rows], self.edges)]
@@ -99,9 +92,10 @@ class Sequential(Route):
         ]
         cells: list[list[_Cell]] = [[] for _ in dealt]
         for stage, hands in zip(self.stages, zip(*dealt, strict=True), strict=True):
-            losses = sample.marks(stage, table).losses(np.concatenate([rows for rows, _ in hands]))
-            for row, (rows, weights) in zip(cells, hands, strict=True):
-                row.append(_Cell(losses[rows], weights))
+            losses = sample.losses(stage, np.concatenate([rows for rows, _ in hands]))
+            by_class = np.split(losses, np.cumsum([len(rows) for rows, _ in hands])[:-1])
+            for row, own, (_, weights) in zip(cells, by_class, hands, strict=True):
+                row.append(_Cell(own, weights))
         return cells
 
     def _bets(self, cells: Sequence[_Cell], share: float, scale: float) -> list[Bet]:
@@ -109,29 +103,14 @@ class Sequential(Route):
         totals = scale * np.diff(self.edges) * self.stakes
         return [
             Bet(share * part, min(MOST_STAKE, total / (cell.weights.sum() or 1)), *cell)
-            for cell, part, total in zip(cells, self.mixture[1], totals, strict=True)
+            for cell, part, total in zip(cells, self.predictor.shares, totals, strict=True)
         ]
 
-    def _class_test(self, cells: Sequence[_Cell], delta: float) -> Estimate:
+    def _class_test(self, cells: Sequence[_Cell], budget: Budget) -> Estimate:
         rows = max(1, sum(cell.weights.sum() for cell in cells))
         scale = math.sqrt(rows / (self.edges[-1] - self.unscored))
-        delta = divide(delta, len(_CLASS_STAKES))
-        return min(betting(self._bets(cells, 1, scale * times), delta) for times in _CLASS_STAKES)
-
-    def record(self) -> Record:
-        constants = {name: value for name, value in vars(self).items() if name != "stages"}
-        return {"predictor": [stage.record() for stage in self.stages], "constants": constants}
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        return cls([Stage.from_record(s) for s in record["predictor"]], **record["constants"])
-
-
-def block_losses(stage: Stage, table: Table, sample: Sample, start: int, stop: int) -> Floats:
-    """One for each unit."""
-    rows = sample.order.span(start, stop)
-    losses = sample.marks(stage, table).losses(rows)[rows]
-    return unit_means(losses, sample.order.sizes(start, stop))
+        each = budget.shared_by(len(_CLASS_STAKES))
+        return min(betting(self._bets(cells, 1, scale * times), each) for times in _CLASS_STAKES)
 
 
 def deal(places: Indices, edges: Sequence[int]) -> list[tuple[Indices, Floats]]:

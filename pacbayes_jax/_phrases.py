@@ -1,0 +1,188 @@
+"""The catalogue that words every assumption and every line of a ledger.
+
+A model file holds a phrase's code and arguments, and `verify` compares only those. So the words
+may change at any time, but a code keeps its meaning and its arguments for ever.
+"""
+
+from typing import Any, Self
+
+ASSUMPTIONS = {
+    # How the rows came about
+    "independent-rows": (
+        "The rows are independent draws from one distribution, and new rows will come from it too."
+    ),
+    "independent-groups": (
+        "The groups are independent draws from one distribution, and new groups will come from it "
+        "too. Rows within a group may depend on each other in any way."
+    ),
+    "stationary-series": (
+        "The rows are consecutive terms of a stationary series. A new row is a draw from its "
+        "stationary law, not the next term given these."
+    ),
+    "untouched-rows": (
+        "Nothing was scaled, selected or filtered by looking at these rows before they came here."
+    ),
+    "disjoint-hosts": (
+        "No row is on more than one of the {hosts} hosts, on the caller's word. Of each host's "
+        "rows, as of this one's: {separation}"
+    ),
+    "hashed-seed": (
+        "The random choices come from a hash of the seed and the data, which is taken as random. "
+        "So the rows may be sorted, provided that no one table was likely to come up."
+    ),
+    "one-run": (
+        "This is the only run that counts: trying several seeds or settings and keeping the best "
+        "bound voids the guarantee."
+    ),
+    # What was read off the data
+    "read-off": "Read off the data, but taken as known in advance: {what}.",
+    "column-types": "which columns are numbers",
+    "task": "the kind of task",
+    "classes": "the list of classes",
+    "list": "{first}, {then}",
+    "only-zero-or-one": "The loss can only be 0 or 1, as it was on every row here.",
+    # What the prior saw
+    "prior-saw-nothing": (
+        "Neither the prior nor any scaling or choice of the features used these rows."
+    ),
+    "prior-saw-other-rows": (
+        "The prior, and any scaling or choice of the features, used only rows independent of "
+        "these, on the caller's word."
+    ),
+    "prior-saw-own-rows": (
+        "The prior, and any scaling or choice of the features, used only the {rows:,} rows set "
+        "aside for it, which were picked at random, whatever the order of the table. "
+        "pb.split_rows picks them so; pb.split(n) does only if the table is not sorted."
+    ),
+    "prior-saw-private-draw": (
+        "The prior, and any scaling or choice of the features, saw these rows only through one "
+        "private draw, at epsilon = {epsilon:g}, among candidates fixed in advance."
+    ),
+    "prior-on-list": "The prior is exactly number {j:g} of a list fixed before the rows were seen.",
+    "models-in-prior": "The models in the list, and the loss, count as part of the prior.",
+    "limit-in-prior": "sigma_prior, and the loss's limit of {limit:g}, are part of the prior.",
+    "model-saw-nothing": "The model was built and chosen without these rows, on the caller's word.",
+    "fixed-architecture": (
+        "The architecture, the settings and any scaling of X were fixed without the scored rows."
+    ),
+    "fixed-parameters": (
+        "The theorem's {names} did not depend on the scored rows, or each value tried is among "
+        "the ledger's candidates."
+    ),
+    "fixed-order": "The theorem's p did not depend on the scored rows.",
+    # The caller's code
+    "own-feature-map": (
+        "The caller's feature map treats each row by itself, and never saw these rows."
+    ),
+    "own-transformer": (
+        "The caller's transformer treats each row by itself, and knows only the unscored rows "
+        "that it was fitted on here."
+    ),
+    "own-functions": (
+        "The caller's functions treat each row by itself, and nothing that they close over "
+        "depends on the scored rows."
+    ),
+    "own-initial-weights": "The caller's initial weights do not depend on the scored rows either.",
+    "own-model": "The model answers each row by itself, and will answer new rows as it did these.",
+    # How the model runs
+    "drawn-in-jax": (
+        "The model runs in JAX, whose rounding is ignored, and whose pseudo-random normals are "
+        "taken as exact and independent, although in float32 they stop at 5.4 standard deviations."
+    ),
+    "runs-in-jax": "The network runs in JAX in float32, and treats a row alike in any batch.",
+    "predicts-in-jax": "predict runs in JAX, whose rounding is ignored.",
+    "one-draw": "The probability is over the rows and over the one draw that made this network.",
+    # The caller's claims about the loss
+    "convex-loss": "For predict_mean: the loss is convex in the prediction, on the caller's word.",
+    "claim": "On the caller's word, which no data can confirm: {claim}.",
+    "variance-factor": (
+        "every predictor's loss has the sub-gamma variance factor {value}, at scale 0 if no c is "
+        "set"
+    ),
+    "gamma-scale": "every predictor's loss is sub-gamma with scale {value}",
+    "log-mgf": (
+        "the log moment generating function of lam (true - measured risk) is at most {value}"
+    ),
+    "gap-moment": "the moment of |true - measured risk| under the prior is at most {value}",
+    "variance": "the prior mean of the true variance of a model's loss is at most {variance}",
+    "bounded-loss": "the loss can never leave [0, 1]",
+    "mixing": "the alpha-mixing coefficients from lag 1 on sum to at most {mixing}",
+    "mixing-with-norm": (
+        "for some k > 2, the prior mean of (E |loss|^k)^(2/k) is at most {norm_squared}, and the "
+        "alpha-mixing coefficients from lag 1 on, to the power 1 - 2/k, sum to at most {mixing}"
+    ),
+}
+
+LEDGER = {
+    "whole": "the whole statement",
+    "theorem": "the theorem {name}",
+    "part": "{of}: {part}",
+    "stage": "stage {number}: {of}",
+    # Choices that are paid for
+    "kept-prior": "{of}, for the prior that was kept",
+    "other-prior": "other candidate prior {number} of {count}",
+    "other-priors": "{count} other candidate priors",
+    "shared-by-candidates": "{of}, shared by {count} candidates",
+    "shared-by-grid": "{of}, shared by every prior on the variance grid",
+    "kept": "{method}: kept",
+    "tried": "{method}: tried",
+    "margin": "the mean, by its margin",
+    "draw": "one draw from the posterior",
+    "tandem": "the mean, by how often two draws both err",
+    "c-bound": "the mean, by how often two draws disagree",
+    # Draws
+    "monte-carlo": "Monte Carlo: {draws:,} draws, {passes:,} for each row",
+    "monte-carlo-pairs": "Monte Carlo: three frequencies, from {draws:,} pairs of draws",
+    # The parts of a theorem
+    "class": "class {number} of {count}",
+    "miss-rate": "the miss rate",
+    "false-alarms": "the false alarms",
+    "lam": "lam = {lam:g}",
+    "variance-grid": "the variance's grid",
+    "risk-grid": "the risk's grid",
+    "even-grid": "its grid, shared evenly",
+    "above-mu": "the loss above mu",
+    "below-mu": "the loss below mu",
+    "list-of-priors": "every prior of the list; this one takes 6/(pi {j:g})^2",
+    "kl-bound": "the kl bound",
+    "private-draw": "what the private draw revealed of the rows",
+}
+
+# "text" holds a sentence that came from elsewhere. It never counts as any other phrase.
+CATALOGUE = ASSUMPTIONS | LEDGER | {"text": "{text}"}
+
+
+class Phrase(str):
+    """The catalogue's words for a code, as a string that remembers the code and its arguments.
+
+    >>> Phrase("stage", number=2, of=Phrase("theorem", name="seeger"))
+    'stage 2: the theorem seeger'
+    """
+
+    code: str
+    arguments: dict[str, Any]
+
+    def __new__(cls, code: str, /, **arguments: Any) -> Self:
+        self = super().__new__(cls, CATALOGUE[code].format(**arguments))
+        self.code, self.arguments = code, arguments
+        return self
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
+        return (self.code,), self.arguments
+
+
+def coded(text: str) -> dict[str, Any]:
+    """Returns what a phrase means, without its words: the code and the arguments, as JSON."""
+    phrase = text if isinstance(text, Phrase) else Phrase("text", text=text)
+    return {"code": phrase.code} | {
+        name: coded(value) if isinstance(value, Phrase) else value
+        for name, value in phrase.arguments.items()
+    }
+
+
+def worded(record: dict[str, Any]) -> Phrase:
+    """Returns the phrase that `coded` made this record from, in the catalogue's present words."""
+    arguments = {
+        name: worded(value) if isinstance(value, dict) else value for name, value in record.items()
+    }
+    return Phrase(arguments.pop("code"), **arguments)

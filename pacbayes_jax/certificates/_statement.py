@@ -1,0 +1,79 @@
+"""What a proof shows, before it is put in the user's units. Risks here run from 0 to 1."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.bounds._formula import FORMULAS
+from pacbayes_jax.bounds._theorems import Theorem
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.proof._balls import evaluate
+from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
+
+
+class Estimate(NamedTuple):
+    """An upper bound on a risk, and the measurement that it came from."""
+
+    bound: float
+    measured: float | None  # None if there were no rows
+
+
+NOTHING_KNOWN = Estimate(1.0, None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Statement:
+    """A bound on a risk, with any separate statements about the same predictor.
+
+    `budget` is the share that `risk` was proved with. The other fields are as in `Certificate`.
+    """
+
+    risk: Estimate
+    budget: Budget
+    theorem: str
+    n: int
+    parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    _: dataclasses.KW_ONLY
+    predictor: Literal["gibbs", "deterministic"] = "deterministic"
+    kl: float = 0.0
+    assumptions: Sequence[Phrase] = ()
+    false_alarms: Estimate | None = None
+    mean_bound: float | None = None
+    mean_separate: bool = False
+    holdout_bound: float | None = None
+    baseline_bound: float | None = None
+    classes: Sequence[Estimate] = ()
+    misranking: Estimate | None = None  # 1 - AUC
+
+
+def pac_bayes(
+    theorem: Theorem, parameters: Mapping[str, Any], budget: Budget, *, n: int, **measured: float
+) -> Statement:
+    """Bounds a Gibbs risk, from upper bounds on `risk`, `kl` and whatever else is needed."""
+    bound = theorem_upper(theorem, {**parameters, **measured, "n": n, "delta": budget.delta})
+    if parts := theorem.parts(parameters):  # the formula divides its delta among these by itself
+        budget = budget.parts(parts)[0]
+    risk = Estimate(bound, measured["risk"])
+    return Statement(
+        risk, budget, theorem.name, n, parameters, predictor="gibbs", kl=measured["kl"]
+    )
+
+
+def one_draw(risk: float, log_ratio: float, budget: Budget, *, n: int) -> Statement:
+    """Bounds the risk of a single draw from a posterior, by the disintegrated PAC-Bayes bound."""
+    known = {"risk": risk, "log_ratio": log_ratio, "n": n, "delta": budget.delta}
+    bound = min(1.0, evaluate(FORMULAS["disintegrated"], known))
+    return Statement(Estimate(bound, risk), budget, "disintegrated", n, {"log_ratio": log_ratio})
+
+
+def holdout(losses: NDArray[Any], budget: Budget, *, zero_one: bool) -> Statement:
+    """Bounds a fixed predictor's risk: exactly if each loss is 0 or 1, and else by the kl bound."""
+    theorem = "clopper_pearson_upper" if zero_one else "kl_inv_upper"
+    risk = NOTHING_KNOWN
+    if len(losses):
+        risk = Estimate(*holdout_upper(losses.astype(np.float64), budget.delta, zero_one=zero_one))
+    return Statement(risk, budget.for_theorem(theorem), theorem, len(losses))

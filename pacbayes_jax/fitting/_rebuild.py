@@ -1,0 +1,109 @@
+"""Building a model's route again, to show that no prior saw the rows that score it."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._targets import as_groups, as_target
+from pacbayes_jax.fitting._fit import make_job
+from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
+from pacbayes_jax.fitting._intake import settle
+from pacbayes_jax.fitting._plan import builder_for
+from pacbayes_jax.fitting._task import read_task
+from pacbayes_jax.fitting._threads import threads_for
+from pacbayes_jax.models import Audit, Model
+from pacbayes_jax.models._codec import encoded
+from pacbayes_jax.models._face import Face
+from pacbayes_jax.models._fitted import Fitted
+from pacbayes_jax.routes._gaussian import GaussianRoute
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._threshold import Threshold
+
+_TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
+# These are plain sums, and 1e-5 of a timestamp's mean would be hours.
+_SUMMED, _NEVER_SOLVED = 1e-10, ("centre", "scale", "limit")
+
+
+def obstacle(model: Face, augment: Any) -> str | None:
+    """Returns why this model cannot be rebuilt, if it cannot."""
+    training = model._fitted.options.training
+    if isinstance(model, Audit):
+        return "An audit holds no prior to rebuild. Verify it without that."
+    if training is None and not isinstance(model, Model):
+        return (
+            "A network of format 1 cannot be rebuilt, since its file does not say how it was "
+            "trained. Only a new fit can show what its prior saw."
+        )
+    if training is not None and training.augmented and not callable(augment):
+        return (
+            "Rebuilding this network needs the function that augmented its rows. In Python, pass "
+            "it to pb.verify: rebuild=True, augment=function."
+        )
+    if augment is not None and not (training and training.augmented):
+        return "This model was fitted without augment=. Drop it."
+    return None
+
+
+def rebuilt_differences(model: Face, X: Any, y: Any, groups: Any, augment: Any) -> Iterator[str]:
+    """Yields a sentence for each part that comes out differently when it is built again."""
+    stored, (X, groups) = model._fitted, model._inputs(X, y, groups)
+    if isinstance(stored.preprocessor, Intake):
+        rebuilt, device = _rebuilt_table(stored, stored.preprocessor, X, y, groups), ""
+    else:
+        from pacbayes_jax.networks._fit import rebuilt_network  # no other model needs optax
+
+        assert stored.options.training is not None
+        rebuilt = rebuilt_network(stored, X, y, augment)
+        device = f", on the back end {stored.options.training.backend!r:.20}"
+    ours, theirs = (
+        {"target": encoded(one.target), "rounding": getattr(one.preprocessor, "kept", None)}
+        | encoded(one.route)
+        for one in (stored, rebuilt)
+    )
+    if parts := [repr(part) for part in ours if not _same(ours[part], theirs.get(part))]:
+        yield (
+            f"Built again from its own rows alone, the model comes out differently in "
+            f"{', '.join(parts)}. Rebuild with the release and the kind of machine that fitted it"
+            f"{device}, and with the CPU kernel on or off as it was then."
+        )
+
+
+def _rebuilt_table(fitted: Fitted, intake: Intake, X: Any, y: Any, groups: Any) -> Fitted:
+    options, stored, table = fitted.options, fitted.route, intake.read(X)
+    task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
+    # The same amounts may come as text or as numbers.
+    task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
+    job = make_job(options, table, task, fitted.digests, as_groups(groups, len(table)), None)
+    intake, job = settle(intake, X, job)
+    route: Route
+    # A posterior or a threshold may have seen every row, so the stored one is kept.
+    with threads_for(job.table):
+        if isinstance(stored, GaussianRoute) and not stored.is_one_draw:
+            prior, _ = learned_prior(job) if job.unscored else standard_prior(job, stored.exponent)
+            route = dataclasses.replace(stored, prior=prior)
+        else:
+            route = builder_for(options).build(job).route
+    if isinstance(route, Threshold) and isinstance(stored, Threshold):
+        route = route.at(stored.classifier.threshold)
+    return Fitted(options, intake, job.target, route, fitted.digests)
+
+
+def _same(ours: Any, theirs: Any, tolerance: float = _TOLERANCE) -> bool:
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        return ours.keys() == theirs.keys() and all(
+            _same(ours[key], theirs[key], _SUMMED if key in _NEVER_SOLVED else tolerance)
+            for key in ours
+        )
+    if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
+        return len(ours) == len(theirs) and all(
+            _same(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
+        )
+    if isinstance(theirs, np.ndarray | float) and np.shape(ours) == np.shape(theirs):
+        tolerance = tolerance if np.asarray(theirs).dtype.kind == "f" else 0
+        sizes = np.abs(theirs)[np.isfinite(theirs)]
+        typical = np.median(sizes) if sizes.size else 0
+        return np.allclose(ours, theirs, tolerance, tolerance * max(typical, 1e-6))
+    return type(ours) is type(theirs) and ours == theirs

@@ -1,0 +1,142 @@
+"""Between a model's parts and the records of a file. cattrs does the work, from annotations.
+
+So the names of those dataclasses' fields are the file format, together with the kinds below.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+import jax
+import numpy as np
+
+from pacbayes_jax._errors import InputError
+from pacbayes_jax._phrases import Phrase, coded, worded
+from pacbayes_jax.architectures._architecture import Architecture, Custom
+from pacbayes_jax.architectures._layers import Layers
+from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates._issue import loss_fields
+from pacbayes_jax.features._answers import AnswersPreprocessor
+from pacbayes_jax.features._arrays import ArrayPreprocessor
+from pacbayes_jax.features._encoders import Encoder, Hasher, Standardiser
+from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._maps import Linear, Map, Power, Radial, Stumps
+from pacbayes_jax.features._preprocessor import Preprocessor
+from pacbayes_jax.features._targets import Classes, Numbers, Target
+from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.losses import Loss
+from pacbayes_jax.models._file import Record
+from pacbayes_jax.predictors._external import External
+from pacbayes_jax.predictors._linear import LinearPredictor
+from pacbayes_jax.predictors._network import FixedNetwork
+from pacbayes_jax.predictors._predictor import FixedPredictor
+from pacbayes_jax.routes._gaussian import GaussianRoute
+from pacbayes_jax.routes._holdout import Holdout
+from pacbayes_jax.routes._network import NetworkRoute
+from pacbayes_jax.routes._route import Route
+from pacbayes_jax.routes._sequential import Sequential
+from pacbayes_jax.routes._threshold import Threshold
+
+T = TypeVar("T")
+_FUNCTION: Any = Callable  # a file holds only the fact that there was one
+
+# For each annotation that admits several classes, the name under which a file holds each.
+_KINDS: dict[Any, dict[str, type]] = {
+    Preprocessor: {"table": Intake, "array": ArrayPreprocessor, "answers": AnswersPreprocessor},
+    Encoder: {"standardiser": Standardiser, "hasher": Hasher},
+    Map: {"linear": Linear, "power": Power, "stumps": Stumps, "radial": Radial},
+    Target: {"classes": Classes, "numbers": Numbers},
+    Architecture: {"layers": Layers, "custom": Custom},
+    FixedPredictor: {"linear": LinearPredictor, "network": FixedNetwork, "external": External},
+    Route: {
+        "sequential": Sequential,
+        "hold-out": Holdout,
+        "threshold": Threshold,
+        "gaussian": GaussianRoute,
+        "network": NetworkRoute,
+    },
+}
+
+
+def encoded(value: Any) -> Any:
+    """Returns the record of a model's part: plain values and arrays, in lists and dicts."""
+    return _converter().unstructure(value)
+
+
+def decoded(record: Any, cls: type[T]) -> T:
+    return _converter().structure(record, cls)
+
+
+@functools.cache
+def _converter() -> Any:
+    import cattrs  # only saving and loading need it
+    from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+
+    # Arrays, and functions that `load` has put back, pass through as they are.
+    c = cattrs.Converter(
+        detailed_validation=False, structure_fallback_factory=lambda _: lambda value, _: value
+    )
+
+    def hooks(matches: Callable[[Any], bool], encode: Any, decode: Any) -> None:
+        c.register_unstructure_hook_factory(matches, lambda t: lambda value: encode(value, t))
+        c.register_structure_hook_func(matches, decode)
+
+    hooks(
+        lambda t: t in _KINDS,
+        lambda value, t: {"kind": _kind(value, _KINDS[t])} | c.unstructure(value),
+        lambda record, t: c.structure(record, _KINDS[t][record["kind"]]),
+    )
+    # As pairs, because a label need not be text, and a column may have any name.
+    hooks(
+        lambda t: get_origin(t) is Mapping,
+        lambda value, t: [[key, c.unstructure(x, get_args(t)[1])] for key, x in value.items()],
+        lambda pairs, t: {key: c.structure(x, get_args(t)[1]) for key, x in dict(pairs).items()},
+    )
+    c.register_unstructure_hook_func(lambda t: get_origin(t) is _FUNCTION, lambda _: True)
+    c.register_unstructure_hook(Phrase, coded)
+    c.register_structure_hook(Phrase, lambda record, _: worded(record))
+    c.register_unstructure_hook(Gaussian, _gaussian_record)
+    c.register_structure_hook(Gaussian, _gaussian)
+    c.register_unstructure_hook(
+        Classes, lambda one: vars(one) | {"labels": _labels(one), "loss": c.unstructure(one.loss)}
+    )
+    c.register_structure_hook(
+        Classes, lambda r, _: Classes.of(r["labels"], Loss(**r["loss"]), r["merged"])
+    )
+
+    # A file holds the loss itself, and not the words for it.
+    words: Any = dict.fromkeys(("loss", "quantity", "max_loss"), cattrs.override(omit=True))
+    c.register_unstructure_hook(Certificate, make_dict_unstructure_fn(Certificate, c, **words))
+    plain = make_dict_structure_fn(Certificate, c)
+    c.register_structure_hook(
+        Certificate,
+        lambda r, t: plain(r | loss_fields(Loss(**r["_loss"])) | {"_loss": r["_loss"]}, t),
+    )
+    return c
+
+
+def _kind(value: Any, kinds: Mapping[str, type]) -> str:
+    return next(name for name, cls in kinds.items() if type(value) is cls)
+
+
+def _labels(classes: Classes) -> list[Any]:
+    labels = [x.item() if isinstance(x, np.generic) else x for x in classes.labels]
+    for label in labels:
+        if type(label) not in (str, int, float, bool):
+            raise InputError(
+                f"A file holds labels that are text, numbers or booleans, not {label!r:.40}. "
+                "Convert the target to text, and fit again."
+            )
+    return labels
+
+
+def _gaussian_record(gaussian: Gaussian) -> Record:
+    """Returns the leaves, which define it. The mean's tree may be made of lists and dicts."""
+    return {"family": gaussian._NAME} | jax.tree.map(np.asarray, vars(gaussian))
+
+
+def _gaussian(record: Record, _: type) -> Gaussian:
+    """The leaves stay NumPy arrays, because JAX would round float64 ones."""
+    cls = {cls._NAME: cls for cls in Gaussian.__subclasses__()}[record["family"]]
+    return cls._of(*(record[field.name] for field in dataclasses.fields(cls)))

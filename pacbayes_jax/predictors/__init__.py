@@ -1,0 +1,1 @@
+"""Predictors: each answers for rows, and bounds its own loss on them, whatever the route."""

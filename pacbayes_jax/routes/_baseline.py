@@ -1,0 +1,54 @@
+"""A bound on always giving the same answer, for a reader to compare a certificate with."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pacbayes_jax._checks import Indices
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.features._targets import Target
+from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words
+from pacbayes_jax.proof._linear import losses_upper, mean_upper
+from pacbayes_jax.routes._fixed import holdout_test
+from pacbayes_jax.routes._sample import Sample
+
+_CHOOSING_SHARE, _MOST_CHOOSING_ROWS = 0.2, 2000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Constant(FixedPredictor):
+    answer: Any
+
+    def predict(self, target: Target, rows: Any, seed: Words | None) -> NDArray[Any]:
+        return np.full(len(rows), self.answer)
+
+    def measure(
+        self, target: Target, rows: Any, y: NDArray[Any], indices: Indices
+    ) -> Iterator[Measured]:
+        if target.loss._OF_CLASSES:
+            losses = 1.0 * (y[indices] != self.answer)
+        else:
+            weights = np.array([self.answer])
+            losses = losses_upper(target.loss, weights, lambda i: np.ones((len(i), 1)), y, indices)
+        yield Measured(indices, losses)
+
+
+def baseline_bound(sample: Sample, unscored: int, budget: Budget) -> float | None:
+    """Bounds the best constant's risk. The first `unscored` rows may have set the clip."""
+    target, y, order, count = sample.target, sample.y, sample.order, sample.class_count
+    if target.balanced:
+        return mean_upper(np.sign(np.arange(count)))  # every class but one is always wrong
+    if count:
+        # The commonest class is picked on all the rows, so every class pays its share.
+        commonest = _Constant(np.bincount(y).argmax())
+        return holdout_test(commonest, sample, 0, budget.shared_by(count)).risk.bound
+    start = max(4, unscored, round(_CHOOSING_SHARE * len(order)))
+    if start >= len(order):
+        return None
+    seen = order.ones(0, start)[:_MOST_CHOOSING_ROWS]
+    options = map(_Constant, np.quantile(y[seen], np.linspace(0, 1, 101)))
+    best = min(options, key=lambda option: float(option.losses(target, None, y, seen).sum()))
+    return holdout_test(best, sample, start, budget).risk.bound

@@ -1,0 +1,46 @@
+"""What a model needs from any route."""
+
+import abc
+from collections.abc import Sequence
+
+import numpy as np
+
+from pacbayes_jax._phrases import Phrase
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._statement import Estimate, Statement
+from pacbayes_jax.predictors._predictor import Predictor
+from pacbayes_jax.proof._linear import mean_upper
+from pacbayes_jax.routes._sample import Sample
+
+
+class Route(abc.ABC):
+    @property
+    @abc.abstractmethod
+    def predictor(self) -> Predictor:
+        """The predictor that the bound covers, which is behind `predict`."""
+
+    @property
+    def point_predictor(self) -> Predictor:
+        """The repeatable predictor behind `predict_mean` and `decision_function`."""
+        return self.predictor
+
+    @property
+    def is_one_draw(self) -> bool:
+        """Whether the theorem covers a learning rule, and not every posterior.
+
+        The seed gives the draw's noise away, so a posterior could be aimed at any weights for free.
+        """
+        return False
+
+    @abc.abstractmethod
+    def prove(self, sample: Sample, budget: Budget) -> Statement:
+        """Returns the statement. Each separate one in it spends the whole budget again."""
+
+    def assumptions(self) -> list[Phrase]:
+        return self.predictor.assumptions()
+
+
+def average(estimates: Sequence[Estimate]) -> Estimate:
+    """Returns the balanced risk, from bounds that hold together. An empty class counts as wrong."""
+    measured = [1.0 if one.measured is None else one.measured for one in estimates]
+    return Estimate(*(mean_upper(np.array(x)) for x in ([e.bound for e in estimates], measured)))
