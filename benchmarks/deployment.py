@@ -16,17 +16,16 @@ from sklearn.metrics import roc_auc_score
 from tightness import RIVALS, held_out
 
 import pacbayes_jax as pb
-from pacbayes_jax.models.routes._route import Sample
+from pacbayes_jax.certificates._budget import Budget
 
-WAYS = ("margin", "tandem", "c-bound", "draw")
+METHODS = ("margin", "tandem", "c-bound", "draw")
 
 
-def each_way(model, X, y):
+def each_method(model, X, y):
     fitted = model._fitted
-    route, table = fitted.route, fitted.intake(X)
-    sample = Sample(fitted.target, fitted.target.encode(y), fitted.order, fitted.options.delta)
-    prover = route._prover(sample)
-    return {way: route._main(prover, way, table, sample, sample.delta).risk.bound for way in WAYS}
+    route, sample = fitted.route, fitted.sample(fitted.preprocessor(X), y, None)
+    prover, budget = route._prover(sample), Budget.of(fitted.options.delta)
+    return {name: route._main(prover, name, sample, budget).risk.bound for name in METHODS}
 
 
 def measure(frame, size, seed):
@@ -40,9 +39,9 @@ def measure(frame, size, seed):
         "gibbs": gibbs.bound,
         "twice": min(1, 2 * gibbs.bound),
         "its mean": gibbs.mean_predictor_bound,
-        **each_way(fixed, X, y),
+        **each_method(fixed, X, y),
         "paid": fixed.certificate.bound,
-        "kept": fixed._fitted.route.way,
+        "kept": fixed._fitted.route.method,
     }
 
 

@@ -15,5 +15,4 @@ def x64():
 @pytest.fixture
 def pinned_order(monkeypatch):
     """The seed alone orders the rows, so that a test knows which of them are scored."""
-    for module in ("_digests", "_network_proof"):
-        monkeypatch.setattr(f"pacbayes_jax.models.{module}.seed_from", lambda seed, _: seed)
+    monkeypatch.setattr("pacbayes_jax.models._digests.seed_from", lambda seed, _: seed)

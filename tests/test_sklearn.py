@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import pacbayes_jax as pb
 from pacbayes_jax.sklearn import CertifiedClassifier, CertifiedRegressor
 
+from inside import order_of
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 3))
 Y = np.where(X[:, 0] + 0.3 * RNG.normal(size=120) > 0, "yes", "no")
@@ -45,7 +47,7 @@ class Spy(TransformerMixin, BaseEstimator):
 def test_a_transformer_sees_the_unscored_rows_alone(predictor, groups):
     numbered = np.column_stack([np.arange(120), X])
     estimator = CertifiedClassifier(transformer=Spy(), predictor=predictor).fit(numbered, Y, groups)
-    order = estimator.model_._fitted.order
+    order = order_of(estimator.model_)
     unscored = order.span(0, len(order) - estimator.certificate_.n)
     assert sorted(estimator.transformer_.seen_) == sorted(unscored)
     assert any("transformer" in line for line in estimator.certificate_.assumptions)

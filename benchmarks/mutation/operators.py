@@ -8,26 +8,26 @@ import dataclasses
 import re
 
 
-def both_ways(*pairs):
+def both_derandomise(*pairs):
     return {a: b for pair in pairs for a, b in (pair, pair[::-1])}
 
 
-OPERATORS = both_ways(
+OPERATORS = both_derandomise(
     (ast.Add, ast.Sub),
     (ast.Mult, ast.Div),
     (ast.BitAnd, ast.BitOr),
     (ast.LShift, ast.RShift),
     (ast.And, ast.Or),
 ) | {ast.FloorDiv: ast.Mult, ast.Mod: ast.FloorDiv, ast.Pow: ast.Mult}
-NEGATIONS = both_ways(
+NEGATIONS = both_derandomise(
     (ast.Lt, ast.GtE),
     (ast.Gt, ast.LtE),
     (ast.Eq, ast.NotEq),
     (ast.In, ast.NotIn),
     (ast.Is, ast.IsNot),
 )
-BOUNDARIES = both_ways((ast.Lt, ast.LtE), (ast.Gt, ast.GtE))
-FUNCTIONS = both_ways(
+BOUNDARIES = both_derandomise((ast.Lt, ast.LtE), (ast.Gt, ast.GtE))
+FUNCTIONS = both_derandomise(
     ("min", "max"),
     ("minimum", "maximum"),
     ("argmin", "argmax"),
@@ -35,7 +35,7 @@ FUNCTIONS = both_ways(
     ("upper", "lower"),
     ("any", "all"),
 ) | {"expm1": "exp", "log1p": "log", "abs_upper": "abs_lower", "round_up": "float"}
-WORDS = both_ways(("ROUND_CEILING", "ROUND_FLOOR"), ("left", "right"))
+WORDS = both_derandomise(("ROUND_CEILING", "ROUND_FLOOR"), ("left", "right"))
 # One replaces the other only where the function has already named it.
 VARIABLES = (
     ("low", "high"),

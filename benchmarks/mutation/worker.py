@@ -32,6 +32,13 @@ TESTS = {
         "certificates/test_hosts",
     ],
     "certificates._monte_carlo": ["certificates/test_monte_carlo", "networks/test_range"],
+    "certificates._budget": ["certificates/test_budget", "certificates/test_monte_carlo"],
+    "certificates._statement": ["certificates/test_issue", "certificates/test_holdout"],
+    "certificates._terms": [
+        "certificates/test_certify",
+        "certificates/test_theorems",
+        "certificates/test_monte_carlo",
+    ],
     "certificates._reverse": ["bounds/test_reverse"],
     "certificates._text": ["certificates/test_wording"],
 }

@@ -40,7 +40,7 @@ def fitted(population, n, rng, *, loss="zero-one", sides=(), **options):
     if "mean predictor" in sides:
         yield "mean predictor", separate("mean_predictor_bound", model.predict_mean(X))
     if "hold-out" in sides:
-        guesses = rival(model, X) if "prior" in options else model.predict_mean(X)
+        guesses = held_out_guesses(model, X) if "prior" in options else model.predict_mean(X)
         yield "hold-out", separate("holdout_bound", guesses)
     if "classes" in sides:
         yield "classes", truths.classes(found, errors)
@@ -51,11 +51,11 @@ def fitted(population, n, rng, *, loss="zero-one", sides=(), **options):
         yield "baseline", truths.separate(found, "baseline_bound", best)
 
 
-def rival(model, X):
+def held_out_guesses(model, X):
     """The predictions behind a Gaussian route's `holdout_bound`, which no public call gives."""
     inner = model._fitted
-    scores = inner.route.prior.rival.settled_scores(inner.intake(X), np.arange(len(X)))[0]
-    return inner.target.decode(inner.target.decide(scores))
+    predictor = inner.route.prior.holdout_predictor
+    return inner.target.decode(predictor.predict(inner.target, inner.preprocessor(X), None))
 
 
 def miss_rate(rng):

@@ -2,9 +2,10 @@
 
 import functools
 
+import numpy as np
 import truths
 from populations import blobs, draw_seed, serving_key
-from tally import DELTA, main_statement
+from tally import DELTA, Statement, main_statement
 
 import pacbayes_jax as pb
 
@@ -19,13 +20,20 @@ def fit(architecture, X, y, rng, **options):
 
 def on_blobs(architecture, rng, **options):
     model = fit(architecture, *POPULATION.sample(rng, 200)[:2], rng, **options)
-    drawn = truths.risk(POPULATION, "zero-one", model.predict(POPULATION.X, key=serving_key(rng)))
+    X, y = POPULATION.X, POPULATION.y
+    guesses = model.predict(X, key=serving_key(rng))
+    drawn, errors = (
+        truths.risk(POPULATION, "zero-one", guesses),
+        truths.class_errors(POPULATION, guesses),
+    )
     if model.certificate.predictor == "deterministic":
         yield "bound", main_statement(model.certificate, drawn)
     else:
         # With two classes and no hidden layer, `risk` draws nothing and is exact.
-        truth = model.risk(POPULATION.X, POPULATION.y)
+        errors = [model.risk(X[y == label], y[y == label]) for label in (0, 1)]
+        truth = truths.overall(POPULATION, "zero-one", errors)
         yield "bound", main_statement(model.certificate, truth, drawn)
+    yield "classes", truths.classes(model.certificate, errors)
 
 
 def on_noise(rng, **options):
@@ -33,6 +41,9 @@ def on_noise(rng, **options):
     X, y = rng.arranged(rng.normal(size=(64, 32)), rng.integers(2, size=64))
     found = fit(HIDDEN, X, y, rng, epochs=1, **options).certificate
     yield "bound", main_statement(found, 0.5)
+    # The two classes have the same rows, so their error rates add up to 1.
+    bounds, measured = (np.mean([*one.values()]) for one in (found.class_bounds, found.class_risks))
+    yield "mean of the classes", Statement(bounds, 0.5, measured)
     if options["prior"] == "recursive":
         yield "hold-out", truths.separate(found, "holdout_bound", 0.5)
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from flint import arb
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.features._targets import Target
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words
-from pacbayes_jax.proof._linear import losses_upper, mean_upper
+from pacbayes_jax.proof._balls import precise, round_up
+from pacbayes_jax.proof._linear import losses_upper
 from pacbayes_jax.routes._fixed import holdout_test
 from pacbayes_jax.routes._sample import Sample
 
@@ -40,7 +42,8 @@ def baseline_bound(sample: Sample, unscored: int, budget: Budget) -> float | Non
     """Bounds the best constant's risk. The first `unscored` rows may have set the clip."""
     target, y, order, count = sample.target, sample.y, sample.order, sample.class_count
     if target.balanced:
-        return mean_upper(np.sign(np.arange(count)))  # every class but one is always wrong
+        with precise():
+            return round_up(1 - 1 / arb(count))
     if count:
         # The commonest class is picked on all the rows, so every class pays its share.
         commonest = _Constant(np.bincount(y).argmax())

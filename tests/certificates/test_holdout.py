@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import binom
 
 import pacbayes_jax as pb
-from pacbayes_jax.certificates._certificate import INDEPENDENT_ROWS, ONE_RUN, UNSEEN
 
 import exact
 from exact import mp
@@ -69,7 +68,11 @@ def test_a_guess_that_the_loss_is_zero_one_is_listed():
 def test_the_record_names_its_loss_and_what_it_trusts(losses, zero_one, words):
     found = pb.certify_holdout(losses, zero_one=zero_one)
     assert (found.theorem, found.loss.split()[0], found.quantity) == words
-    assert found.assumptions == (INDEPENDENT_ROWS, UNSEEN, ONE_RUN)
+    assert [one.code for one in found.assumptions] == [
+        "independent-rows",
+        "model-saw-nothing",
+        "one-run",
+    ]
 
 
 def test_a_model_that_is_always_wrong_is_vacuous():

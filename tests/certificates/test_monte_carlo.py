@@ -10,7 +10,8 @@ import pytest
 import pacbayes_jax as pb
 from pacbayes_jax.architectures._architecture import Draw
 from pacbayes_jax.certificates import _monte_carlo
-from pacbayes_jax.certificates._monte_carlo import Draws, fresh_key, share_out
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._monte_carlo import Draws, Schedule, fresh_key, monte_carlo
 from pacbayes_jax.risks._sampled import key_of
 
 import reference
@@ -79,7 +80,7 @@ def test_the_draws_and_the_theorem_each_pay_their_share_for_each_candidate(
         == f"Monte Carlo: {11 * passes} draws, {passes} for each row{shared}"
     )
     assert found.mean_predictor_bound is None
-    assert found.assumptions[2:4] == (_monte_carlo.DRAWN_IN_JAX, _monte_carlo.OWN_FUNCTIONS)
+    assert [one.code for one in found.assumptions[2:4]] == ["drawn-in-jax", "own-functions"]
 
 
 def test_any_theorem_on_the_mean_may_follow_the_draws(keys):
@@ -124,7 +125,6 @@ def test_each_row_of_each_pass_gets_weights_of_its_own(small_blocks):
     ],
 )
 def test_passes_and_blocks_follow_from_sizes(weights, rows, effort, passes, block, keys):
-    """A saved certificate is checked by making the same draws again."""
     ones = np.ones(rows, np.float32)
     draws = Draws(RISK, gaussian(np.zeros(weights)), ones, ones, np.arange(rows))
     assert (draws.default_passes() if effort == 1 else draws.default_passes(effort)) == passes
@@ -132,19 +132,27 @@ def test_passes_and_blocks_follow_from_sizes(weights, rows, effort, passes, bloc
 
 
 def test_a_rows_features_count_towards_its_size():
-    assert Draws(RISK, STANDARD, np.ones((14, 3)), LOSSES, np.arange(14))._numbers == 1 + 3
+    X, rows = np.broadcast_to(np.float32(1), (14, 2**20 - 1)), np.arange(14)
+    assert _monte_carlo.schedule_for(RISK, STANDARD, X.shape[1:]).rows == 4
+    assert Draws(RISK, STANDARD, X, LOSSES, rows).default_passes() == 8
+
+
+def test_a_given_schedule_is_followed(keys):
+    draws = Draws(RISK, STANDARD, np.ones((14, 3), "f4"), LOSSES, np.arange(14), Schedule(7, 3))
+    assert next(dataclasses.replace(draws, X=LOSSES).blocks(KEY, 4))[0].tolist() == [*range(7)] * 2
+    with pytest.raises(pb.InputError, match="rows must be"):
+        Schedule(0, 3)
+
+
+def test_a_total_carries_the_rounding_of_its_passes(monkeypatch):
+    monkeypatch.setattr(_monte_carlo, "U", 1e-6)
+    mean = monte_carlo(np.array([1.0, 4.0]), 5, Budget.of(0.05))[1]
+    assert mean == pytest.approx(0.5 * (1 + 2 * (5 + 2) * 1e-6), abs=1e-13)
 
 
 def test_by_default_the_draws_spend_a_tenth_of_delta(keys):
     found = certify(passes=None).parameters
     assert (found["passes"], found["delta_mc"]) == (256, 0.005)
-
-
-def test_the_two_shares_never_add_up_to_more_than_delta():
-    for delta, part in np.random.default_rng(0).random((30, 2)).tolist():
-        left, spent = share_out(delta, delta * part)
-        assert spent == delta * part
-        assert delta * (1 - 1e-12) < Fraction(left) + Fraction(spent) <= delta
 
 
 def spoiled(array, value):
@@ -181,18 +189,16 @@ def test_losses_may_be_0_or_1_but_not_nan():
 def test_a_networks_scores_are_checked_and_then_integrated(monkeypatch):
     def estimate(drawn):
         monkeypatch.setattr(_monte_carlo, "_draw", lambda *_: drawn)
-        return draws.estimate(KEY, 1, 0.05)
+        totals, zero_one = draws.totals(KEY, 1)
+        assert zero_one
+        return monte_carlo(totals[draws.rows], 1, Budget.of(0.05))
 
-    risk = pb.networks.zero_one(pb.networks.mlp([]))
-    monkeypatch.setattr(Draws, "_numbers", 1)
-    draws = Draws(risk, STANDARD, LOSSES[:3], np.array([0, 1, 1], np.int32), np.arange(1, 3))
+    risk, y = pb.networks.zero_one(pb.networks.mlp([])), np.array([0, 1, 1], np.int32)
+    draws = Draws(risk, STANDARD, LOSSES[:3], y, np.arange(1, 3), Schedule(2, 1))
     drawn = Draw(np.array([[[0, 5], [0, 10]]]), np.array([[[3.0, 4]] * 2]), np.zeros((1, 2, 2)))
-    found = estimate(drawn)
-    assert_above(found.parameters["mc_risk"], (mp.ncdf(-1) + mp.ncdf(-2)) / 2, 1e-12)
-    assert (found.units.quantity, found.assumptions) == ("error rate", (_monte_carlo.DRAWN_IN_JAX,))
-    assert_above(
-        found.upper, reference.kl_inv_upper(found.parameters["mc_risk"], -mp.log(0.05) / 2), 1e-15
-    )
+    upper, mean = estimate(drawn)
+    assert_above(mean, (mp.ncdf(-1) + mp.ncdf(-2)) / 2, 1e-12)
+    assert_above(upper, reference.kl_inv_upper(mean, -mp.log(0.05) / 2), 1e-15)
     for part in Draw._fields:
         with pytest.raises(pb.InputError, match="output on row 2 is NaN"):
             estimate(drawn._replace(**{part: np.array([[[1, 1], [np.inf, 1]]])}))

@@ -13,9 +13,12 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax import gibbs
-from pacbayes_jax.models._network import Network
-from pacbayes_jax.models._network_parts import Parts
-from pacbayes_jax.models._network_proof import Plan, prove
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.predictors._network import Body
+from pacbayes_jax.routes._network import NetworkRoute
+from pacbayes_jax.routes._sample import Sample
+from pacbayes_jax.rows._order import shuffle
 
 KEY = jax.random.key(0)
 CHAINS = {"key": KEY, "chains": 1, "warmup": 0, "steps": 4}
@@ -134,9 +137,10 @@ def test_a_network_is_proved_and_predicts_at_full_precision(programs, own):
     )
     fixed, weights = ([], weights) if own else (weights[:2], weights[2:])
     prior = pb.DiagonalGaussian._of(weights, jax.tree.map(np.zeros_like, weights))
-    parts, plan = Parts(network, (0,), fixed, (prior, prior)), Plan(0, 0.05, 1, True, 2)
-    model = Network(prove(parts, plan, 0, IMAGES, LABELS)[0], parts, plan, [0, 1], (3, 5), "", None)
+    route = NetworkRoute(Body(network, fixed), (0,), (prior, prior), passes=1)
+    target = Classes.of([0, 1])
+    route.prove(Sample(IMAGES, target, LABELS, shuffle(7, 0, None), 0), Budget.of(0.05))
     assert_full_precision(programs())
-    model.predict(IMAGES[:3], key=KEY)
-    model.predict_mean(IMAGES[:3])
+    for predictor in (route.predictor, route.point_predictor):
+        predictor.predict(target, IMAGES[:3], None)
     assert_full_precision(programs())

@@ -6,11 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import _certificate
-from pacbayes_jax.certificates._ledger import Share
+from pacbayes_jax.certificates._budget import Share
+from pacbayes_jax.certificates._issue import loss_fields
 from pacbayes_jax.certificates._text import report
-from pacbayes_jax.certificates._units import BALANCED, ERROR_RATE, miss_rate_units, regression_units
-from pacbayes_jax.certificates._wording import at_most, confidence, guarantee, sections
+from pacbayes_jax.certificates._wording import at_most, confidence, guarantee, sections, warned
+from pacbayes_jax.losses import ZERO_ONE, Loss, miss_rate
 
 
 def certificate(**changes):
@@ -20,11 +22,11 @@ def certificate(**changes):
         "predictor": "gibbs",
         "theorem": "seeger",
         "parameters": {},
-        "loss": ERROR_RATE.loss,
+        "loss": "zero-one",
         "n": 1200,
         "empirical_risk": 0.08,
         "kl": 0.0,
-        "ledger": (Share("the theorem seeger", 0.05),),
+        "ledger": (Share(Phrase("theorem", name="seeger"), 0.05),),
         "assumptions": ("Rows are independent.",),
         "mean_predictor_bound": None,
     }
@@ -97,25 +99,23 @@ def test_a_bare_report_has_no_empty_parts():
 
 
 @pytest.mark.parametrize(
-    "units",
+    "loss",
     [
-        ERROR_RATE,
-        BALANCED,
-        miss_rate_units("M"),
-        *(regression_units(x, 9) for x in ("within", "squared")),
+        ZERO_ONE,
+        Loss("balanced"),
+        miss_rate(positive="M", at_most=0.1),
+        *(Loss(name, 9) for name in ("within", "squared")),
     ],
-    ids=lambda units: units.loss.split()[0],
+    ids=lambda loss: loss.name,
 )
-def test_a_printed_bound_is_never_lower_and_has_four_digits(units):
-    record = certificate(loss=units.loss)
+def test_a_printed_bound_is_never_lower_and_has_four_digits(loss):
+    record = certificate(**loss_fields(loss))
     for bound in [0.05, 0.1, 0.5, 1e-9, *np.random.default_rng(0).random(20).tolist()]:
         text = at_most(record, bound)
-        assert text.endswith("%") == (units.largest == 1)
+        assert text.endswith("%") == (record.max_loss == 1)
         printed = Fraction(text.rstrip("%")) / (100 if text.endswith("%") else 1)
         assert bound <= printed <= bound * 1.0011
-    assert table("measurements", loss=units.loss)[0][1] == (
-        "8.00%" if units.largest == 1 else "0.08"
-    )
+    assert table("measurements", _loss=loss)[0][1] == ("8.00%" if record.max_loss == 1 else "0.08")
 
 
 @pytest.mark.parametrize(
@@ -144,8 +144,8 @@ def test_the_confidence_is_rounded_down(delta, text):
     [
         ({"bound": 1.0}, "100%. That is vacuous"),
         ({"bound": 0.75}, "75%.$"),
-        ({"bound": 4.0, "max_loss": 4.0, "loss": "absolute"}, "4. That is vacuous"),
-        ({"bound": 3.0, "max_loss": 4.0, "loss": "absolute"}, "at most 3.$"),
+        ({"bound": 4.0, **loss_fields(Loss("absolute", 4))}, "4. That is vacuous"),
+        ({"bound": 3.0, **loss_fields(Loss("absolute", 4))}, "at most 3.$"),
         ({"baseline_bound": 0.123401}, "no better than always giving the same answer"),
         ({"unit": "groups"}, "on a random row of a new group is"),
     ],
@@ -187,13 +187,14 @@ def test_the_record_is_plain_json_and_keeps_labels_apart():
     )
     assert (record["vacuous"], record["bound"]) == (False, 0.123401)
     assert record["ledger"] == [{"purpose": "the theorem seeger", "delta": 0.05}]
+    assert type(record["ledger"][0]["purpose"]) is str
     assert certificate(max_loss=np.inf).to_dict()["max_loss"] is None
     assert certificate(parameters={"lams": [np.inf]}).to_dict()["parameters"] == {"lams": [None]}
 
 
 def balanced(risks, **changes):
     bounds = dict.fromkeys(risks, 1.0)
-    return certificate(loss=BALANCED.loss, class_bounds=bounds, class_risks=risks, **changes)
+    return certificate(_loss=Loss("balanced"), class_bounds=bounds, class_risks=risks, **changes)
 
 
 def printed(found):
@@ -228,3 +229,9 @@ def test_a_sampled_measurement_stands_beside_its_own_bound():
     text = printed(certificate(parameters={"passes": 4, "mc_risk": 0.07}))
     assert "scored) 7.00% 12.35%" in text
     assert "Allowing for their noise, it is at most 8.001%" in text
+
+
+def test_a_caution_is_both_a_warning_at_the_callers_line_and_a_note():
+    with pytest.warns(UserWarning, match="Mind") as caught:
+        assert warned(["Mind."], stacklevel=1) == ["Warning: Mind."]
+    assert caught[0].filename == __file__

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import binom
 
 import pacbayes_jax as pb
+from pacbayes_jax.routes._gaussian import GaussianRoute
 
 DELTA = 0.3
 
@@ -98,7 +99,7 @@ def false_statements(model, certificate, population, loss, run):
         steady = risk(model.predict_mean(X))
         false["mean"] = steady > certificate.mean_predictor_bound
         # A Gaussian route compares with a predictor that is not public.
-        if model._fitted.route.NAME in ("sequential", "hold-out"):
+        if not isinstance(model._fitted.route, GaussianRoute):
             false["hold-out"] = steady > certificate.holdout_bound
     if certificate.class_bounds:
         bounds = [certificate.class_bounds[k] for k in range(y.max() + 1)]

@@ -13,8 +13,8 @@ from scipy.stats import binom
 import pacbayes_jax as pb
 from pacbayes_jax.fitting import _search
 from pacbayes_jax.fitting._job import Job
-from pacbayes_jax.models.routes import _ways
 from pacbayes_jax.proof import _margins
+from pacbayes_jax.routes import _derandomise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -93,7 +93,7 @@ def memoriser(job, prior):
 def test_the_count_catches_a_dropped_kl(monkeypatch, task):
     monkeypatch.setattr(_search, "best_posterior", memoriser)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] <= LIMIT
-    monkeypatch.setattr(_ways, "kl_upper", lambda posterior, prior: 0.0)
+    monkeypatch.setattr(_derandomise, "kl_upper", lambda posterior, prior: 0.0)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] > LIMIT
 
 

@@ -8,7 +8,9 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax.features._maps import Power
-from pacbayes_jax.models.routes._gaussian import EXPONENTS
+from pacbayes_jax.routes._gaussian import EXPONENTS
+
+from inside import recertified, with_route
 
 _rng = np.random.default_rng(0)
 LOGS = _rng.normal(size=(200, 2)) * [1, 3] + [3, 9]
@@ -46,14 +48,12 @@ def test_it_saves_verifies_and_rebuilds(model, tmp_path):
 
 @pytest.mark.parametrize("forgery", ["off the list", "not paid for"])
 def test_a_power_that_the_ledger_does_not_cover_is_not_data_free(model, forgery):
-    fitted = model._fitted
-    prior, table = fitted.route.prior, fitted.intake(X)
-    assert fitted.route.is_data_free(table, fitted.target)
+    prior = model._fitted.route.prior
     changes = {"candidates": prior.candidates[:1]}
     if forgery == "off the list":
         changes = {"features": dataclasses.replace(prior.features, maps=(Power(0.1),))}
-    forged = dataclasses.replace(fitted.route, prior=dataclasses.replace(prior, **changes))
-    assert not forged.is_data_free(table, fitted.target)
+    forged = recertified(with_route(model, prior=dataclasses.replace(prior, **changes)), X, Y)
+    assert "uses no data" not in " ".join(pb.verify(forged, X, Y).checked)
 
 
 def test_it_needs_a_data_free_prior():

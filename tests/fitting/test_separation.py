@@ -9,7 +9,7 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax.fitting import _learner, _sequential
-from pacbayes_jax.models import _issue
+from pacbayes_jax.routes import _baseline
 from pacbayes_jax.rows._order import shuffle
 
 pytestmark = pytest.mark.usefixtures("pinned_order")
@@ -86,7 +86,7 @@ def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, grouped, bloc
         route = model._fitted.route
         alone = route.tested_stake if route.tested < count else None
         parts = [route.edges, route.tested, alone, route.stages[:count], route.stakes[:count]]
-        return contents([model._fitted.target, model._fitted.intake.kept, *parts])
+        return contents([model._fitted.target, model._fitted.preprocessor.kept, *parts])
 
     assert settled(models[0], block + 1) == settled(models[1], block + 1)
     assert settled(models[0], block + 2) != settled(models[1], block + 2)
@@ -110,19 +110,19 @@ def test_scored_rows_change_no_prior_feature_lam_or_theta(task, grouped, prior, 
         settled = dict(vars(model._fitted.route.prior))
         assert {"features", "candidates", "lam", "theta", "margin_lam"} <= settled.keys()
         if prior == "data-free":
-            del settled["rival"]  # it has rows of its own, and the next test
-        seen.append(contents([model._fitted.target, model._fitted.intake.kept, settled]))
+            del settled["holdout_predictor"]  # it has rows of its own, and the next test
+        seen.append(contents([model._fitted.target, model._fitted.preprocessor.kept, settled]))
     assert seen[0] == seen[1]
     assert (seen[0] != seen[2]) == (prior == "learned")
 
 
 @pytest.mark.usefixtures("untrained")
 @pytest.mark.parametrize("grouped", [False, True])
-def test_held_out_rows_change_nothing_of_a_data_free_priors_rival(grouped):
+def test_held_out_rows_change_nothing_of_a_data_free_priors_holdout_predictor(grouped):
     models = [pb.fit(**spliced("two", grouped, kept), prior="data-free") for kept in (N, 40, 39)]
     priors = [model._fitted.route.prior for model in models]
     assert contents(priors[0]) == contents(priors[1]) != contents(priors[2])
-    assert priors[0].rival_unscored == 40
+    assert priors[0].holdout_unscored == 40
 
 
 def test_a_feature_map_that_scales_by_its_input_is_refused():
@@ -137,8 +137,8 @@ def test_a_feature_map_that_scales_by_its_input_is_refused():
 
 @pytest.mark.usefixtures("untrained")
 def test_the_baseline_scores_no_row_that_chose_the_clip(monkeypatch):
-    starts, honest = [], _issue.holdout_test
-    monkeypatch.setattr(_issue, "holdout_test", lambda *a: starts.append(a[2]) or honest(*a))
+    starts, honest = [], _baseline.holdout_test
+    monkeypatch.setattr(_baseline, "holdout_test", lambda *a: starts.append(a[2]) or honest(*a))
     certificate = pb.fit(*table(0, "numbers"), prior="learned").certificate
     assert starts == [N - certificate.n]
 
@@ -158,8 +158,12 @@ def test_held_out_rows_change_nothing_of_a_deterministic_model(task, grouped):
 def test_held_out_rows_move_a_threshold_but_not_its_scorer(task, grouped):
     loss = {"loss": pb.losses.miss_rate(positive=0, at_most=0.5)}
     routes = [pb.fit(**spliced(task, grouped, same) | loss)._fitted.route for same in (N, 40, 39)]
-    assert contents(routes[0].stage) == contents(routes[1].stage) != contents(routes[2].stage)
-    assert routes[0].threshold != routes[1].threshold
+    assert (
+        contents(routes[0].classifier.linear)
+        == contents(routes[1].classifier.linear)
+        != contents(routes[2].classifier.linear)
+    )
+    assert routes[0].classifier.threshold != routes[1].classifier.threshold
     assert routes[0].unscored == 40
 
 

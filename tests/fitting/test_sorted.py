@@ -14,6 +14,7 @@ import pacbayes_jax as pb
 from pacbayes_jax.models import _digests
 from pacbayes_jax.rows._order import shuffle
 
+from inside import order_of
 from models import kinds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -65,8 +66,9 @@ def test_a_grouped_audit_picks_a_new_row_of_each_group_in_each_study(monkeypatch
 
 
 def orders_and_seeds(X, y, **options):
-    fitted = pb.fit(X, y, **options)._fitted
-    return fitted.order.rows.tolist(), getattr(getattr(fitted.route, "prior", None), "seed", None)
+    model = pb.fit(X, y, **options)
+    drawn = getattr(model._fitted.route, "drawn", None)
+    return order_of(model).rows.tolist(), None if drawn is None else drawn.tolist()
 
 
 @pytest.mark.usefixtures("untrained")
@@ -111,7 +113,7 @@ def test_a_transformer_learns_from_the_unscored_rows_and_not_from_their_index():
     frame = pd.DataFrame(X)
     estimator = pb.sklearn.CertifiedClassifier(transformer=Spy()).fit(frame, Y)
     assert seen[0].index.tolist() == list(range(20))
-    assert np.array_equal(seen[0], X[estimator.model_._fitted.order.span(0, 20)])
+    assert np.array_equal(seen[0], X[order_of(estimator.model_).span(0, 20)])
 
 
 def test_a_transformer_that_rewrites_its_rows_is_refused():

@@ -9,9 +9,11 @@ import pytest
 from fitting.populations import DELTA, Population, blobs, count_false, limit, patients, worst
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _fit, _job, _ridge
-from pacbayes_jax.models import _audit, _issue
-from pacbayes_jax.models.routes import _fixed, _sequential, _threshold, _ways
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.fitting import _audit, _fit, _ridge
+from pacbayes_jax.predictors._linear import Thresholded
+from pacbayes_jax.routes import _derandomise, _fixed, _sequential, _threshold
 from pacbayes_jax.rows._order import Order, shuffle
 
 pytestmark = [
@@ -77,15 +79,17 @@ def test_classes_share_delta(monkeypatch, options):
     population, runs = blobs([0.2, 0.2, 0.2, 0.15, 0.15, 0.1], d=7), 40
     population.X[:, 1:] += 1.5 * np.eye(6)[population.y]
     assert worst(count_false(population, 300, runs, **options)) <= limit(runs)
-    monkeypatch.setattr(_fixed, "divide", lambda delta, parts: delta)
+    monkeypatch.setattr(Budget, "shared_by", lambda budget, count: budget)
     assert count_false(population, 300, runs, **options)["classes"] > limit(runs)
 
 
 def test_so_do_those_whose_bounds_have_too_much_slack_to_show_it(monkeypatch):
     X, y, _ = blobs([0.5, 0.3, 0.2], size=100)
-    spent, betting, prove = [], _sequential.betting, _ways.Prover.__call__
-    monkeypatch.setattr(_sequential, "betting", lambda *a: spent.append(a[1]) or betting(*a))
-    monkeypatch.setattr(_ways.Prover, "__call__", lambda *a: spent.append(a[3]) or prove(*a))
+    spent, betting, prove = [], _sequential.betting, _derandomise.Prover.__call__
+    monkeypatch.setattr(_sequential, "betting", lambda *a: spent.append(a[1].delta) or betting(*a))
+    monkeypatch.setattr(
+        _derandomise.Prover, "__call__", lambda *a: spent.append(a[3].delta) or prove(*a)
+    )
     pb.fit(X, y, features="linear")
     assert len(spent) == 3 * len(_sequential._CLASS_STAKES)
     assert 0.0499 < sum(spent) <= 0.05
@@ -99,7 +103,7 @@ def test_the_commonest_class_pays_for_its_choice(monkeypatch):
     population, runs = Population(np.zeros((6, 1)), np.arange(6)), 30
     options = {"audited": FirstColumn(6)}
     assert count_false(population, 100, runs, **options)["baseline"] <= limit(runs)
-    monkeypatch.setattr(_issue, "divide", lambda delta, parts: delta)
+    monkeypatch.setattr(Budget, "shared_by", lambda budget, count: budget)
     assert count_false(population, 100, runs, **options)["baseline"] > limit(runs)
 
 
@@ -111,12 +115,7 @@ def test_a_rare_class_counts_as_much_as_a_common_one(monkeypatch, route):
     population = population._replace(X=population.X / 6)
     options = ROUTES[route] | {"loss": "balanced"}
     assert worst(count_false(population, 400, runs, **options)) <= limit(runs)
-
-    def by_rows(target, *rest):
-        return _fixed.Sample(dataclasses.replace(target, balanced=False), *rest)
-
-    for module in (_job, _audit):
-        monkeypatch.setattr(module, "Sample", by_rows)
+    monkeypatch.setattr(Classes, "balanced", False)
     assert count_false(population, 400, runs, **options)["bound"] > limit(runs)
 
 
@@ -131,7 +130,9 @@ def test_no_row_scores_a_stage_that_learned_from_it(monkeypatch, loss):
         return [(np.arange(a, b), np.ones(b - a)) for a, b in itertools.pairwise(firsts)]
 
     monkeypatch.setattr(_sequential, "deal", a_block_late)
-    monkeypatch.setattr(_sequential.Sequential, "steady", property(lambda self: self.stages[-1]))
+    monkeypatch.setattr(
+        _sequential.Sequential, "point_predictor", property(lambda self: self.stages[-1])
+    )
     counts = count_false(population, 90, runs, loss=loss)
     broken = ["classes", "mean", "hold-out", "auc", *["bound"] * (loss == "balanced")]
     assert min(counts[statement] for statement in broken) > limit(runs)
@@ -198,14 +199,18 @@ def test_the_threshold_is_at_the_highest_safe_rank(monkeypatch, shares):
 def test_scores_that_tie_with_the_threshold_are_positive(monkeypatch, nudge, broken):
     population, runs = blobs([0.7, 0.3], tied=True, signal=2), 16
     assert worst(count_false(population, 200, runs, loss=MISSES)) <= limit(runs)
-    honest = _threshold.Threshold._range
+    honest, predict = _threshold.Threshold._range, Thresholded.predict
 
     def above_the_tie(route, *given):
         """The proof takes the tied rows for negative; with a nudge, `predict` still does not."""
-        return (math.fsum(honest(route, *given)) / 2 + 1e-3,) * 2
+        rank, *ends = honest(route, *given)
+        return rank, *(math.fsum(ends) / 2 + 1e-3,) * 2
+
+    def nudged(classifier, *given):
+        return predict(
+            dataclasses.replace(classifier, threshold=classifier.threshold - nudge * 2e-3), *given
+        )
 
     monkeypatch.setattr(_threshold.Threshold, "_range", above_the_tie)
-    monkeypatch.setattr(
-        _threshold.Threshold, "rank", lambda self, s: self._lead(s) - self.threshold + nudge * 2e-3
-    )
+    monkeypatch.setattr(Thresholded, "predict", nudged)
     assert count_false(population, 200, runs, loss=MISSES)[broken] > limit(runs)

@@ -6,8 +6,13 @@ from fitting.populations import DELTA, Population, count_false, limit
 from sklearn.metrics import roc_auc_score
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _audit, _plan
-from pacbayes_jax.models.routes import _ways
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.losses import ZERO_ONE
+from pacbayes_jax.predictors._external import External
+from pacbayes_jax.predictors._linear import LinearPredictor
+from pacbayes_jax.routes import _derandomise
+
+from inside import order_of
 
 pytestmark = pytest.mark.usefixtures("untrained")
 
@@ -47,7 +52,7 @@ def test_an_audits_auc_is_the_usual_one_and_its_bound_holds():
 )
 def test_a_fitted_models_auc_is_the_usual_one(options):
     model = pb.fit(X, Y, **options)
-    rows = model._fitted.order.span(model._fitted.route.unscored)
+    rows = order_of(model).span(model._fitted.route.unscored)
     scores = model.decision_function([[0.0], [1.0], [2.0]])[X[rows, 0].astype(int)]
     assert model.certificate.empirical_auc == pytest.approx(roc_auc_score(Y[rows], scores))
 
@@ -71,26 +76,31 @@ def test_a_posteriors_pairs_that_tie_count_one_half(predictor):
 
 def test_a_tie_costs_the_mean_at_least_one_half_by_every_way():
     n, prior = 100_000, pb.IsotropicGaussian(np.zeros(1), std=1.0)
-    tied = _ways.Scored(lambda rows: np.zeros((len(rows), 1)), np.ones(n), tied=np.ones(n, bool))
+    tied = _derandomise.Examples(
+        lambda rows: np.zeros((len(rows), 1)), np.ones(n), tied=np.ones(n, bool)
+    )
     for theta in (0.0, 3.0):
-        prover = _ways.Prover("zero-one", prior, prior, theta, seed=0)
+        prover = _derandomise.Prover(ZERO_ONE, prior, prior, theta, seed=0)
         for way in ("margin", "draw", "tandem", "c-bound"):
-            bound, measured = prover(way, tied, 0.05).risk
+            bound, measured = prover(way, tied, Budget.of(0.05)).risk
             assert measured == pytest.approx(0.5)
             assert 0.5 <= bound <= (0.52 if way in ("margin", "draw") else 1)
 
 
 @pytest.mark.parametrize("kind", ["audit", "hold-out", "posterior"])
-def test_format_1_keeps_its_rule(monkeypatch, tmp_path, kind):
-    for module in (_audit, _plan):
-        monkeypatch.setattr(module, "VERSION", 1)
-    if kind == "audit":
-        model, given = audit(X, Y), {"predictions": 1 * (X[:, 0] > 0), "scores": X[:, 0]}
-        strict = np.mean(X[Y == 1] > X[Y == 0].T)
-        assert model.certificate.empirical_auc == pytest.approx(strict)
-    else:
-        prior = "learned" if kind == "posterior" else "auto"
-        model, given = pb.fit(X, Y, prior=prior, predictor="deterministic", features="linear"), X
+def test_a_certificate_by_format_1s_rule_is_implied(monkeypatch, tmp_path, kind):
+    with monkeypatch.context() as patch:
+        for predictor in (External, LinearPredictor):
+            patch.setattr(predictor, "ties", lambda *_: 0)
+        patch.setattr(_derandomise, "are_tied", lambda *_: False)
+        if kind == "audit":
+            model, given = audit(X, Y), {"predictions": 1 * (X[:, 0] > 0), "scores": X[:, 0]}
+            strict = np.mean(X[Y == 1] > X[Y == 0].T)
+            assert model.certificate.empirical_auc == pytest.approx(strict)
+        else:
+            prior = "learned" if kind == "posterior" else "auto"
+            model = pb.fit(X, Y, prior=prior, predictor="deterministic", features="linear")
+            given = X
     assert model.certificate.empirical_auc < TRUE_AUC - 0.08
     model.save(tmp_path / "m")
-    pb.verify(tmp_path / "m", given, Y)
+    assert pb.verify(tmp_path / "m", given, Y).certificate == model.certificate

@@ -102,17 +102,17 @@ def test_the_command_refuses_a_file_of_float32(tmp_path):
 def test_a_tight_tolerance_keeps_every_digit():
     x = 1e6 * SHARE[:, None] + 1e9
     model = pb.fit(x, x[:, 0], loss=pb.losses.within(3000), **QUICK)
-    assert model._fitted.intake.kept == ("float64",)
-    assert pb.fit(x, x[:, 0], **QUICK)._fitted.intake.kept == ("float32",)
+    assert model._fitted.preprocessor.kept == ("float64",)
+    assert pb.fit(x, x[:, 0], **QUICK)._fitted.preprocessor.kept == ("float32",)
 
 
 def test_a_small_difference_of_two_columns_keeps_its_digits():
     start = 1.7e9 + 86_400 * RNG.random(200)
     rows = np.column_stack([start, start + 600 * SHARE])
     model = pb.fit(rows, Y, **QUICK)
-    assert model._fitted.intake.kept == ("float64", "float64")
+    assert model._fitted.preprocessor.kept == ("float64", "float64")
     assert model.risk(rows, Y) < 0.05
-    assert pb.fit(rows[:, [0, 0]], Y, **QUICK)._fitted.intake.kept == ("float32", "float32")
+    assert pb.fit(rows[:, [0, 0]], Y, **QUICK)._fitted.preprocessor.kept == ("float32", "float32")
 
 
 def test_digits_that_the_model_hardly_uses_get_only_a_warning():

@@ -64,7 +64,7 @@ def test_one_later_row_is_read_as_the_fitted_ones_were(route, file, tmp_path):
     model = pb.load(tmp_path / "m")
     (path := tmp_path / "row.csv").write_text(";".join(ROW) + "\n" + ";".join(ROW.values()))
     for row in (ROW, read_like(path, Hints(), source_of(model), labelled=False).X):
-        table = as_table_like(row, model._fitted.intake.layout)
+        table = as_table_like(row, model._fitted.preprocessor.layout)
         assert table.numbers.tolist() == [[1234, seconds(2024, 3, 1), 1]]
         # A frame's own spellings stand, unless the model came from a file.
         assert table.categories.tolist() == [["01", "oslo" if route == "frame" else "Oslo"]]

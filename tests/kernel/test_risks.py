@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
 from pacbayes_jax.kernel._library import usable
+from pacbayes_jax.losses import Absolute, Squared, Within
 from pacbayes_jax.risks._linear import LinearMargin
 from pacbayes_jax.risks._regression import LinearRegression
 
@@ -62,8 +63,8 @@ def test_tiny_and_larger_tables(agree, scores, shape):
         (RISK, (1, "diagonal")),
         (LinearMargin(0.3), (1, "diagonal")),
         (LinearMargin(0.3), (4, "diagonal")),
-        (LinearRegression("absolute"), (1, "diagonal")),
-        (LinearRegression("squared"), (1, "isotropic")),
+        (LinearRegression(Absolute), (1, "diagonal")),
+        (LinearRegression(Squared), (1, "isotropic")),
     ],
     ids=str,
 )
@@ -79,7 +80,7 @@ def test_weights_margins_the_convex_guide_and_other_losses(agree, risk, case):
 
 
 def test_another_loss_with_a_full_covariance(agree):
-    agree(jax.value_and_grad(LinearRegression("within")), *problem(1, "full"), paths=usable())
+    agree(jax.value_and_grad(LinearRegression(Within)), *problem(1, "full"), paths=usable())
 
 
 def scaled(posterior, scale):

@@ -17,7 +17,7 @@ from hypothesis.extra import numpy as arrays
 
 import pacbayes_jax as pb
 from pacbayes_jax.models import _file
-from pacbayes_jax.models.routes import _gaussian
+from pacbayes_jax.routes import _gaussian
 
 from models import kinds
 
@@ -67,7 +67,7 @@ def test_released_files_open_predict_and_verify(kind):
     assert verified.certificate == model.certificate
 
 
-def test_the_fixtures_cover_every_route_and_way():
+def test_the_fixtures_cover_every_route_and_method():
     records = [_file.read(kinds.FIXTURES / f"{kind}.model").record for kind in kinds.KINDS]
     routes = {(r.get("route"), r.get("posterior", {}).get("way")) for r in records}
     assert routes == {

@@ -8,11 +8,12 @@ import safetensors
 import safetensors.numpy
 
 import pacbayes_jax as pb
+from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models import _file
-from pacbayes_jax.models._format_1 import upgraded
-from pacbayes_jax.models.routes._route import Sample
+from pacbayes_jax.models._format_1 import migrated
 
+from inside import recertified, with_route
 from models import kinds
 
 FRAME = kinds.rows()
@@ -23,16 +24,19 @@ def verify(kind, path=None, frame=FRAME, **options):
     return pb.verify(path, kinds.inputs(kind, frame), frame[kinds.KINDS[kind][0]], **options)
 
 
-def forged(kind, tmp_path, where, change):
-    """The fixture with one value changed, and with digests that hide it."""
+def forged(kind, tmp_path, where, change, version=1):
+    """The fixture in this format, with one value changed, and with digests that hide it."""
     name, _, record, _ = _file.read(kinds.FIXTURES / f"{kind}.model")
-    record = upgraded(name, record)
+    if version > 1:
+        record = migrated(name, record)
     *parents, last = where
     part = record
     for key in parents:
         part = part[key]
     part[last] = change(part[last])
-    _file.write(tmp_path / "forged", name, record)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_file, "VERSION", version)
+        _file.write(tmp_path / "forged", name, record)
     return tmp_path / "forged"
 
 
@@ -49,18 +53,17 @@ def forged(kind, tmp_path, where, change):
         ("sequential", ["constants", "edges", -1], lambda x: x - 1, "a block"),
         ("sequential", ["constants", "stakes", 0], lambda x: -x, "stake"),
         ("sequential", ["predictor", -1, "weights"], lambda x: -x, "bound"),
-        ("sequential", ["split", "rows"], lambda x: x[::-1], "split"),
-        ("sequential", ["options", "seed"], lambda x: 1, "split"),
-        ("sequential-groups", ["split", "starts"], lambda x: None, "split"),
+        ("sequential", ["options", "seed"], lambda x: 1, "empirical_risk"),
+        ("sequential-groups", ["certificate", "unit"], lambda x: "rows", "unit"),
         ("hold-out", ["constants", "unscored"], lambda x: -x, "split"),
-        ("hold-out-tolerance", ["target", "limit"], lambda x: 2.0, "loss"),
+        ("hold-out-tolerance", ["target", "limit"], lambda x: 2.0, "bound"),
         ("miss-rate", ["posterior", "threshold"], lambda x: x + 1e-3, "threshold"),
         ("miss-rate", ["constants", "miss_rate"], lambda x: 0.01, "positive rows"),
         ("learned", ["posterior", "mean"], lambda x: x * 1.001, "kl"),
         ("learned", ["posterior", "lower"], lambda x: x * np.nan, "NaN"),
-        ("learned-mean", ["posterior", "way"], lambda x: "draw", "theorem"),
+        ("learned-mean", ["posterior", "way"], lambda x: "draw", "not the draw"),
         ("learned-mean", ["constants", "theta"], lambda x: -1.0, "prior"),
-        ("data-free-draw", ["constants", "seed"], lambda x: 1, "seed of the draw"),
+        ("data-free-draw", ["options", "seed"], lambda x: 1, "not the draw"),
         ("data-free-draw", ["posterior", "drawn"], lambda x: x * 1.000001, "not the draw"),
         ("sequential", ["data", "columns"], lambda x: x[1:], "digest of each column"),
         ("sequential", ["options", "features"], lambda x: "function", "feature function"),
@@ -70,6 +73,58 @@ def forged(kind, tmp_path, where, change):
 def test_a_forged_file_is_found(tmp_path, kind, where, change, message):
     with pytest.raises(pb.VerificationError, match=message):
         verify(kind, forged(kind, tmp_path, where, change))
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "change", "message"),
+    [
+        ("sequential", ["certificate", "_loss"], lambda x: {"name": "balanced"}, "loss"),
+        ("sequential", ["certificate", "n"], lambda x: x + 1, "n is"),
+        ("sequential", ["certificate", "empirical_risk"], lambda x: x + 0.01, "empirical_risk"),
+        ("sequential", ["certificate", "mean_predictor_separate"], lambda x: False, "separate"),
+        ("sequential", ["certificate", "mean_predictor_bound"], lambda x: x / 2, "mean_predictor"),
+        ("sequential", ["certificate", "holdout_bound"], lambda x: x / 2, "holdout_bound"),
+        ("sequential", ["certificate", "baseline_bound"], lambda x: x / 2, "baseline_bound"),
+        ("sequential", ["certificate", "empirical_auc"], lambda x: x + 0.01, "empirical_auc"),
+        ("sequential", ["certificate", "false_alarm_bound"], lambda x: 0.5, "false_alarm_bound"),
+        ("sequential", ["certificate", "bound"], lambda x: np.array(np.nan), "bound is nan"),
+        ("sequential", ["certificate", "parameters"], lambda x: {"passes": 3}, "passes"),
+        ("sequential", ["certificate", "assumptions", 2, "what"], lambda x: x["then"], "leave out"),
+        (
+            "sequential",
+            ["certificate", "assumptions", 0],
+            lambda x: {"code": "text", "text": str(Phrase("independent-rows"))},
+            "leave out",
+        ),
+        ("sequential", ["target", "loss"], lambda x: vars(kinds.MISS_RATE), "the route's loss"),
+        ("sequential", ["target", "loss"], lambda x: vars(pb.losses.within(1)), "for classes"),
+        ("learned-mean", ["target", "loss"], lambda x: {"name": "zero-one"}, "no regression loss"),
+        ("miss-rate", ["target", "loss"], lambda x: {"name": "zero-one"}, "the route's loss"),
+        ("miss-rate", ["target", "loss", "positive"], lambda x: "yes", "the positive class"),
+        ("miss-rate", ["certificate", "false_alarm_bound"], lambda x: x / 2, "false_alarm_bound"),
+        ("audit", ["route", "tested"], lambda x: x | {"positive": 3}, "the positive class"),
+    ],
+)
+def test_so_is_one_of_todays_format(tmp_path, kind, where, change, message):
+    with pytest.raises(pb.InputError, match=message):
+        verify(kind, forged(kind, tmp_path, where, change, version=_file.VERSION))
+
+
+@pytest.mark.parametrize(
+    ("field", "change"),
+    [
+        ("bound", lambda x: x * 1.01),
+        ("auc_bound", lambda x: x / 2),
+        ("class_bounds", lambda x: [[label, 1.0] for label, _ in x]),
+        ("class_bounds", lambda x: None),
+        ("assumptions", lambda x: [*x[::-1], {"code": "convex-loss"}]),
+        ("parameters", lambda x: {}),
+    ],
+)
+def test_a_weaker_certificate_is_implied(tmp_path, field, change):
+    path = forged("sequential", tmp_path, ["certificate", field], change, version=_file.VERSION)
+    weaker, honest = verify("sequential", path).certificate, verify("sequential").certificate
+    assert getattr(weaker, field) != getattr(honest, field)
 
 
 def test_one_score_cannot_stand_for_three_classes(tmp_path):
@@ -152,19 +207,16 @@ def test_only_rebuilding_finds_a_posterior_that_was_aimed_at_its_draw():
     model = pb.fit(X, y, prior="data-free", posterior="isotropic", predictor="deterministic")
     assert "trained again" in pb.verify(model, X, y, rebuild=True).checked[-1]
 
-    fitted, table = model._fitted, model._fitted.intake(X)
+    fitted, table = model._fitted, model._fitted.preprocessor(X)
     memorised = np.linalg.lstsq(fitted.route.prior.features(table), y - 0.5)[0]
     memorised /= np.abs(memorised).max()
-    noise = np.random.RandomState(np.random.PCG64([fitted.route.prior.seed, 1])).standard_normal(
-        len(memorised)
-    )
+    seed = fitted.digests.seed(fitted.options)
+    noise = np.random.RandomState(np.random.PCG64([seed, 1])).standard_normal(len(memorised))
     aimed = pb.IsotropicGaussian._of(memorised - 3 * noise, np.log(np.array(3.0)))
-    fitted = dataclasses.replace(fitted, route=dataclasses.replace(fitted.route, posterior=aimed))
-    certificate = fitted.certify(table, Sample(fitted.target, y, fitted.order, 0.05))
-    cheat = dataclasses.replace(model, certificate=certificate, _fitted=fitted)
-    assert certificate.bound < 0.1  # on labels that are coin tosses
+    cheat = recertified(with_route(model, posterior=aimed, drawn=memorised), X, y)
+    assert cheat.certificate.bound < 0.1  # on labels that are coin tosses
     assert "noise" in pb.verify(cheat, X, y).trusted[1]
-    with pytest.raises(pb.VerificationError, match="Trained again"):
+    with pytest.raises(pb.VerificationError, match="differently in 'posterior'"):
         pb.verify(cheat, X, y, rebuild=True)
 
 

@@ -33,10 +33,10 @@ def test_an_old_file_opens_verifies_and_predicts(kind):
     assert np.mean(model.predict_mean(X.reshape(-1, 16)) != Y) < model.certificate.bound < 0.4
 
 
-def test_verify_says_that_it_cannot_rebuild_a_network():
+def test_verify_says_that_it_cannot_rebuild_a_network_of_format_1():
     model = pb.load(FOLDER / "hold-out-cnn.model")
-    assert "Rebuilding does not cover networks" in pb.verify(model, X, Y).trusted[0]
-    with pytest.raises(pb.InputError, match="not a network"):
+    assert "cannot be rebuilt" in pb.verify(model, X, Y).trusted[0]
+    with pytest.raises(pb.InputError, match="does not say how it was trained"):
         pb.verify(model, X, Y, rebuild=True)
 
 

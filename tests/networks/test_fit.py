@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -13,8 +14,10 @@ from scipy.special import ndtr
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
-from pacbayes_jax.models import _network_proof
-from pacbayes_jax.networks import _runner, cnn, custom, jitter, mlp
+from pacbayes_jax.networks import _routes, _runner, cnn, custom, jitter, mlp
+from pacbayes_jax.routes import _network
+
+from inside import recertified, with_route
 
 N, D = 200, 50
 LINEAR = mlp([])
@@ -42,47 +45,56 @@ def fit(route, data=None, **options):
 fitted = functools.cache(fit)
 
 
-def true_risk(model, signal=3.0):
-    """Exact for given weights, and averaged over many of them."""
-    parts, rng = model._parts, np.random.default_rng(0)
-    if parts.weights is None:
-        (mean,), (log_std,) = parts.gaussians[-1].mean, parts.gaussians[-1].log_std
+def true_errors(model, signal=3.0):
+    """Each class's error rate: exact for given weights, and averaged over many of them."""
+    predictor, rng = model._fitted.route.predictor, np.random.default_rng(0)
+    if model.certificate.predictor == "gibbs":
+        (mean,), (log_std,) = predictor.posterior.mean, predictor.posterior.log_std
         w, b = (rng.normal(mean[k], np.exp(log_std[k]), (500, *mean[k].shape)) for k in "wb")
     else:
-        w, b = (parts.weights[0][k][None] for k in "wb")
+        w, b = (predictor.weights[0][k][None] for k in "wb")
     w, b = w @ [-1, 1], b @ [-1, 1]
-    return np.mean([ndtr(-(signal * w[:, 0] + s * b) / np.linalg.norm(w, axis=1)) for s in (-1, 1)])
+    return [ndtr(-(signal * w[:, 0] + s * b) / np.linalg.norm(w, axis=1)).mean() for s in (-1, 1)]
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_the_bound_is_above_the_true_risk_and_spends_all_of_delta(route):
     for seed in range(3):
         model = fit(route, rows(seed), seed=seed)
-        assert true_risk(model) < model.certificate.bound < 0.5
+        errors, found = true_errors(model), model.certificate
+        assert np.mean(errors) < found.bound < 0.5
+        assert errors[0] < found.class_bounds["no"] < 0.6
+        assert errors[1] < found.class_bounds["yes"] < 0.6
     assert 0.05 * (1 - 1e-9) < math.fsum(share.delta for share in model.certificate.ledger) <= 0.05
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_random_labels_never_beat_chance(route):
-    bounds = [fit(route, rows(seed, 0.0), seed=seed).certificate.bound for seed in range(6)]
-    assert sum(bound < 0.5 for bound in bounds) <= 1
+    found = [fit(route, rows(seed, 0.0), seed=seed).certificate for seed in range(6)]
+    assert sum(one.bound < 0.5 for one in found) <= 1
+    assert sum(sum(one.class_bounds.values()) < 1 for one in found) <= 1
 
 
 def test_random_labels_would_beat_chance_if_a_term_were_dropped(monkeypatch):
     X, y = rows(0, 0.0)
-    model, codes = fit("learned", (X, y)), (y == "yes").astype(int)
-    parts, plan = model._parts, model._plan
-    on_all_rows = dataclasses.replace(parts, starts=(0,))
-    assert _network_proof.prove(on_all_rows, plan, 0, X, codes)[0].bound < 0.5
+    model = fit("learned", (X, y))
+
+    def is_false(model):
+        found = recertified(model, X, y).certificate
+        return found.bound < 0.5, sum(found.class_bounds.values()) < 1
+
+    on_all_rows, (prior, posterior) = with_route(model, starts=(0,)), model._fitted.route.gaussians
+    assert all(is_false(on_all_rows))
 
     # The memorised posterior, honestly charged against a prior that saw nothing.
-    blank = parts.gaussians[0]._of(*jax.tree.map(np.zeros_like, [parts.gaussians[0].mean] * 2))
-    gibbs = dataclasses.replace(on_all_rows, gaussians=(blank, parts.gaussians[1]), lam=None)
-    one = dataclasses.replace(gibbs, weights=_network_proof.single_draw(parts.gaussians[1], 0))
+    blank = prior._of(*jax.tree.map(np.zeros_like, [prior.mean] * 2))
+    gibbs = with_route(on_all_rows, gaussians=(blank, posterior), lam=None)
+    seed = model._fitted.digests.seed(model._fitted.options)
+    one = with_route(gibbs, drawn=gibbs._fitted.route.with_one_draw(seed).drawn)
     for honest, term in ((gibbs, "kl_upper"), (one, "log_ratio_upper")):
-        assert _network_proof.prove(honest, plan, 0, X, codes)[0].bound > 0.5
-        monkeypatch.setattr(_network_proof, term, lambda *_: 0.0)
-        assert _network_proof.prove(honest, plan, 0, X, codes)[0].bound < 0.5
+        assert not any(is_false(honest))
+        monkeypatch.setattr(_network, term, lambda *_: 0.0)
+        assert all(is_false(honest))
 
 
 def test_the_bounds_are_the_published_formulas():
@@ -106,6 +118,14 @@ def test_the_bounds_are_the_published_formulas():
         np.array(expected), rel=1e-4
     )
     assert chain.parameters["gammas"] == [0]
+    # A class pays for the other, for the grid and for its own draws.
+    count, measured = np.sum(rows(0)[1] == "no"), free.class_risks["no"]
+    drawn = bounds.kl_inv_upper(measured, -math.log(0.0025) / (8 * count))
+    expected = bounds.seeger_exact_xi(drawn, free.kl, n=count, delta=0.0225 * grid(free))
+    assert free.class_bounds["no"] == pytest.approx(expected, rel=1e-4)
+    ratio, measured = one.parameters["log_ratio"], one.class_risks["no"]
+    expected = bounds.disintegrated(measured, ratio, n=count, delta=0.025 * grid(one))
+    assert one.class_bounds["no"] == pytest.approx(expected, rel=1e-4)
     assert chain.bound < chain.parameters["bound_at_gamma_half"]
 
 
@@ -113,11 +133,13 @@ def test_the_bounds_are_the_published_formulas():
 @pytest.mark.usefixtures("pinned_order")
 def test_no_prior_depends_on_the_rows_that_score_it(route):
     (X, y), (other_X, other_y) = rows(0), rows(1)
-    ours = fit(route)._parts
-    scored = np.random.default_rng(0).permutation(N)[ours.starts[-1] :]
+    ours = fit(route)
+    scored = np.random.default_rng(0).permutation(N)[N - ours.certificate.n :]
     X[scored], y[scored] = 5 * other_X[scored], other_y[scored]
-    theirs = fit(route, (X, y))._parts
-    before, after = (jax.tree.leaves([p.gaussians[:-1], p.lam, p.weights]) for p in (ours, theirs))
+    before, after = (
+        jax.tree.leaves(r.tested.weights if route == "hold-out" else [r.gaussians[:-1], r.lam])
+        for r in (ours._fitted.route, fit(route, (X, y))._fitted.route)
+    )
     assert before and all(map(np.array_equal, before, after))  # noqa: PT018
 
 
@@ -130,7 +152,8 @@ def test_predict_is_the_certified_predictor():
     assert len(set(model.predict(np.zeros((N, D))))) == 2
     single = fitted("one draw")
     assert np.mean(single.predict(X) != y) == single.risk(X, y)
-    assert single.risk(X, np.where(y == "no", "new", y)) >= np.mean(y == "no")
+    with pytest.warns(UserWarning, match="count as errors"):
+        assert single.risk(X, np.where(y == "no", "new", y)) >= np.mean(y == "no")
 
 
 @pytest.mark.parametrize("stop", [2, 13])
@@ -178,8 +201,8 @@ def test_save_load_and_verify(route, tmp_path):
     loaded = pb.load(tmp_path / "model")
     assert loaded.certificate == model.certificate
     assert np.array_equal(loaded.predict(X, key=key), model.predict(X, key=key))
-    assert pb.verify(loaded, X, y).certificate == model.certificate
-    with pytest.raises(pb.VerificationError, match="not the rows"):
+    assert "built again" in " ".join(pb.verify(loaded, X, y, rebuild=True).checked)
+    with pytest.raises(pb.VerificationError, match="the order that they were fitted in"):
         pb.verify(loaded, X[::-1], y[::-1])
     lower = dataclasses.replace(model.certificate, bound=model.certificate.bound - 1e-4)
     with pytest.raises(pb.VerificationError, match="certificate's bound"):
@@ -189,16 +212,38 @@ def test_save_load_and_verify(route, tmp_path):
 @pytest.mark.parametrize(
     ("route", "change", "message"),
     [
-        ("data-free", lambda parts: {"grid": (1,)}, "place on its grid"),
-        ("one draw", lambda parts: {"weights": parts.gaussians[1].mean}, "not the draw"),
-        ("recursive", lambda parts: {"starts": (0, 0)}, "do not divide"),
+        ("data-free", lambda route: {"grid": (1,)}, "place that was paid for"),
+        ("one draw", lambda route: {"drawn": route.gaussians[1].mean}, "not the draw"),
+        ("recursive", lambda route: {"starts": (0, 0)}, "do not divide"),
     ],
 )
 def test_verify_refuses_parts_that_no_theorem_covers(route, change, message):
     model = fitted(route)
-    parts = dataclasses.replace(model._parts, **change(model._parts))
     with pytest.raises(pb.VerificationError, match=message):
-        pb.verify(dataclasses.replace(model, _parts=parts), *rows(0))
+        pb.verify(with_route(model, **change(model._fitted.route)), *rows(0))
+
+
+@pytest.mark.parametrize("route", ["learned", "recursive", "hold-out"])
+def test_only_rebuilding_finds_a_prior_that_saw_the_scored_rows(monkeypatch, route):
+    honest = _routes.Job.rows
+    with monkeypatch.context() as patch:
+        patch.setattr(_routes.Job, "rows", lambda job, start, stop=None: honest(job, start))
+        cheat = fit(route)
+    assert "--rebuild" in pb.verify(cheat, *rows(0)).trusted[0]
+    with pytest.raises(pb.VerificationError, match="comes out differently"):
+        pb.verify(cheat, *rows(0), rebuild=True)
+
+
+def test_rebuilding_needs_the_augmentation_again():
+    def augment(key, x):
+        return 2 * x
+
+    model = fit("hold-out", augment=augment)
+    assert "built again" in " ".join(
+        pb.verify(model, *rows(0), rebuild=True, augment=augment).checked
+    )
+    with pytest.raises(pb.InputError, match="augment=function"):
+        pb.verify(model, *rows(0), rebuild=True)
 
 
 def test_the_command_predicts_and_verifies(tmp_path):
@@ -214,13 +259,35 @@ def test_the_command_predicts_and_verifies(tmp_path):
     assert CliRunner().invoke(main, ["verify", *paths]).stdout.startswith("Verified.")
 
 
-def test_a_custom_network_is_certified_but_not_saved(tmp_path):
-    network = custom(lambda w, x: x @ w["w"], {"w": np.zeros((D, 2))})
-    model = pb.networks.fit(network, *rows(0), prior="data-free", epochs=300, passes=2)
+class Weights(NamedTuple):
+    """A tree that no file could describe."""
+
+    w: np.ndarray
+
+
+def own_network(width=D):
+    return custom(lambda weights, x: x @ weights.w, Weights(np.zeros((width, 2))))
+
+
+def test_a_custom_network_is_saved_and_loaded_again_with_its_function(tmp_path):
+    (X, y), path, key = rows(0), tmp_path / "model", jax.random.key(0)
+    model = pb.networks.fit(own_network(), X, y, prior="data-free", epochs=300, passes=2)
     assert model.risk(*rows(1)) < model.certificate.bound < 0.5
     assert "initial weights" in " ".join(model.certificate.assumptions)
-    with pytest.raises(pb.InputError, match="holds no code"):
-        model.save(tmp_path / "model")
+    model.save(path)
+    loaded = pb.load(path, architecture=own_network())
+    assert np.array_equal(loaded.predict(X, key=key), model.predict(X, key=key))
+    assert pb.verify(loaded, X, y, rebuild=True).certificate == model.certificate
+
+    other = custom(lambda w, x: -x @ w, np.zeros((D, 2)))
+    with pytest.raises(pb.VerificationError, match="certificate's bound"):
+        pb.verify(path, X, y, architecture=other)
+    for architecture, message in [(None, "holds no code"), (own_network(3), "have the shapes")]:
+        with pytest.raises(pb.InputError, match=message):
+            pb.load(path, architecture=architecture)
+    fitted("hold-out").save(path)
+    with pytest.raises(pb.InputError, match="Drop architecture"):
+        pb.load(path, architecture=other)
 
 
 X, Y = rows(0)

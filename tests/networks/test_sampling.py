@@ -9,10 +9,11 @@ from scipy import integrate, stats
 
 import pacbayes_jax as pb
 from pacbayes_jax.architectures import _convolutions, _factored
-from pacbayes_jax.certificates._monte_carlo import Draws
-from pacbayes_jax.models._network_proof import frequencies
+from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._monte_carlo import Draws, monte_carlo
 from pacbayes_jax.networks import cnn, jitter, mlp, zero_one
 from pacbayes_jax.proof._draws import grid_share, is_wrong, last_layer_upper, log_ratio_upper
+from pacbayes_jax.routes._network import frequencies
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -112,10 +113,9 @@ def test_the_frequencies_of_the_recursion_are_bounded_at_their_rate():
     a, b = 0.2, 0.4
     truth = np.array([1 - (1 - a) * b, a, a * (1 - b)])
     now, before = erring(a), erring(b)
-    bounds, means = (
-        np.array([frequencies(now, before, jax.random.key(i), 1, delta)[0] for i in range(60)])
-        for delta in (0.1, 1.0)
-    )
+    runs = [frequencies(now, before, jax.random.key(i), 1) for i in range(60)]
+    found = [[monte_carlo(totals, 1, Budget.of(0.1)) for totals in run] for run in runs]
+    bounds, means = np.moveaxis(found, 2, 0)
     assert np.all((bounds < truth).mean(axis=0) <= 0.1)
     # With no Monte-Carlo term they are unbiased, and so too low half of the time.
     assert means.mean(axis=0) == pytest.approx(truth, abs=0.015)

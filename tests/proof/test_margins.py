@@ -1,77 +1,27 @@
-"""The margin loss, its factor and the single draw, against quadrature and mpmath."""
+"""Margins, the mean's factor and the single draw, against quadrature and mpmath."""
 
 import itertools
 
 import numpy as np
 import pytest
-from scipy.special import ndtr, ndtri
 from scipy.stats import kstest, multivariate_normal
 
 import pacbayes_jax as pb
-from pacbayes_jax.proof._linear import score_losses_upper
+from pacbayes_jax.losses import ZERO_ONE
 from pacbayes_jax.proof._margins import (
     draw,
-    margin_losses_upper,
     margins_upper,
-    mean_factor_upper,
+    mean_risk_upper,
     widening_upper,
 )
-from pacbayes_jax.proof._scores import Scores
 
 from exact import FAMILIES, assert_above, draw_gaussian, from_leaves, matrix, mp
-
-QUANTILES = ndtri((np.arange(4000) + 0.5) / 4000)
-
-
-def upper(loss, mean, std, margin, y):
-    mean, std = np.broadcast_arrays(np.reshape(mean, (len(mean), -1)), std)
-    scores = Scores(mean, 0 * mean, std, 0 * mean + 1e-100)
-    return margin_losses_upper(loss, scores, np.full(len(mean), y), np.full(len(mean), margin))
-
-
-def margin_loss(loss, score, margin):
-    """For the label 1, or the target 0. It is fixed with the prior, as the theorem needs."""
-    if loss == "zero-one":
-        return 1.0 * (score <= margin)
-    if loss == "within":
-        return 1.0 * (abs(score) > 1 - margin)
-    return np.where(abs(score) > 1 - 2 * margin, 1, abs(score) ** (1 if loss == "absolute" else 2))
-
-
-@pytest.mark.parametrize("loss", ["zero-one", "within", "absolute", "squared"])
-def test_the_margin_loss_is_bounded_and_with_its_factor_covers_the_mean(loss):
-    means = np.concatenate([np.linspace(-1.5, 1.5, 25), [1 + 1e-9]])
-    tightest = 0
-    for theta, std, kappa in itertools.product([0, 0.1, 1, 3], [0.01, 0.2, 1.2], [0.1, 1, 3]):
-        margin = theta * std
-        exact = margin_loss(loss, means[:, None] + kappa * std * QUANTILES, margin).mean(axis=1)
-        bounds = upper(loss, means, kappa * std, margin, int(loss == "zero-one"))
-        assert (exact <= bounds + 1e-3).all()
-        if loss in ("zero-one", "within"):
-            assert bounds == pytest.approx(exact, abs=1e-3)
-        covered = mean_factor_upper(loss, theta, kappa) * exact
-        assert (margin_loss(loss, means, 0) <= covered + 2e-3).all()
-        tightest = max(tightest, np.max(margin_loss(loss, means, 0) / (covered + 1e-3)))
-    assert tightest > 0.98
-
-
-@pytest.mark.parametrize("theta", [0.3, 2])
-def test_among_many_classes_the_margin_is_on_the_lead(theta):
-    rng = np.random.default_rng(0)
-    means, stds = rng.normal(size=(20, 4)) + np.array([2, 0, 0, 0]), rng.uniform(0.5, 1, (20, 4))
-    means[0], stds[0] = [0, 0, -50, -50], 1  # a tie with one rival: the worst case
-    own = means[:, :1] + stds[:, :1] * QUANTILES - 2**0.5 * theta
-    exact = 1 - ndtr((own[:, None] - means[:, 1:, None]) / stds[:, 1:, None]).prod(1).mean(1)
-    bounds = upper("zero-one", means, stds, theta, 0)
-    assert (exact - 1e-3 <= bounds).all()
-    assert (bounds <= exact + 0.01).all()
-    assert 1 <= bounds[0] * mean_factor_upper("zero-one", theta, 1) < 1 + 1e-9
 
 
 def test_the_factor_and_the_margins_against_mpmath():
     for theta, kappa in itertools.product([1e-9, 0.5, 3, 40], [0.01, 1.1, 1e6]):
         exact = 1 / mp.ncdf(mp.mpf(theta) / kappa)
-        assert exact <= mean_factor_upper("zero-one", theta, kappa) <= exact + 1e-15
+        assert exact <= mean_risk_upper(ZERO_ONE, 1.0, theta, kappa) <= exact + 1e-15
     x = np.random.default_rng(0).normal(size=(30, 5)) * np.geomspace(1e-100, 1e100, 30)[:, None]
     prior = pb.IsotropicGaussian(np.zeros(5), 0.3)
     std = mp.exp(float(prior.log_std))
@@ -124,13 +74,6 @@ def test_a_draw_has_the_posteriors_law_and_its_density_ratio(family, classes):
     assert kstest(noise, "norm").pvalue > 0.001
 
 
-@pytest.mark.parametrize(("loss", "power"), [("absolute", 1), ("squared", 2)])
-def test_without_a_margin_the_factor_is_that_of_the_worst_spread(loss, power):
-    losses = np.minimum(1, abs(1 + np.linspace(0.5, 2, 151)[:, None] * QUANTILES) ** power)
-    assert 1 <= mean_factor_upper(loss, 0, 1) * losses.mean(axis=1).min() < 1.001
-    assert mean_factor_upper("zero-one", 0, 1) == mean_factor_upper("within", 0, 1) == 2
-
-
 def test_a_margin_carries_its_whole_budget(coarse):
     x, prior = np.array([[3.0, 4], [0, 0], [0, 1]]), from_leaves([0, 0], 0.5)
     epsilon = 2 * ((2 + 8) * coarse.U + coarse.EXP_ERROR)
@@ -138,28 +81,14 @@ def test_a_margin_carries_its_whole_budget(coarse):
     assert abs(margins_upper(prior, 1.5, x) - expected).max() < 1e-13
 
 
-@pytest.mark.parametrize("margin", [0.1, 0.6])
-def test_a_margin_loss_carries_its_whole_budget(margin, coarse):
-    def scores(means, error):
-        return Scores(*np.broadcast_arrays(np.array([means]), error, 0.2, 1e-3))
-
-    def assert_loss(loss, means, expected):
-        found = margin_losses_upper(loss, scores(means, 0.01), y, np.array([margin]))
-        assert abs(found - np.minimum(1, expected)) < 1e-14
-
-    y, rounding = np.zeros(1), 1 + 4 * coarse.U
-    lead = scores([1, 0.2], 0.01 + margin * 0.5**0.5 * rounding)
-    assert_loss("zero-one", [1, 0.2], score_losses_upper("zero-one", lead, y))
-    for mean in (0.1, -0.9):
-        near = score_losses_upper("within", scores([mean], 0.01 + 2 * margin), y)
-        for loss, slope in (("absolute", 1), ("squared", 2)):
-            plain = score_losses_upper(loss, scores([mean], 0.01), y)
-            assert_loss(loss, [mean], (plain + min(1, 2 * margin * slope) * near) * rounding)
+def test_with_no_margin_the_factor_is_the_losss_own():
+    assert mean_risk_upper(pb.losses.absolute(1), 0.25) == 0.33
+    assert mean_risk_upper(ZERO_ONE, 0.25, 1.0) == mean_risk_upper(ZERO_ONE, 0.25, 1.0, 1.0) < 0.5
 
 
 def test_a_factor_and_a_widening_are_rounded_up(slack):
     for x in np.linspace(0.1, 2, 8).tolist():
-        assert_above(mean_factor_upper("absolute", x, 1.1), 1 / mp.ncdf(mp.mpf(x) / 1.1), slack)
+        assert_above(mean_risk_upper(ZERO_ONE, 0.3, x, 1.1), 0.3 / mp.ncdf(mp.mpf(x) / 1.1), slack)
         kappa = widening_upper(from_leaves([0, 0], [x, -1]), from_leaves([0, 0], 0.25))
         assert_above(kappa, mp.exp(mp.mpf(x) - 0.25), slack)
 

@@ -9,10 +9,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import binom
 
-from pacbayes_jax.models.routes._sequential import deal
 from pacbayes_jax.proof import _sequential
 from pacbayes_jax.proof._sequential import Bet, bets_upper, sequential_upper
 from pacbayes_jax.proof._theorems import holdout_upper
+from pacbayes_jax.routes._sequential import deal
 
 from exact import assert_above
 

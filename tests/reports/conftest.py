@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
+from pacbayes_jax.certificates._units import regression_units
 
 import pacbayes_jax as pb
 from pacbayes_jax.certificates._certificate import BOUNDED
-from pacbayes_jax.certificates._units import regression_units
 from pacbayes_jax.models._trace import Trace
 
 HOSTILE = (

@@ -8,8 +8,9 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import pacbayes_jax as pb
+from pacbayes_jax.losses import Loss
 from pacbayes_jax.proof._linear import losses_upper
-from pacbayes_jax.proof._margins import MEAN_FACTORS
+from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.risks._regression import LinearRegression
 
 LOSSES = ["absolute", "squared", "within"]
@@ -27,7 +28,9 @@ def true_loss(loss, mu, s):
 
 
 def proved(loss, weights, x, y):
-    return losses_upper(loss, weights, np.array([x]).__getitem__, np.array([y]), np.arange(1))[0]
+    return losses_upper(
+        Loss(loss, 1), weights, np.array([x]).__getitem__, np.array([y]), np.arange(1)
+    )[0]
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -37,7 +40,9 @@ def test_proof_and_search_against_the_integral(x64, loss):
         truth = true_loss(loss, float(posterior.mean[0]) - 2, float(posterior.std))
         assert truth <= proved(loss, posterior, [1.0], 2.0) <= truth + 1e-5
         if s < 1e8:
-            searched = LinearRegression(loss)(posterior, np.ones((1, 1)), np.array([2.0]))
+            searched = LinearRegression(type(Loss(loss, 1)))(
+                posterior, np.ones((1, 1)), np.array([2.0])
+            )
             assert searched == pytest.approx(float(truth), abs=1e-9)
 
 
@@ -68,4 +73,4 @@ def test_a_cancelling_score_cannot_flatter_the_proof(loss):
 @pytest.mark.parametrize("loss", ["absolute", "squared"])
 def test_the_mean_factor_covers_its_worst_case(loss):
     least = minimize_scalar(lambda s: float(true_loss(loss, 1, s)), bounds=(0.3, 3)).fun
-    assert 1 <= MEAN_FACTORS[loss] * least < 1.001
+    assert 1 <= loss_twin(Loss(loss, 1)).mean_factor * least < 1.001

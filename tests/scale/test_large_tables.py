@@ -12,9 +12,11 @@ from click.testing import CliRunner
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
 from pacbayes_jax.fitting import _gaussian, _holdout, _job, _search, _sequential
-from pacbayes_jax.models._stage import Stage
+from pacbayes_jax.predictors import _linear
 from pacbayes_jax.readers import _bytes, _limits
 from pacbayes_jax.tables import _scratch, _table
+
+from inside import order_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 3)).astype(np.float32)
@@ -70,12 +72,12 @@ def test_rows_past_what_is_learned_from_are_all_scored(monkeypatch, options):
         monkeypatch.setattr(module, "LEARNING_ROWS", 40)
     monkeypatch.setattr(_search, "MOST_ENTRIES", 200)
     model = pb.fit(X, Y, features="linear", **options)
-    scored = model._fitted.order.span(40)
+    scored = order_of(model).span(40)
     assert model.certificate.n == 260
     assert model.certificate.empirical_risk == pytest.approx(model.risk(X[scored], Y[scored]))
 
 
 def test_each_row_is_scored_once(monkeypatch):
-    counts, scores = [], Stage.scores
-    monkeypatch.setattr(Stage, "scores", lambda *a: counts.append(len(a[2])) or scores(*a))
+    counts, scores = [], _linear._scores
+    monkeypatch.setattr(_linear, "_scores", lambda *a: counts.append(len(a[3])) or scores(*a))
     assert pb.fit(X, Y, predictor="deterministic").certificate.n == sum(counts)
