@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -87,6 +88,11 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_function(name: str, value: Any, form: str) -> None:
+    if not callable(value):
+        raise InputError(f"{name} must be a function {form}; got {value!r:.60}.")
+
+
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
     """Returns a NumPy array of real numbers, without a copy where there already is one."""
     if is_traced(values if isinstance(values, jax.Array) else None):
@@ -136,6 +142,17 @@ def check_finite(name: str, array: NDArray[Any]) -> None:
         f"{name}{place} is {array[where]}, but every value must be finite. "
         "Replace each NaN and infinity with a number."
     )
+
+
+def check_fits(name: str, array: NDArray[Any], dtype: Any) -> None:
+    """Raises if a cast to `dtype` would turn a number into infinity."""
+    if array.dtype != dtype and jnp.issubdtype(dtype, jnp.floating):
+        largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+        if largest > float(jnp.finfo(dtype).max):
+            raise InputError(
+                f"{name} reaches {largest}, too large for {dtype}. Rescale it, or work in float64 "
+                "under jax.enable_x64."
+            )
 
 
 def check_number(name: str, value: Any) -> float:

@@ -8,12 +8,21 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite, is_traced
+from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite, check_fits, is_traced
+
+
+def finite_array(name: str, value: Any) -> Any:
+    """Returns a NumPy array of finite numbers, or a traced array, which cannot be checked."""
+    if is_traced(value):
+        return jnp.asarray(value)
+    array = as_numbers(name, value)
+    check_finite(name, array)
+    return array
 
 
 def checked(name: str, value: Any, *axes: str) -> Any:
     """An array with these axes, none empty, and finite where that can be read."""
-    array = jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
+    array = finite_array(name, value)
     if array.ndim != len(axes) or not array.size:
         wanted = (
             f"have the shape ({', '.join(axes)}), with no empty axis" if axes else "be one number"
@@ -21,8 +30,6 @@ def checked(name: str, value: Any, *axes: str) -> Any:
         raise InputError(
             f"{name} must {wanted}, got the shape {array.shape}. For a batch, use jax.vmap."
         )
-    if isinstance(array, np.ndarray):
-        check_finite(name, array)
     return array
 
 
@@ -37,12 +44,15 @@ def positive(name: str, value: Any, *, above: float = 0) -> Any:
 
 
 def table(features: Any, y: Any) -> tuple[Any, Any]:
+    """Returns a matrix of features and a vector of targets, with the same rows."""
     features, y = checked("features", features, "rows", "columns"), checked("y", y, "rows")
-    if len(features) != len(y):
-        raise InputError(
-            f"features has {len(features)} rows and y has {len(y)}. Pass one target for each row."
-        )
+    check_same_rows("features", features, y)
     return features, y
+
+
+def check_same_rows(name: str, X: Any, y: Any) -> None:
+    if len(X) != len(y):
+        raise InputError(f"{name} has {len(X)} rows and y has {len(y)}. Pass one y for each row.")
 
 
 def float_type(*arrays: Any) -> Any:
@@ -50,23 +60,18 @@ def float_type(*arrays: Any) -> Any:
     return jnp.promote_types(jnp.result_type(float, *arrays), jnp.float32)
 
 
-def on_device(name: str, array: Any, dtype: Any) -> Array:
-    """Casts, unless a number would turn into infinity."""
+def on_device(name: str, array: Any, dtype: Any = None) -> Array:
+    """Returns a JAX array of this type, by default its own, unless a number would overflow."""
+    # An explicit dtype drops weak typing, which would make a loop's carry change type.
+    dtype = jnp.result_type(array) if dtype is None else dtype
     if not is_traced(array):
-        largest = float(np.abs(np.asarray(array, np.float64)).max())
-        if largest > float(jnp.finfo(dtype).max):
-            raise InputError(
-                f"{name} reaches {largest}, too large for {dtype}. Rescale it, or work in float64 "
-                "under jax.enable_x64."
-            )
+        check_fits(name, np.asarray(array), dtype)
     return jnp.asarray(array, dtype)
 
 
 def exact_weights(name: str, weights: Any, models: int) -> Floats:
     """Weights that can be divided by their sum, in float64. Widening a float is exact."""
-    array = checked(name, as_numbers(name, weights), "models").astype(np.float64)
-    if len(array) != models:
-        raise InputError(f"{name} has {len(array)} entries for {models} models. Give one for each.")
+    array = _one_for_each_model(name, as_numbers(name, weights), models).astype(np.float64)
     if array.min() < 0 or not array.max() > 0:
         raise InputError(
             f"{name} runs from {array.min()} to {array.max()}, but weights must not be negative "
@@ -88,12 +93,17 @@ def prior_weights(prior: Any, models: int, dtype: Any) -> tuple[Array, Array]:
         weights /= weights.sum()
         weights[weights < jnp.finfo(dtype).tiny] = 0
         return jnp.asarray(weights, dtype), jnp.asarray(logs, dtype)
-    traced = checked("prior", prior, "models").astype(dtype)
-    if len(traced) != models:
-        raise InputError(f"prior has {len(traced)} entries for {models} models. Give one for each.")
+    traced = _one_for_each_model("prior", prior, models).astype(dtype)
     traced = jnp.where(traced >= 0, traced, jnp.nan)
     logs = jnp.log(jnp.where(traced == 0, 1, traced)) - jnp.log(traced.sum())
     return traced / traced.sum(), jnp.where(traced == 0, -jnp.inf, logs)
+
+
+def _one_for_each_model(name: str, values: Any, models: int) -> Any:
+    array = checked(name, values, "models")
+    if len(array) != models:
+        raise InputError(f"{name} has {len(array)} entries for {models} models. Give one for each.")
+    return array
 
 
 def unit_losses(losses: Any) -> NDArray[Any]:

@@ -14,14 +14,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import (
-    InputError,
-    as_numbers,
-    check_count,
-    check_finite,
-    full_precision,
-    is_traced,
-)
+from pacbayes_jax._checks import InputError, check_count, check_function, full_precision, is_traced
 from pacbayes_jax.gaussians import Gaussian, _layout
 from pacbayes_jax.gibbs import _inputs
 
@@ -84,12 +77,11 @@ def target(
     >>> print(f"{posterior(jnp.ones(1)) - posterior(jnp.zeros(1)):.2f}")
     2.50
     """
-    _check_function("loss", loss, "loss(params, x, y)")
+    check_function("loss", loss, "loss(params, x, y)")
     if not isinstance(prior, Gaussian):
-        _check_function("prior", prior, "log_density(params), or a Gaussian")
+        check_function("prior", prior, "log_density(params), or a Gaussian")
     X, y = _rows("X", X), _rows("y", y)
-    if len(X) != len(y):
-        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Pass one label for each row.")
+    _inputs.check_same_rows("X", X, y)
     stored = prior if isinstance(prior, Gaussian) else Partial(prior)
     return Target(loss, stored, X, y, _inputs.positive("lam", lam))
 
@@ -111,7 +103,7 @@ def tempered(
     >>> print(posterior(2.0))
     -1.0
     """
-    _check_function("log_likelihood", log_likelihood, "log_likelihood(params, x, y)")
+    check_function("log_likelihood", log_likelihood, "log_likelihood(params, x, y)")
     X = _rows("X", X)
     return target(_Negated(log_likelihood), prior, X, y, lam=_inputs.positive("eta", eta) * len(X))
 
@@ -172,7 +164,7 @@ def promoted(log_density: LogDensity, position: Any) -> Any:
 
 def as_pytree(log_density: Any) -> LogDensity:
     """A function that can be an argument of a compiled one."""
-    _check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
+    check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
     return log_density if isinstance(log_density, Target | Partial) else Partial(log_density)
 
 
@@ -186,11 +178,7 @@ def as_arrays(name: str, tree: Any) -> Any:
         return isinstance(node, list) and all(isinstance(x, int | float) for x in node)
 
     def convert(leaf: Any) -> Array:
-        if not is_traced(leaf):
-            leaf = as_numbers(name, leaf)
-            check_finite(name, leaf)
-        # An explicit dtype drops weak typing, which would make a loop's carry change type.
-        return jnp.asarray(leaf, jnp.result_type(leaf))
+        return _inputs.on_device(name, _inputs.finite_array(name, leaf))
 
     arrays = jax.tree.map(convert, tree, is_leaf=is_list_of_numbers)
     if not sum(leaf.size for leaf in jax.tree.leaves(arrays)):
@@ -232,12 +220,7 @@ def _log_gaussian(gaussian: Gaussian, params: Any) -> Array:
 
 
 def _rows(name: str, values: Any) -> Array:
-    array = values if is_traced(values) else as_numbers(name, values)
-    if not np.ndim(array) or not len(array):
-        raise InputError(f"{name} must have at least one row, got the shape {np.shape(array)}.")
-    return as_arrays(name, array)
-
-
-def _check_function(name: str, value: Any, form: str) -> None:
-    if not callable(value):
-        raise InputError(f"{name} must be a function {form}; got {type(value).__name__}.")
+    array = _inputs.finite_array(name, values)
+    if not array.ndim or not array.size:
+        raise InputError(f"{name} must have at least one row, got the shape {array.shape}.")
+    return _inputs.on_device(name, array)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, full_precision, is_traced
+from pacbayes_jax._checks import InputError, check_function, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._chains import (
     Chains,
@@ -65,9 +65,8 @@ def transdimensional(
     [0.2 0.8]
     """
     plan = schedule(key, chains, warmup, steps)
-    for name, function in (("log_density", log_density), ("propose", propose)):
-        if not callable(function):
-            raise InputError(f"{name} must be a function, got {type(function).__name__}.")
+    check_function("log_density", log_density, "log_density(mask, params)")
+    check_function("propose", propose, "propose(key, mask)")
     mask = _inputs.checked("start", start, "covariates")
     if not is_traced(mask) and ((mask != 0) & (mask != 1)).any():
         raise InputError(f"start must be a mask of True and False, not indices; got {start}.")
