@@ -185,8 +185,13 @@ def run(
     advance: Callable[[Array, Any, Array], tuple[Any, Step]],
     key: Array,
     plan: Schedule,
+    log_density: Callable[[Any], Array] | None = None,
 ) -> Chains:
-    """Runs `advance(key, state, step's number)`, in one loop so that it is compiled once."""
+    """Returns the chains that start at `init(key)` and repeat `advance(key, state, t)`.
+
+    A sampler with an accept step passes its `log_density`, whose rounding error is then measured
+    where each chain ends. The warm-up shares the draws' loop, so that the step is compiled once.
+    """
 
     def one_chain(key: Array) -> Chains:
         first_key, key = jax.random.split(key)
@@ -198,11 +203,9 @@ def run(
         kept = jax.tree.map(lambda leaf: leaf[plan.warmup :], history)
         return Chains(kept.position, kept.accepted.mean(), kept.non_finite.sum())
 
-    return jax.vmap(one_chain)(jax.random.split(key, plan.chains))
-
-
-def with_rounding(chains: Chains, log_density: Callable[[Any], Array]) -> Chains:
-    """Records how much the log density is rounded where each chain ended."""
+    chains = jax.vmap(one_chain)(jax.random.split(key, plan.chains))
+    if log_density is None:
+        return chains
     last = jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf[:, -1]), chains.samples)
     rounding = jax.lax.map(functools.partial(_diagnostics.rounding, log_density), last)
     return dataclasses.replace(chains, _rounding=jax.lax.stop_gradient(rounding))

@@ -1,6 +1,5 @@
 """Metropolis-Hastings and Langevin samplers, on blackjax's kernels."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -15,15 +14,7 @@ from pacbayes_jax._checks import InputError, check_choice, check_count, full_pre
 from pacbayes_jax._errors import import_extra
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import (
-    Chains,
-    Schedule,
-    Step,
-    reported,
-    run,
-    schedule,
-    with_rounding,
-)
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
 from pacbayes_jax.gibbs._target import (
     LogDensity,
     Target,
@@ -94,9 +85,9 @@ def sample(
     if not isinstance(start, Gaussian):
         start = (as_floats if proposal is None else as_arrays)("start", start)
     size = _inputs.positive("step_size", _FIRST_STEP_SIZE if step_size is None else step_size)
-    import_extra("blackjax", "samplers")
+    blackjax = import_extra("blackjax", "samplers")
     chosen = _Method(method, step_size is None and proposal is None, batch_size, proposal)
-    return reported(_sample(chosen, plan, density, start, size, key))
+    return reported(_sample(blackjax, chosen, plan, density, start, size, key))
 
 
 def _check_options(
@@ -128,73 +119,75 @@ def _check_options(
             )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1, 2))
 @full_precision()
 def _sample(
-    method: _Method, plan: Schedule, density: Any, start: Any, step_size: Array, key: Array
+    blackjax: Any, method: _Method, plan: Schedule, density: Any, start: Any, size: Any, key: Array
 ) -> Chains:
     def first_position(key: Array) -> Any:
         return promoted(density, start.sample(key) if isinstance(start, Gaussian) else start)
 
     # blackjax draws its noise in JAX's default type, so its own moves hold the position in that.
     like, dtype = jax.eval_shape(first_position, key), jnp.result_type(float)
+    step_size = jnp.asarray(size, dtype)
 
-    def held(position: Any) -> Any:
+    def to_blackjax(position: Any) -> Any:
         return position if method.proposal else optax.tree.cast(position, dtype)
 
-    def given(position: Any) -> Any:
+    def to_caller(position: Any) -> Any:
         return optax.tree.cast_like(position, like)
 
-    def log_density(position: Any, key: Array | None = None) -> Array:
-        if method.batch_size is None or key is None:
-            return one_number(density(given(position)))
-        rows = jax.random.randint(key, (method.batch_size,), 0, len(density._X))
-        return one_number(density._on_rows(given(position), rows))
+    def log_density(position: Any, rows: Any = None) -> Array:
+        params = to_caller(position)
+        return one_number(density(params) if rows is None else density._on_rows(params, rows))
 
-    is_adjusted = method.name in _BEST_ACCEPTANCE
-    build = _adjusted if is_adjusted else _unadjusted
-    init, advance = build(method, plan.warmup, log_density, jnp.asarray(step_size, dtype))
-    draws = run(lambda key: init(held(first_position(key))), advance, key, plan)
-    draws = dataclasses.replace(draws, samples=given(draws.samples))
-    return with_rounding(draws, log_density) if is_adjusted else draws
+    def unadjusted(key: Array, position: Any, t: Array) -> tuple[Any, Step]:
+        rows_key, noise_key = jax.random.split(key)
+        rows = None
+        if method.batch_size is not None:
+            rows = jax.random.randint(rows_key, (method.batch_size,), 0, len(density._X))
+        value, slope = jax.value_and_grad(log_density)(position, rows)
+        diffuse = blackjax.sgmcmc.diffusions.overdamped_langevin()
+        position = diffuse(noise_key, position, slope, step_size)
+        return position, Step(to_caller(position), jnp.bool_(True), ~all_finite(value, position))
 
+    if method.name not in _BEST_ACCEPTANCE:
+        return run(lambda key: to_blackjax(first_position(key)), unadjusted, key, plan)
+    kernel = functools.partial(_kernel, blackjax, method, log_density)
 
-def _adjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
-    mcmc = import_extra("blackjax", "samplers").mcmc
-    flagged = functools.partial(_flagged, density, with_gradient=method.name == "mala")
-
-    def transition(key: Array, state: Any, size: Array) -> Any:
-        if method.name == "mala":
-            return mcmc.mala.build_kernel()(key, state, flagged, size)
-        if method.proposal is None:
-            walk = mcmc.random_walk.normal(size)
-            return mcmc.random_walk.build_additive_step()(key, state, flagged, walk)
-        draw, log_q = method.proposal
-
-        def propose(key: Array, position: Any) -> Any:
-            return jax.tree.map(_in_type_of, position, draw(key, position))
-
-        return mcmc.random_walk.build_rmh()(
-            key, state, flagged, propose, lambda old, new: log_q(new.position, old.position)
-        )
-
-    def init(position: Any) -> Any:
-        state = (mcmc.mala if method.name == "mala" else mcmc.random_walk).init(position, flagged)
+    def init(key: Array) -> Any:
+        state = kernel(step_size).init(to_blackjax(first_position(key)))
         return state, step_size, ~jnp.isfinite(state.logdensity)
 
-    def advance(key: Array, carry: Any, t: Array) -> tuple[Any, Step]:
+    def adjusted(key: Array, carry: Any, t: Array) -> tuple[Any, Step]:
         old, size, bad_start = carry
-        new, info = transition(key, old, size)
+        new, info = kernel(size).step(key, old)
         broken = jnp.isposinf(new.logdensity)
         state = optax.tree.where(broken, old, new)
         if method.tunes:
             # Only during the warm-up: a step that kept adapting would not be exact.
             miss = jnp.where(broken, 0, info.acceptance_rate) - _BEST_ACCEPTANCE[method.name]
-            size *= jnp.exp(jnp.where(t < warmup, 2 * miss / (t + 1) ** 0.6, 0)).astype(size.dtype)
-        report = Step(state.position, info.is_accepted & ~broken, broken | bad_start)
+            change = jnp.where(t < plan.warmup, 2 * miss / (t + 1) ** 0.6, 0)
+            size *= jnp.exp(change).astype(dtype)
+        report = Step(to_caller(state.position), info.is_accepted & ~broken, broken | bad_start)
         return (state, size, bad_start), report
 
-    return init, advance
+    return run(init, adjusted, key, plan, log_density)
+
+
+def _kernel(blackjax: Any, method: _Method, log_density: LogDensity, step_size: Array) -> Any:
+    """Returns blackjax's `init` and `step` for a method that has an accept step."""
+    flagged = functools.partial(_flagged, log_density, with_gradient=method.name == "mala")
+    if method.name == "mala":
+        return blackjax.mala(flagged, step_size)
+    if method.proposal is None:
+        return blackjax.additive_step_random_walk.normal_random_walk(flagged, step_size)
+    draw, log_q = method.proposal
+    return blackjax.rmh(
+        flagged,
+        lambda key, position: jax.tree.map(_in_type_of, position, draw(key, position)),
+        lambda old, new: log_q(new.position, old.position),
+    )
 
 
 def _in_type_of(old: Array, new: Any) -> Array:
@@ -221,15 +214,3 @@ def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
     slope = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), slope)
     tangent = optax.tree.vdot(slope, optax.tree.sub(position, here))
     return jnp.where(usable | jnp.isneginf(value), value, jnp.inf) + tangent
-
-
-def _unadjusted(method: _Method, warmup: int, density: Any, step_size: Array) -> tuple[Any, Any]:
-    diffuse = import_extra("blackjax", "samplers").sgmcmc.diffusions.overdamped_langevin()
-
-    def advance(key: Array, position: Any, t: Array) -> tuple[Any, Step]:
-        rows_key, noise_key = jax.random.split(key)
-        value, slope = jax.value_and_grad(density)(position, rows_key)
-        position = diffuse(noise_key, position, slope, step_size)
-        return position, Step(position, jnp.bool_(True), ~all_finite(value, position))
-
-    return lambda position: position, advance

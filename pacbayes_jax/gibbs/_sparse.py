@@ -5,7 +5,6 @@ multiples, the weights and sigma integrate out in closed form.
 """
 
 import dataclasses
-import functools
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -125,7 +124,7 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
     return _Problem(root * X, root * y, root**2 * len(y), sigma, ratio)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 @full_precision()
 def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
     """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
@@ -154,7 +153,7 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
     return run(lambda _: jnp.full(d, ratio), advance, key, plan)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 @full_precision()
 def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chains:
     """A model is a row of slots, each holding a column or the blank d.

@@ -1,6 +1,5 @@
 """A sampler that jumps between models with different sets of covariates."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,15 +12,7 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, check_function, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import (
-    Chains,
-    Schedule,
-    Step,
-    reported,
-    run,
-    schedule,
-    with_rounding,
-)
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
 from pacbayes_jax.gibbs._target import one_number
 
 
@@ -73,7 +64,7 @@ def transdimensional(
     return reported(_sample(plan, Partial(log_density), Partial(propose), mask != 0, key))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 @full_precision()
 def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: Array) -> Chains:
     # Move j flips covariate j, and the last move flips none.
@@ -105,5 +96,7 @@ def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: A
         state = optax.tree.where(accepted, picked, state)
         return state, Step(state[0], accepted, broken | ~jnp.isfinite(state[1]))
 
-    draws = run(lambda key: candidate(key, start), advance, key, plan)
-    return with_rounding(draws, lambda position: one_number(log_density(*position)))
+    def log_density_at(position: Any) -> Array:
+        return one_number(log_density(*position))
+
+    return run(lambda key: candidate(key, start), advance, key, plan, log_density_at)
