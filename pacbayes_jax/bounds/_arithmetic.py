@@ -5,6 +5,7 @@ the same lines on balls. Literals in a formula must therefore be exact in binary
 never `x * (1 / 3)`. A delta may only be multiplied or divided before its log is taken.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
@@ -56,6 +57,7 @@ class JaxArithmetic:
     ceil = staticmethod(jnp.ceil)
     minimum = staticmethod(jnp.minimum)
     maximum = staticmethod(jnp.maximum)
+    log_mean_exp = staticmethod(functools.partial(jax.nn.logmeanexp, axis=0))
     binary_kl = staticmethod(_inverse.binary_kl)
     kl_inv_upper = staticmethod(_inverse.kl_inv_upper)
     kl_inv_lower = staticmethod(_inverse.kl_inv_lower)
@@ -78,10 +80,6 @@ class JaxArithmetic:
     @staticmethod
     def least(fn: Callable[[Array], Array], values: Real) -> Array:
         return jax.vmap(fn)(jnp.asarray(values)).min(axis=0)
-
-    @staticmethod
-    def log_mean_exp(values: Array) -> Array:
-        return jax.nn.logsumexp(values, axis=0) - math.log(len(values))
 
 
 JAX: Arithmetic = JaxArithmetic()

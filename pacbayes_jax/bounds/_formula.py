@@ -146,7 +146,7 @@ def _common_shape(owner: str, arguments: Mapping[str, Any]) -> tuple[int, ...]:
         ) from None
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Array]) -> Array:
     def spread(name: str, value: Array) -> Array:
         if name in LISTS:
