@@ -5,6 +5,7 @@ step over as `transformer`, and it is fitted on the rows that are never scored. 
 `GridSearchCV` on the same rows voids it too.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -26,6 +27,8 @@ from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._table import as_array, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
+
+_FIT_SETTINGS = ("delta", "seed", "prior", "posterior", "features", "predictor", "schema")
 
 
 class _Certified(BaseEstimator):  # type: ignore[misc]
@@ -58,16 +61,10 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         return self.model_.predict(self._rows(X))
 
     def _fit(self, X: Any, y: Any, groups: Any, default_loss: str) -> Self:
+        # By name, since a subclass may have parameters of its own.
+        settings = {name: getattr(self, name) for name in _FIT_SETTINGS}
         loss = default_loss if self.loss == "auto" else self.loss
-        settings = (
-            self.delta,
-            self.seed,
-            self.prior,
-            self.posterior,
-            self.features,
-            self.predictor,
-        )
-        options = checked_options(y, groups, *settings, loss, self.schema)
+        options = checked_options(y, groups, loss=loss, **settings)
         assert options.loss is not None
         if (options.loss.name in _OF_CLASSES) != (default_loss in _OF_CLASSES):
             raise InputError(
@@ -85,7 +82,7 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
 
     def _fit_transformer(self, X: Any, y: Any) -> Callable[[Any], Any]:
         self.transformer_ = clone(self.transformer).fit(X, y)
-        return _Dense(self.transformer_)
+        return functools.partial(_dense, self.transformer_)  # unlike a closure, it can be pickled
 
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
         """A frame keeps its columns' types, and a transformer may take anything, such as text."""
@@ -118,15 +115,9 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class _Dense:
-    """A fitted transformer as a feature function. Unlike a closure, it can be pickled."""
-
-    def __init__(self, transformer: Any) -> None:
-        self.transformer = transformer
-
-    def __call__(self, X: Any) -> Any:
-        rows = self.transformer.transform(X)
-        return rows.toarray() if scipy.sparse.issparse(rows) else rows
+def _dense(transformer: Any, X: Any) -> Any:
+    rows = transformer.transform(X)
+    return rows.toarray() if scipy.sparse.issparse(rows) else rows
 
 
 class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
