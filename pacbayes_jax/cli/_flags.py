@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,7 +55,7 @@ groups = click.option(
     "--groups", metavar="COL", help="Rows with the same value here may depend on each other."
 )
 loss = together(
-    choice("--loss", LOSSES, "zero-one and balanced are for classes; the others for numbers."),
+    choice("--loss", LOSSES, "What counts as an error. auto goes by the target."),
     click.option("--clip", type=float, help="Count no regression error as more than this."),
     click.option("--tolerance", type=float, help="Bound the share of errors larger than this."),
 )
@@ -74,6 +75,7 @@ def label(text: Any, labels: list[Any]) -> Any:
 
 
 def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str | Loss:
+    """Returns what --loss, --clip and --tolerance ask for, as `pb.fit` takes it."""
     from pacbayes_jax import losses
 
     if tolerance is not None:
@@ -82,6 +84,8 @@ def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str |
         return losses.within(tolerance)
     if clip is None:
         return name
-    if name in losses._OF_CLASSES:
-        raise InputError(f"--clip is for numbers, and --loss {name} for classes. Drop one.")
-    return losses.squared(clip) if name == "squared" else losses.absolute(clip)
+    # A loss that can be clipped has a function of its name in pb.losses, which takes `clip`.
+    build = losses.absolute if name == "auto" else getattr(losses, name.replace("-", "_"), None)
+    if build is None or "clip" not in inspect.signature(build).parameters:
+        raise InputError(f"--loss {name} takes no --clip. Drop one.")
+    return build(clip=clip)
