@@ -28,7 +28,7 @@ from pacbayes_jax.cli import _flags
     help="Any other argument; lists take commas.",
 )
 @_flags.as_json
-def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float | None) -> None:
+def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Evaluate a theorem in exact arithmetic, rounded up.
 
     \b
@@ -46,24 +46,21 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
         names = ", ".join(sorted([*THEOREMS, *REFUSED]))
         raise InputError(f"There is no theorem {theorem!r}. Choose from: {names}.")
     formula = FORMULAS[theorem]
-    arguments = {
-        name: parameter.default for name, parameter in formula.signature.parameters.items()
-    }
+    parameters = formula.signature.parameters
     source = click.get_current_context().get_parameter_source
-    given = {name for name in flags if source(name) != ParameterSource.DEFAULT}
-    for name, value in flags.items():
-        if name in arguments and value is not None:
-            arguments[name] = value
-    for setting in settings:
-        name, value = _parse(setting, LISTS)
-        if name not in arguments:
+    given = {
+        name: value for name, value in flags.items() if source(name) != ParameterSource.DEFAULT
+    }
+    for name, value in (_parse(setting, LISTS) for setting in settings):
+        if name not in parameters:
             raise InputError(
-                f"{theorem} has no argument {name!r}; it takes {', '.join(arguments)}."
+                f"{theorem} has no argument {name!r}; it takes {', '.join(parameters)}."
             )
         if name in given:
             raise InputError(f"{name} is given twice. Give it once.")
-        given.add(name)
-        arguments[name] = value
+        given[name] = value
+    known = {"delta": flags["delta"]} | given
+    arguments = {name: known.get(name, parameter.default) for name, parameter in parameters.items()}
     if missing := [name for name, value in arguments.items() if value is inspect.Parameter.empty]:
         wanted = (f"--{name}" if name in flags else f"--set {name}=VALUE" for name in missing)
         raise InputError(f"{theorem} also needs {', '.join(wanted)}.")
@@ -71,12 +68,11 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: float
         for entry in value if name in LISTS else [value]:
             check_number(name, entry)
     _flags.refuse_confidence(arguments.get("delta", 0))
-    formula.check(arguments)
     result = evaluate(formula, arguments)
     if result == float("inf"):
         raise InputError("The bound overflows at these values, so it says nothing.")
 
-    for name in sorted(given - arguments.keys()):
+    for name in sorted(given.keys() - arguments):
         click.echo(f"Warning: {theorem} does not use --{name}.", err=True)
     if theorem in REFUSED:
         click.echo(f"Note: {theorem} {REFUSED[theorem]}.", err=True)
