@@ -49,20 +49,20 @@ def write_atomically(path: StrPath, content: bytes) -> None:
         return
     check_writable(path)
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        os.replace(temporary, target)
     except OSError as error:
         raise _failed(path, error, " Any file already there is unchanged.") from None
     finally:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def _is_stream(path: str) -> bool:
@@ -101,8 +101,8 @@ def _write_stream(path: str, content: bytes) -> None:
         raise _failed(path, error) from None
 
 
-def _failed(path: StrPath, error: OSError, comfort: str = "") -> InputError:
+def _failed(path: StrPath, error: OSError, note: str = "") -> InputError:
     return InputError(
         f"Cannot write {os.fspath(path)!r}: {error.strerror}. Make room, or choose another "
-        f"place.{comfort}"
+        f"place.{note}"
     )

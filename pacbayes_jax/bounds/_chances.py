@@ -15,7 +15,7 @@ _SMALL = 1e-19  # which leaves room to share it among very many candidates
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
-class Logged:
+class LogProbability:
     """A positive number. A formula only multiplies or divides a chance, and then takes its log."""
 
     log: Any
@@ -35,14 +35,14 @@ class Logged:
 
 
 def log(x: Any) -> Any:
-    return x.log if isinstance(x, Logged) else jnp.log(x)
+    return x.log if isinstance(x, LogProbability) else jnp.log(x)
 
 
 def logged_if_small(chance: Any) -> Any:
     """The chance as it is, unless it can be read, lies between 0 and 1, and is very small."""
-    if isinstance(chance, Logged) or is_traced(chance):
+    if isinstance(chance, LogProbability) or is_traced(chance):
         return chance
     values = np.asarray(chance, np.float64)
     if not (((values > 0) & (values < 1)).all() and (values < _SMALL).any()):
         return chance
-    return Logged(np.log(values) if values.ndim else float(np.log(values)))
+    return LogProbability(np.log(values) if values.ndim else float(np.log(values)))

@@ -13,7 +13,7 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError, as_numbers, is_traced
 from pacbayes_jax.bounds._arithmetic import JAX, Arithmetic, Real
-from pacbayes_jax.bounds._chances import CHANCES, Logged, logged_if_small
+from pacbayes_jax.bounds._chances import CHANCES, LogProbability, logged_if_small
 from pacbayes_jax.bounds._rules import BY_NAME, Rule
 
 P = ParamSpec("P")
@@ -70,7 +70,9 @@ class Formula:
 
     def _fault(self, arguments: Mapping[str, Any]) -> InputError | None:
         try:
-            self.check({name: x for name, x in arguments.items() if not isinstance(x, Logged)})
+            self.check(
+                {name: x for name, x in arguments.items() if not isinstance(x, LogProbability)}
+            )
         except InputError as error:
             return error
         return None
@@ -107,7 +109,7 @@ def formula(
 def _as_array(name: str, value: Any) -> Any:
     if value is None:  # NumPy would read it as NaN
         raise InputError(f"{name} must be a number or an array of real numbers, got None.")
-    if isinstance(value, Logged):
+    if isinstance(value, LogProbability):
         return value
     return jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
 
@@ -161,7 +163,7 @@ def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Arra
     tests = [
         rule.holds(*(arguments[name] for name in rule.names))
         for rule in record.rules
-        if not rule.spares_traced and not isinstance(arguments[rule.names[0]], Logged)
+        if not rule.concrete_only and not isinstance(arguments[rule.names[0]], LogProbability)
     ]
     tests += [~jnp.isnan(value) for value in jax.tree.leaves(arguments)]
     valid = functools.reduce(

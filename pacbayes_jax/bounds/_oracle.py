@@ -1,6 +1,6 @@
-"""Oracle inequalities: how the Gibbs posterior compares with any rival distribution.
+"""Oracle inequalities, which compare the Gibbs posterior with any other distribution.
 
-Here `risk` is the rival's true risk and `kl` its divergence from the prior. The first cannot be
+Here `risk` is that comparator's true risk R', and `kl` its divergence from the prior. R' cannot be
 observed, so these explain a method and certify nothing.
 """
 
@@ -21,11 +21,11 @@ _RANGE = (above("b", 0), rule("0 <= risk <= b", lambda risk, b: (risk >= 0) & (r
 def oracle(
     xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real, lam: Real, b: Real = 1
 ) -> Real:
-    """R(Gibbs) <= R(rival) + lam b^2 / (4n) + 2 (KL + ln(2 / delta)) / lam. Not a certificate.
+    """R <= R' + lam b^2 / (4n) + 2 (KL + ln(2 / delta)) / lam. Not a certificate.
 
-    For a loss in [0, b] and a fixed lam; `risk` is the rival's true risk. With a convex loss it
-    also covers the posterior's mean prediction. Guedj 2019 prints lam b / n for the middle term,
-    which can fail beyond b = 4.
+    For a loss in [0, b] and a fixed lam; R is the Gibbs posterior's true risk, and R' (`risk`) that
+    of any comparator. With a convex loss it also covers the posterior's mean prediction. Guedj 2019
+    prints lam b / n for the middle term, which can fail beyond b = 4.
 
     >>> print(f"{oracle(0.1, 20.0, n=1000, delta=0.05, lam=400.0):.4f}")
     0.3184
@@ -45,7 +45,7 @@ def oracle_lam(xp: Arithmetic, kl: Real, *, n: Real, delta: Real, b: Real = 1) -
 
 @formula(*_RANGE)
 def oracle_best(xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real, b: Real = 1) -> Real:
-    """R(rival) + b sqrt(2 (KL + ln(2 / delta)) / n): `oracle` at `oracle_lam`. Not a certificate.
+    """R <= R' + b sqrt(2 (KL + ln(2 / delta)) / n): `oracle` at `oracle_lam`. Not a certificate.
 
     >>> print(f"{oracle_best(0.1, 20.0, n=1000, delta=0.05):.4f}")
     0.3177
@@ -61,10 +61,10 @@ def _grid_size(xp: Arithmetic, n: Real, delta: Real) -> Real:
 def oracle_adaptive(
     xp: Arithmetic, risk: Real, kl: Real, *, n: Real, delta: Real, b: Real = 1
 ) -> Real:
-    """R(rival) + 1.061 b sqrt(2 (KL + ln(2G / delta)) / n), for every rival. Not a certificate.
+    """R <= R' + 1.061 b sqrt(2 (KL + ln(2G / delta)) / n), for any comparator. Not a certificate.
 
     It covers the Gibbs posterior whose lam, among the G of `oracle_lams`, minimises
-    `hoeffding_linear` at delta / (2G). Unlike `oracle_best`, that needs no knowledge of the rival.
+    `hoeffding_linear` at delta / (2G). Unlike in `oracle_best`, no comparator sets this lam.
 
     >>> print(f"{oracle_adaptive(0.1, 20.0, n=1000, delta=0.05):.4f}")
     0.3387
@@ -74,7 +74,7 @@ def oracle_adaptive(
 
 
 def oracle_lams(*, n: int, delta: float, b: float = 1) -> Array:
-    """The doubling grid behind `oracle_adaptive`. Not a certificate.
+    """Returns the grid of lams for `oracle_adaptive`, each twice the last. Not a certificate.
 
     n and delta set its length, so they must be concrete.
 
@@ -88,16 +88,16 @@ def oracle_lams(*, n: int, delta: float, b: float = 1) -> Array:
 
 @formula(
     at_least("risk", 0),
-    # The limit itself is the usual choice, so its rounding is forgiven.
+    # The limit itself is the usual choice, so the rule allows for its rounding.
     rule("lam <= n / (4 sigma^2)", lambda lam, n, sigma: lam <= n / (4 * sigma**2) * (1 + 1e-6)),
 )
 def aggregation_expected(
     xp: Arithmetic, risk: Real, kl: Real, *, n: Real, lam: Real, sigma: Real
 ) -> Real:
-    """E |aggregate - f|^2 <= R(rival) + KL / lam, in expectation only. Not a certificate.
+    """E |aggregate - f|^2 <= R' + KL / lam, in expectation only. Not a certificate.
 
     For exponentially weighted aggregation of candidates not fitted to y, on a fixed design with
-    y = f(x) + N(0, sigma^2) (Dalalyan and Tsybakov 2008). `risk` is the rival's mean squared
+    y = f(x) + N(0, sigma^2) (Dalalyan and Tsybakov 2008). `risk` is the comparator's mean squared
     distance from f on the design.
 
     >>> print(f"{aggregation_expected(0.1, 5.0, n=1000, lam=250.0, sigma=1.0):.2f}")

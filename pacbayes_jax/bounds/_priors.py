@@ -8,7 +8,7 @@ from pacbayes_jax.bounds._rules import UNIT_RISK, Rule, above, at_least, between
 
 _GRID_POINT = (
     count("j"),
-    Rule("an integer j >= 1", ("j",), lambda j: j % 1 == 0, spares_traced=True),
+    Rule("an integer j >= 1", ("j",), lambda j: j % 1 == 0, concrete_only=True),
 )
 
 

@@ -15,14 +15,14 @@ from pacbayes_jax._checks import InputError
 class Rule:
     """A condition on some arguments. `holds` uses operators alone, so it serves NumPy and JAX.
 
-    A rule that `spares_traced` values is applied only to concrete ones, so that a search may pass
+    A rule that `concrete_only` values is applied only to concrete ones, so that a search may pass
     through points where the formula is smooth but is no bound.
     """
 
     text: str
     names: tuple[str, ...]
     holds: Callable[..., Any]
-    spares_traced: bool = False
+    concrete_only: bool = False
 
     def check(self, owner: str, arguments: Mapping[str, Any]) -> None:
         """Raises where the rule is broken. NaN passes, for the caller to refuse or pass on."""

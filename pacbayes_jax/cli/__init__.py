@@ -14,7 +14,7 @@ from pacbayes_jax.cli._bench import bench
 from pacbayes_jax.cli._bound import bound
 from pacbayes_jax.cli._demo import demo
 from pacbayes_jax.cli._fit import fit
-from pacbayes_jax.cli._interrupts import INTERRUPTED, leaving_at_once
+from pacbayes_jax.cli._interrupts import INTERRUPTED, exit_on_interrupt
 from pacbayes_jax.cli._predict import predict
 from pacbayes_jax.cli._verify import verify
 
@@ -36,7 +36,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        with warnings.catch_warnings(), leaving_at_once():
+        with warnings.catch_warnings(), exit_on_interrupt():
             warnings.showwarning = lambda text, *_, **__: click.echo(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)

@@ -23,20 +23,20 @@ def _handling(handler: Any) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def leaving_at_once(
-    last_words: Callable[[], None] = lambda: None,
+def exit_on_interrupt(
+    before_exit: Callable[[], None] = lambda: None,
 ) -> contextlib.AbstractContextManager[None]:
     """An exception would not do: imports and JAX's callbacks swallow it, or print it."""
 
     def leave(*_: Any) -> None:
         try:
-            last_words()
+            before_exit()
         finally:
             os._exit(INTERRUPTED)
 
     return _handling(leave)
 
 
-def unwinding() -> contextlib.AbstractContextManager[None]:
+def raise_on_interrupt() -> contextlib.AbstractContextManager[None]:
     """For while a file is written, so that its draft is removed."""
     return _handling(signal.default_int_handler)

@@ -19,7 +19,7 @@ from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import check_writable, write_atomically
 from pacbayes_jax.cli import _flags
-from pacbayes_jax.cli._interrupts import leaving_at_once, unwinding
+from pacbayes_jax.cli._interrupts import exit_on_interrupt, raise_on_interrupt
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates import Certificate
@@ -99,7 +99,7 @@ class Outputs:
         if self.as_json:
             text = json.dumps(model.certificate.to_dict() | extra, indent=2, allow_nan=False)
         files = _Files([path for path in (self.out, self.report, self.plot) if path is not None])
-        with files.accounting():
+        with files.reporting_progress():
             if self.out is not None:
                 files.write(self.out, model.save)
             try:
@@ -147,28 +147,28 @@ class _Files:
     written: list[Path] = dataclasses.field(default_factory=list)
 
     def write(self, path: Path, writer: Callable[[Path], None]) -> None:
-        with unwinding():
+        with raise_on_interrupt():
             writer(path)
         self.pending.remove(path)
         self.written.append(path)
 
     @contextlib.contextmanager
-    def accounting(self) -> Iterator[None]:
+    def reporting_progress(self) -> Iterator[None]:
         try:
-            with leaving_at_once(self._tell):
+            with exit_on_interrupt(self._print_progress):
                 yield
         except InputError as error:
-            raise InputError(" ".join([str(error), *self._account()])) from None
+            raise InputError(" ".join([str(error), *self._progress()])) from None
         except BaseException:
             if self.pending:
-                self._tell()
+                self._print_progress()
             raise
 
-    def _tell(self) -> None:
-        if account := " ".join(self._account()):
-            click.echo(account, err=True)
+    def _print_progress(self) -> None:
+        if progress := " ".join(self._progress()):
+            click.echo(progress, err=True)
 
-    def _account(self) -> Iterator[str]:
+    def _progress(self) -> Iterator[str]:
         if self.written:
             yield f"Written: {', '.join(repr(str(path)) for path in self.written)}."
         for path in self.pending:

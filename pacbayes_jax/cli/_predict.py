@@ -8,7 +8,7 @@ import click
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import write_atomically
 from pacbayes_jax.cli import _flags
-from pacbayes_jax.cli._interrupts import unwinding
+from pacbayes_jax.cli._interrupts import raise_on_interrupt
 from pacbayes_jax.cli._outputs import check_targets
 from pacbayes_jax.cli._reading import reading_options, source_of
 from pacbayes_jax.readers._hints import Hints
@@ -62,7 +62,7 @@ def predict(
     if out is None:
         click.echo(content, nl=False)
     else:
-        with unwinding():
+        with raise_on_interrupt():
             write_atomically(out, content)
 
 

@@ -14,9 +14,9 @@ from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _diagnostics
 from pacbayes_jax.risks._sampled import check_key
 
-_MIXED, _ENOUGH = 1.05, 100  # limits for R-hat and for the effective sample size
+_MOST_R_HAT, _LEAST_ESS = 1.05, 100  # limits for R-hat and for the effective sample size
 _MOST_ROUNDING = 0.25  # nats in a log density. Beyond, the accept step visibly distorts the draws.
-_WIDER = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
+_USE_FLOAT64 = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
 
 
 class Step(NamedTuple):
@@ -50,7 +50,7 @@ class Chains:
     samples: Any
     acceptance_rate: Array
     _non_finite: Array = dataclasses.field(repr=False)  # each chain's steps with a NaN or infinity
-    _may_rest: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
+    _may_stay: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
     _rounding: Array | None = dataclasses.field(default=None, repr=False)  # in nats, by chain
 
     _uncertifiable: ClassVar[str] = (
@@ -87,11 +87,13 @@ class Chains:
         if faults := self._faults():
             return faults
         r_hat, ess = self._extremes()
-        doubts = {
-            f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat > _MIXED,
-            f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess < _ENOUGH,
+        checks = {
+            f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat
+            > _MOST_R_HAT,
+            f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess
+            < _LEAST_ESS,
         }
-        return (*self._too_coarse(), *(text for text, applies in doubts.items() if applies))
+        return (*self._rounding_problems(), *(text for text, applies in checks.items() if applies))
 
     def __str__(self) -> str:
         if is_traced(self) or self._non_finite.ndim != 1:
@@ -125,26 +127,26 @@ class Chains:
                 f"steps of chain {broken[0]}. Start where it is finite, return -inf and not NaN "
                 "outside its support, and try a smaller step_size.",
             )
-        if (stuck := np.flatnonzero(~np.asarray(_is_alive(self)))).size:
+        if (stuck := np.flatnonzero(~np.asarray(_has_moved(self)))).size:
             return (
                 f"Chain {stuck[0]} never moved, so it says nothing about the posterior. Try a "
                 "smaller step_size, or a proposal nearer to the posterior.",
-                *self._too_coarse(),
+                *self._rounding_problems(),
             )
         return ()
 
-    def _too_coarse(self) -> Iterator[str]:
+    def _rounding_problems(self) -> Iterator[str]:
         """What the floats' precision does to the accept step, and to the draws themselves."""
         if self._rounding is not None and (nats := np.max(self._rounding)) > _MOST_ROUNDING:
             yield (
                 f"At the precision of {self._rounding.dtype}, rounding moves the log density by "
-                f"about {nats:.2g} nats, so the chains accept the wrong steps. {_WIDER}"
+                f"about {nats:.2g} nats, so the chains accept the wrong steps. {_USE_FLOAT64}"
             )
         for leaf in jax.tree.leaves(self.samples):
             if _diagnostics.is_unresolved(leaf):
                 yield (
                     f"A parameter moves by so little beside its size that its steps are lost in "
-                    f"the precision of {leaf.dtype}. {_WIDER}"
+                    f"the precision of {leaf.dtype}. {_USE_FLOAT64}"
                 )
                 return
 
@@ -157,15 +159,15 @@ class Chains:
 
 
 @jax.jit
-def _is_alive(chains: Chains) -> Array:
+def _has_moved(chains: Chains) -> Array:
     leaves = jax.tree.leaves(chains.samples)
     changes = [(x != x[:, :1]).reshape(len(x), -1).any(axis=1) for x in leaves]
-    return jnp.stack(changes).any(axis=0) | chains._may_rest
+    return jnp.stack(changes).any(axis=0) | chains._may_stay
 
 
 @jax.jit(static_argnums=1)
 def _summarise(chains: Chains, statistic: Callable[..., Array]) -> Any:
-    sound = ~chains._non_finite.any() & _is_alive(chains).all()
+    sound = ~chains._non_finite.any() & _has_moved(chains).all()
     return jax.tree.map(
         lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), chains.samples
     )
@@ -211,7 +213,7 @@ def run(
     return dataclasses.replace(chains, _rounding=jax.lax.stop_gradient(rounding))
 
 
-def reported(chains: Chains) -> Chains:
+def checked_chains(chains: Chains) -> Chains:
     """Raises if the draws can be read, and are worthless."""
     if not is_traced(chains) and (faults := chains._faults()):
         raise InputError(" ".join(faults))

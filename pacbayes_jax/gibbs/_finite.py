@@ -14,7 +14,7 @@ from pacbayes_jax._checks import InputError, as_numbers, check_delta, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.risks._sampled import check_key
 
-_HOPELESS = 1e30  # nats. The weight is 0 long before, and infinity would make a gradient NaN.
+_MOST_NATS = 1e30  # nats. The weight is 0 long before, and infinity would make a gradient NaN.
 _HALVINGS = 64
 
 Prior = tuple[Array, Array]  # the weights, and their logarithms
@@ -164,32 +164,32 @@ def _tilted(risks: Array, prior: Prior, cost: Array) -> Finite:
 @jax.jit
 def _gibbs(risks: Array, prior: Prior, lam: Array) -> Finite:
     lam = jnp.where(lam >= 0, jnp.minimum(lam, jnp.finfo(lam.dtype).max), jnp.nan)
-    return _tilted(risks, prior, jnp.minimum(lam * _excess(risks, prior), _HOPELESS))
+    return _tilted(risks, prior, jnp.minimum(lam * _excess(risks, prior), _MOST_NATS))
 
 
 @jax.jit
 def _hostile(risks: Array, prior: Prior, log_budget: Array, p: Array) -> Finite:
     q = p / (p - 1)
     # In these units the level solves E max(0, level - excess)^q = 1.
-    scale = jnp.exp(jnp.minimum(-log_budget / q, math.log(_HOPELESS)))
-    excess = jnp.minimum(_excess(risks, prior) * scale, _HOPELESS)
+    scale = jnp.exp(jnp.minimum(-log_budget / q, math.log(_MOST_NATS)))
+    excess = jnp.minimum(_excess(risks, prior) * scale, _MOST_NATS)
 
-    def log_room(level: Array) -> Array:
+    def log_gap(level: Array) -> Array:
         below = excess < level
-        return jnp.where(below, jnp.log(jnp.where(below, level - excess, 1)), -_HOPELESS)
+        return jnp.where(below, jnp.log(jnp.where(below, level - excess, 1)), -_MOST_NATS)
 
-    def surplus(level: Array) -> Array:
-        return jax.nn.logsumexp(q * log_room(level) + prior[1])
+    def log_moment(level: Array) -> Array:
+        return jax.nn.logsumexp(q * log_gap(level) + prior[1])
 
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = ends
         middle = jnp.sqrt(low) * jnp.sqrt(high)
-        above = jax.lax.stop_gradient(surplus(middle)) > 0
+        above = jax.lax.stop_gradient(log_moment(middle)) > 0
         return jnp.where(above, low, middle), jnp.where(above, middle, high)
 
     ends = jax.lax.stop_gradient((jnp.ones_like(p), 1 + jnp.sum(prior[0] * excess)))
     level = jax.lax.fori_loop(0, _HALVINGS, halve, ends)[1]
     # Bisection has no useful derivative. A Newton step from its root carries the true one.
-    value, slope = jax.value_and_grad(surplus)(level)
+    value, slope = jax.value_and_grad(log_moment)(level)
     level -= value / jax.lax.stop_gradient(slope)
-    return _tilted(risks, prior, jnp.minimum(-log_room(level) / (p - 1), _HOPELESS))
+    return _tilted(risks, prior, jnp.minimum(-log_gap(level) / (p - 1), _MOST_NATS))

@@ -14,7 +14,7 @@ from pacbayes_jax._checks import InputError, check_choice, check_count, full_pre
 from pacbayes_jax._errors import import_extra
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, reported, run, schedule
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, checked_chains, run, schedule
 from pacbayes_jax.gibbs._target import (
     LogDensity,
     Target,
@@ -87,7 +87,7 @@ def sample(
     size = _inputs.positive("step_size", _FIRST_STEP_SIZE if step_size is None else step_size)
     blackjax = import_extra("blackjax", "samplers")
     chosen = _Method(method, step_size is None and proposal is None, batch_size, proposal)
-    return reported(_sample(blackjax, chosen, plan, density, start, size, key))
+    return checked_chains(_sample(blackjax, chosen, plan, density, start, size, key))
 
 
 def _check_options(
@@ -146,9 +146,9 @@ def _sample(
         rows = None
         if method.batch_size is not None:
             rows = jax.random.randint(rows_key, (method.batch_size,), 0, len(density._X))
-        value, slope = jax.value_and_grad(log_density)(position, rows)
+        value, gradient = jax.value_and_grad(log_density)(position, rows)
         diffuse = blackjax.sgmcmc.diffusions.overdamped_langevin()
-        position = diffuse(noise_key, position, slope, step_size)
+        position = diffuse(noise_key, position, gradient, step_size)
         return position, Step(to_caller(position), jnp.bool_(True), ~all_finite(value, position))
 
     if method.name not in _BEST_ACCEPTANCE:
@@ -209,8 +209,8 @@ def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
         value = density(position)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
     here = jax.lax.stop_gradient(position)
-    value, slope = jax.value_and_grad(density)(here)
-    usable = all_finite(value, slope)
-    slope = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), slope)
-    tangent = optax.tree.vdot(slope, optax.tree.sub(position, here))
+    value, gradient = jax.value_and_grad(density)(here)
+    usable = all_finite(value, gradient)
+    gradient = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), gradient)
+    tangent = optax.tree.vdot(gradient, optax.tree.sub(position, here))
     return jnp.where(usable | jnp.isneginf(value), value, jnp.inf) + tangent

@@ -21,7 +21,7 @@ from pacbayes_jax.risks._sampled import all_finite
 
 _SIZE_ODDS = 0.8  # the prior chance of k + 1 columns, over that of k
 _MAX_SIZE = 20
-_WIDTH = 12  # narrower loses weights near the noise's size; wider blurs those far above it
+_PRIOR_SCALE = 12  # narrower loses weights near the noise's size; wider blurs those far above it
 
 
 class _Problem(NamedTuple):
@@ -129,7 +129,7 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
 def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
     """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
     X, y, (n, d) = problem.X, problem.y, problem.X.shape
-    default = _WIDTH**2 * problem.rows / (n * jnp.sum(X**2))
+    default = _PRIOR_SCALE**2 * problem.rows / (n * jnp.sum(X**2))
     ratio = default if problem.ratio is None else problem.ratio
     unexplained = jnp.zeros_like(y[0])
     if n > d:  # d rows say all that there is to say about the weights
@@ -211,7 +211,7 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chain
     )
     draws = run(lambda _: start, advance, key, plan)
     # Every move is exact, so a chain stays on the empty model only if the posterior is there.
-    return dataclasses.replace(draws, _may_rest=True)
+    return dataclasses.replace(draws, _may_stay=True)
 
 
 def _draw(key: Array, scores: Array) -> Array:

@@ -115,7 +115,7 @@ def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
     3.000
     """
     steps = check_count("steps", steps)
-    position, value = _climb(as_pytree(log_density), as_floats("start", start), steps)
+    position, value = _maximise(as_pytree(log_density), as_floats("start", start), steps)
     if not is_traced(value) and not np.isfinite(value):
         raise InputError(
             f"The log density is {value} at the start or on the way from it. Start where it is "
@@ -126,20 +126,20 @@ def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
 
 @jax.jit
 @full_precision()
-def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
+def _maximise(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
     # optax wants one type for every leaf and for the value.
     like = promoted(log_density, start)
     dtype = _inputs.float_type(*jax.tree.leaves(like))
     start, optimizer = optax.tree.cast(like, dtype), optax.lbfgs()
 
-    def depth(position: Any) -> Array:
+    def objective(position: Any) -> Array:
         return -one_number(log_density(optax.tree.cast_like(position, like))).astype(dtype)
 
     def advance(carry: Any) -> Any:
         taken, position, state, _ = carry
-        value, slope = optax.value_and_grad_from_state(depth)(position, state=state)
+        value, gradient = optax.value_and_grad_from_state(objective)(position, state=state)
         step, state = optimizer.update(
-            slope, state, position, value=value, grad=slope, value_fn=depth
+            gradient, state, position, value=value, grad=gradient, value_fn=objective
         )
         reached = optax.tree.get(state, "value")
         moved = optax.tree.where(reached <= value, optax.apply_updates(position, step), position)
@@ -147,7 +147,7 @@ def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Arra
 
     carry = (0, start, optimizer.init(start), True)
     position = jax.lax.while_loop(lambda c: (c[0] < steps) & c[3], advance, carry)[1]
-    value, position = -depth(position), optax.tree.cast_like(position, like)
+    value, position = -objective(position), optax.tree.cast_like(position, like)
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(value), x, jnp.nan), position), value
 
 

@@ -187,10 +187,10 @@ def _sequential_risks(
     def score_then_learn(state: tuple[Array, Array], row: tuple[Array, Array]) -> Any:
         # Potter's update of a square root, under which the covariance cannot turn indefinite.
         (mean, root), (x, target) = state, row
-        reach, residual = x @ root, target - x @ mean
-        variance = reach @ reach
-        gain = root @ reach / (variance + noise)
-        root -= jnp.outer(gain, reach) / (1 + jnp.sqrt(noise / (variance + noise)))
+        projected, residual = x @ root, target - x @ mean
+        variance = projected @ projected
+        gain = root @ projected / (variance + noise)
+        root -= jnp.outer(gain, projected) / (1 + jnp.sqrt(noise / (variance + noise)))
         return (mean + gain * residual, root), residual**2 + variance
 
     start = jnp.zeros_like(features[0]), sigma_prior * jnp.eye(features.shape[1], dtype=y.dtype)

@@ -33,7 +33,7 @@ def host_blocks(rows: Indices, width: int) -> Iterator[Indices]:
 
 
 def sum_blocks(fn: Callable[[Any, Any], Any], rows: Any, most: int) -> Any:
-    """Sums fn(block, fresh) over blocks, `fresh` marking the rows that no earlier block held."""
+    """Sums fn(block, unseen) over blocks, `unseen` marking the rows that no earlier block held."""
     n = len(jax.tree.leaves(rows)[0])
     count = math.ceil(n / most)
     if count <= 1:

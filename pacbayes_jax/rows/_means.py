@@ -54,12 +54,12 @@ def _row_means_jvp(loss: RowLoss, primals: Any, tangents: Any) -> tuple[Pair, Pa
         def means(params: Any, rows: Table) -> Pair:
             return _means(loss, params, flags, rows, gradient=False)[0]
 
-        moves = jax.tree.map(_as_array, (params, rows), (tangents[0], tangents[2]))
-        return jax.jvp(means, (params, rows), moves)
-    (value, aside), gradient = _means(loss, params, flags, rows, gradient=True)
-    moves = jax.tree.map(_as_array, params, tangents[0])
-    slope = sum(jax.tree.leaves(jax.tree.map(lambda g, t: jnp.sum(g * t), gradient, moves)))
-    return (value, aside), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aside))
+        directions = jax.tree.map(_as_array, (params, rows), (tangents[0], tangents[2]))
+        return jax.jvp(means, (params, rows), directions)
+    (value, aux), gradient = _means(loss, params, flags, rows, gradient=True)
+    directions = jax.tree.map(_as_array, params, tangents[0])
+    slope = sum(jax.tree.leaves(jax.tree.map(lambda g, t: jnp.sum(g * t), gradient, directions)))
+    return (value, aux), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aux))
 
 
 _row_means.defjvp(_row_means_jvp, symbolic_zeros=True)
@@ -97,13 +97,13 @@ def _on_each_device(totals: Callable[..., Totals], params: Any, flags: Any, rows
 def _plain_totals(
     loss: RowLoss, gradient: bool, setting: Setting, params: Any, flags: Any, rows: Table
 ) -> Totals:
-    def sums(params: Any, block: Table, fresh: Any) -> Pair:
-        value, aside = loss.plain(params, flags, block)
-        return jnp.sum(value, where=fresh), jax.lax.stop_gradient(jnp.sum(aside, where=fresh))
+    def sums(params: Any, block: Table, unseen: Any) -> Pair:
+        value, aux = loss.plain(params, flags, block)
+        return jnp.sum(value, where=unseen), jax.lax.stop_gradient(jnp.sum(aux, where=unseen))
 
-    def totals(block: Table, fresh: Any) -> Totals:
+    def totals(block: Table, unseen: Any) -> Totals:
         if gradient:
-            return jax.value_and_grad(sums, has_aux=True)(params, block, fresh)
-        return sums(params, block, fresh), None
+            return jax.value_and_grad(sums, has_aux=True)(params, block, unseen)
+        return sums(params, block, unseen), None
 
     return sum_blocks(totals, rows, block_rows(*setting, rows[0].shape[1], loss.row_bytes))
