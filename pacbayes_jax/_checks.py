@@ -22,7 +22,7 @@ _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
 
 
 def is_traced(*values: Any) -> bool:
-    """Whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
+    """Returns whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
@@ -47,7 +47,7 @@ def explaining_memory() -> Iterator[None]:
 
 @contextlib.contextmanager
 def full_precision() -> Iterator[None]:
-    """Products and convolutions that are traced here keep every bit. It also serves as a decorator.
+    """Runs products and convolutions at their type's full precision. It is also a decorator.
 
     By default a GPU multiplies float32 with 11 bits, and a TPU with 8.
     """

@@ -71,7 +71,7 @@ def _is_stream(path: str) -> bool:
 
 
 def _descriptor(path: str) -> int | None:
-    """The open descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, if any."""
+    """Returns the open descriptor that a name such as /dev/stdout stands for, or None."""
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
@@ -83,7 +83,7 @@ def _descriptor(path: str) -> int | None:
 
 
 def _write_stream(path: str, content: bytes) -> None:
-    """A rename would replace a device or a pipe with a plain file.
+    """Writes straight to a device or a pipe, which a rename would replace with a plain file.
 
     A descriptor is used as it is, because opening its name again would empty the file behind it.
     """

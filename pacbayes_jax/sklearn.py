@@ -56,7 +56,7 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         self.seed = seed
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The predictor that `certificate_.bound` covers."""
+        """Returns the predictions that `certificate_.bound` covers."""
         check_is_fitted(self, "model_")
         return self.model_.predict(self._rows(X))
 
@@ -85,7 +85,7 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         return functools.partial(_dense, self.transformer_)  # unlike a closure, it can be pickled
 
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
-        """A frame keeps its columns' types, and a transformer may take anything, such as text."""
+        """Returns X, validated. A frame, text or a transformer's input is not made numeric."""
         refuse_sparse("X", X)
         if self.transformer is None and (frame := as_frame(X)) is not X:
             # scikit-learn wants the fitted order, and a record's keys have none.
@@ -138,7 +138,7 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` holds an id for each row, where rows come in dependent groups."""
+        """Fits and certifies. If rows come in dependent groups, `groups` has each row's id."""
         X, y = self._rows(X, reset=True), self._targets(y)
         if not holds_text(y):  # scikit-learn cannot sort labels such as 1 and "1"
             check_classification_targets(y)
@@ -147,7 +147,7 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
-        """Scores to rank by: for two classes, above 0 for `classes_[1]`."""
+        """Returns scores to rank by. With two classes, a score above 0 means `classes_[1]`."""
         check_is_fitted(self, "model_")
         scores = self.model_.decision_function(self._rows(X))
         positive = getattr(self.loss, "positive", None)
@@ -160,5 +160,5 @@ class CertifiedRegressor(RegressorMixin, _Certified):  # type: ignore[misc]
     """`pb.fit` for numbers, deterministic by default. It is used as `CertifiedClassifier` is."""
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` holds an id for each row, where rows come in dependent groups."""
+        """Fits and certifies. If rows come in dependent groups, `groups` has each row's id."""
         return self._fit(self._rows(X, reset=True), self._targets(y), groups, "absolute")

@@ -1,4 +1,4 @@
-"""The theorems: each published bound is one pure function.
+"""The theorems. Each is a pure function that returns the right-hand side of its inequality.
 
 They broadcast, keep their input's dtype, work under jit, vmap and grad, and are not clipped to the
 loss's range. NaN in gives NaN out. An argument outside its range raises where its value is

@@ -1,8 +1,9 @@
 """The operations that a formula may use, and their JAX version.
 
-A formula is written once against `Arithmetic`. The search runs it on JAX arrays; the proof runs
-the same lines on balls. Literals in a formula must therefore be exact in binary: write `x / 3`,
-never `x * (1 / 3)`. A delta may only be multiplied or divided before its log is taken.
+A formula is written once against `Arithmetic`. Training runs it on JAX arrays, and the proof runs
+it in ball (interval) arithmetic. Its literals must therefore be exact in binary: write `x / 3`,
+never `x * (1 / 3)`. A delta may only be multiplied or divided before its log is taken, since a
+very small one arrives as a `LogProbability`.
 """
 
 import functools

@@ -23,7 +23,7 @@ def empirical_bernstein(
     """R <= r + (1 + c1) sqrt((e - 2) V K / n), or r + 2K / n where V is too small for that.
 
     For a loss in [0, 1] (Tolstikhin and Seldin 2013). V bounds the true variance, and K is the KL
-    plus the price of a grid; c1 and c2 are the two grids' ratios, fixed in advance.
+    plus a union bound over a grid; c1 and c2 are the two grids' ratios, fixed in advance.
 
     `var` is the posterior mean of each predictor's own sample variance (divisor n - 1). The
     variance of the posterior-averaged losses is smaller, and gives a false bound.
@@ -69,7 +69,7 @@ def unexpected_bernstein(
 @formula(
     LOSS_RANGE,
     rule("a <= mu <= b", lambda a, mu, b: (a <= mu) & (mu <= b)),
-    # A millionth of the range forgives the rounding of b - mu and mu - a.
+    # A millionth of the range allows for the rounding of b - mu and mu - a.
     rule(
         "0 <= risk_plus <= b - mu",
         lambda risk_plus, a, mu, b: (risk_plus >= 0) & (risk_plus <= b - mu + (b - a) / 1e6),
@@ -95,7 +95,7 @@ def split_kl(
 
     For a loss in [a, b] and a mu fixed in advance (Wu and Seldin 2022). r+ and r- are the Gibbs
     means of max(0, loss - mu) and max(0, mu - loss); c = (KL + ln(4 sqrt(n) / delta)) / n. An
-    estimate of r- must err low.
+    estimate of r- must be a lower bound.
 
     >>> print(f"{split_kl(0.02, 0.1, 20.0, n=1000, delta=0.05, mu=0, a=-1, b=1):.4f}")
     0.0281

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 36.0  # nats below which the density adds nothing to a float64 sum
 
 
 def xi(n: Array) -> Array:
-    """Sums the series for small n; beyond, xi = n! e^n / (2 n^n) + 1 - theta(n)."""
+    """Returns xi(n), by its series for small n and as n! e^n / (2 n^n) + 1 - theta(n) beyond."""
     x = 1 / n
 
     def nest(i: Array, total: Array) -> Array:
@@ -32,10 +32,10 @@ def xi(n: Array) -> Array:
 
 @jnp.vectorize
 def clopper_pearson_upper(k: Array, n: Array, nats: Array) -> Array:
-    """The upper quantile of Beta(k + 1, n - k), by quadrature over its logit less its mode's.
+    """Returns the point above which Beta(k + 1, n - k) has the mass exp(-nats).
 
-    The tail beyond it has the mass exp(-nats). JAX's `betainc` has no derivative in the counts,
-    and cancels in float32 at large n.
+    The density is integrated over s, the logit's distance from its mode. JAX's `betainc` will not
+    do: it has no derivative in the counts, and it cancels in float32 at large n.
     """
     size = n + 1
     q, q_bar = (k + 1) / size, jnp.where(k == n, 1, n - k) / size
@@ -48,7 +48,7 @@ def clopper_pearson_upper(k: Array, n: Array, nats: Array) -> Array:
         return size * (rare * s - jnp.where(s < 30, near, far))
 
     def reach(a: Array, a_bar: Array, nats: Array | float) -> Array:
-        """How far from the mode the density has fallen by `nats`."""
+        """Returns the distance from the mode at which the log density has fallen by `nats`."""
         t = solve(a, a_bar, nats / size)[2]
         return jax.lax.stop_gradient(jnp.log1p(-a_bar * jnp.expm1(-t) / a) + t)
 

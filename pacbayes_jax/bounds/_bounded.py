@@ -6,7 +6,7 @@ from pacbayes_jax.bounds._rules import LOSS_RANGE, RISK_IN_RANGE, UNIT_RISK, abo
 
 
 def complexity(xp: Arithmetic, kl: Real, n: Real, delta: Real) -> Real:
-    """(KL + ln(2 sqrt(n) / delta)) / n."""
+    """Returns (KL + ln(2 sqrt(n) / delta)) / n."""
     return (kl + xp.log(2 * xp.sqrt(n)) - xp.log(delta)) / n
 
 
@@ -115,7 +115,7 @@ def catoni_bounded(
 
 
 def rescaled_catoni(xp: Arithmetic, cost: Real, n: Real, delta: Real, a: Real, b: Real) -> Real:
-    """`catoni_bounded` in terms of cost = r + KL / n."""
+    """Returns `catoni_bounded` in terms of cost = r + KL / n."""
     return a + (b - a) * xp.expm1(a - cost + xp.log(delta) / n) / xp.expm1(a - b)
 
 

@@ -1,4 +1,4 @@
-"""Failure probabilities that are too small for float32, carried by their logarithm."""
+"""Failure probabilities that are too small for float32, stored as their logarithm."""
 
 import dataclasses
 from typing import Any, Self
@@ -10,13 +10,13 @@ import numpy as np
 from pacbayes_jax._checks import is_traced
 
 CHANCES = ("delta", "delta_mc")
-_SMALL = 1e-19  # which leaves room to share it among very many candidates
+_SMALL = 1e-19  # well above float32's limit, since a formula may divide it further
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class LogProbability:
-    """A positive number. A formula only multiplies or divides a chance, and then takes its log."""
+    """A probability stored as its log. Formulas only multiply or divide one, then take its log."""
 
     log: Any
 
@@ -39,7 +39,7 @@ def log(x: Any) -> Any:
 
 
 def logged_if_small(chance: Any) -> Any:
-    """The chance as it is, unless it can be read, lies between 0 and 1, and is very small."""
+    """Returns a `LogProbability` for a tiny concrete probability, and anything else unchanged."""
     if isinstance(chance, LogProbability) or is_traced(chance):
         return chance
     values = np.asarray(chance, np.float64)

@@ -26,7 +26,7 @@ _EXTREME = 1e12  # beyond this or its inverse, a product of a few arguments can 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A formula's lines, with the ranges in which they hold."""
+    """A formula's code, with the ranges that its arguments must lie in."""
 
     name: str
     body: Callable[..., Real]
@@ -34,13 +34,16 @@ class Formula:
     rules: tuple[Rule, ...]
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        """Applies every rule whose arguments are all present and concrete."""
+        """Raises if a rule is broken. Rules with a missing or traced argument are skipped."""
         for rule in self.rules:
             if all(name in arguments and not is_traced(arguments[name]) for name in rule.names):
                 rule.check(self.name, arguments)
 
     def evaluate(self, arguments: Mapping[str, Any]) -> Array:
-        """Runs in JAX. Out of range is an error where that can be seen, and NaN elsewhere."""
+        """Returns the value in JAX. An argument out of range raises, or gives NaN if traced.
+
+        Concrete arguments that are too large or too small for float32 are evaluated in float64.
+        """
         given = {name: _as_array(name, value) for name, value in arguments.items()}
         given |= {name: logged_if_small(given[name]) for name in CHANCES if name in given}
         # Python numbers, and lists of them, take the dtype of the arrays beside them.
@@ -57,7 +60,7 @@ class Formula:
         if (true_fault := self._fault(wide)) is not None:
             if fault is not None:
                 raise true_fault
-            return _evaluate(self, shape, cast).astype(dtype)  # rounding forgives it
+            return _evaluate(self, shape, cast).astype(dtype)  # in range once rounded
         if is_traced(given):
             raise InputError(
                 f"An argument is in range only until it is rounded to {working}, the type of the "
@@ -84,7 +87,7 @@ FORMULAS: dict[str, Formula] = {}
 def formula(
     *rules: Rule,
 ) -> Callable[[Callable[Concatenate[Arithmetic, P], Real]], Callable[P, Array]]:
-    """Records a formula, and returns it as a JAX function without its first argument."""
+    """Returns a decorator that adds a formula to `FORMULAS` and makes it a JAX function."""
 
     def decorate(body: Callable[Concatenate[Arithmetic, P], Real]) -> Callable[P, Array]:
         signature = inspect.Signature(
@@ -115,7 +118,7 @@ def _as_array(name: str, value: Any) -> Any:
 
 
 def _cast(arguments: Any, dtype: Any) -> Any:
-    """The arguments as JAX will see them in this type: it takes a subnormal number as 0."""
+    """Returns the arguments as JAX will see them in this type, with subnormal numbers as 0."""
 
     def cast(value: Any) -> Any:
         if is_traced(value):
@@ -159,7 +162,7 @@ def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Arra
     arguments = {
         name: jax.tree.map(functools.partial(spread, name), x) for name, x in arguments.items()
     }
-    # A logged chance was in range when it was made.
+    # A LogProbability was in range when it was made.
     tests = [
         rule.holds(*(arguments[name] for name in rule.names))
         for rule in record.rules

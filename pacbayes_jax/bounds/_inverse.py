@@ -1,6 +1,6 @@
 """The binary kl and its inverses in floating point, with implicit derivatives.
 
-Each probability travels with its complement (`q`, `q_bar`), so that both tails keep their
+Each probability is passed with its complement (`q`, `q_bar`), so that both tails keep their
 relative accuracy and one solver serves both inverses.
 """
 
@@ -15,12 +15,12 @@ _SATURATED = 50.0  # beyond this, exp(-t) is lost beside 1
 
 
 def _log1p_excess(x: Array) -> Array:
-    """x - log1p(x) for small x, where the difference cancels."""
+    """Returns x - log1p(x) for small x, where the difference cancels."""
     return x * x * jnp.polyval(jnp.array([(-1) ** k / k for k in range(11, 1, -1)], x.dtype), x)
 
 
 def _expm1_excess(t: Array) -> Array:
-    """t + expm1(-t) for small t, where the sum cancels."""
+    """Returns t + expm1(-t) for small t, where the sum cancels."""
     series = [(-1) ** k / math.factorial(k) for k in range(8, 1, -1)]
     return t * t * jnp.polyval(jnp.array(series, t.dtype), t)
 
@@ -30,7 +30,7 @@ def _log(q: Array, q_bar: Array) -> Array:
 
 
 def _half_kl(q: Array, p: Array, gap: Array) -> Array:
-    """q ln(q/p) + gap, with gap = p - q. It is never negative, so two of them add safely."""
+    """Returns q ln(q/p) + gap, with gap = p - q. It is never negative, so a sum cannot cancel."""
     x = gap / q
     log_ratio = jnp.where(jnp.abs(x) < 0.5, jnp.log1p(x), jnp.log(p / q))
     value = jnp.where(jnp.abs(x) < _SERIES_BELOW, q * _log1p_excess(x), gap - q * log_ratio)
@@ -45,7 +45,7 @@ def binary_kl(q: Array, p: Array) -> Array:
 @binary_kl.defjvp
 def _binary_kl_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     q, p = primals
-    # The slopes diverge at 0 and 1. Floors keep them finite, and touch no value.
+    # The slopes diverge at 0 and 1. Floors keep them finite, and leave the value unchanged.
     q_, q_bar, p_, p_bar = (jnp.maximum(x, jnp.finfo(x.dtype).tiny) for x in (q, 1 - q, p, 1 - p))
     by_q = jnp.log(q_ / p_) - jnp.log(q_bar / p_bar)
     by_p = jnp.where(q == 0, 1 / p_bar, jnp.where(q == 1, -1 / p_, (p - q) / (p_ * p_bar)))
@@ -54,7 +54,7 @@ def _binary_kl_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> t
 
 @jax.custom_jvp
 def solve(q: Array, q_bar: Array, c: Array) -> tuple[Array, Array, Array]:
-    """Finds p >= q with kl(q||p) = c, and returns p, 1 - p and t = ln((1 - q) / (1 - p)).
+    """Returns p, 1 - p and t = ln((1 - q) / (1 - p)), for the p >= q with kl(q||p) = c.
 
     In t the kl is convex and nearly linear, and the start is within a third of the root, so a
     fixed few steps of Halley's method reach full precision.

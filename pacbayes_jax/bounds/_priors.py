@@ -1,4 +1,4 @@
-"""Bounds whose prior is chosen with the data's help, and what each pays for that."""
+"""Bounds for a prior that depends on the data or on its distribution."""
 
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
@@ -18,7 +18,7 @@ def lever(xp: Arithmetic, risk: Real, *, lam: Real, n: Real, delta: Real) -> Rea
 
     The distribution-dependent prior (Lever et al. 2013): for a loss in [0, 1], a fixed lam and
     the exact Gibbs posterior of that same loss. It is not a certificate for any approximation:
-    having no KL term, it would pass a memorised table.
+    having no KL term, it would give a low bound to a posterior that memorised the rows.
 
     >>> print(f"{lever(0.1, lam=100.0, n=1000, delta=0.05):.4f}")
     0.1783

@@ -15,8 +15,8 @@ from pacbayes_jax._checks import InputError
 class Rule:
     """A condition on some arguments. `holds` uses operators alone, so it serves NumPy and JAX.
 
-    A rule that `concrete_only` values is applied only to concrete ones, so that a search may pass
-    through points where the formula is smooth but is no bound.
+    A rule that is `concrete_only` ignores traced values, so that training may pass through points
+    where the formula is smooth but is not a bound.
     """
 
     text: str
@@ -38,7 +38,7 @@ class Rule:
 
 
 def rule(text: str, holds: Callable[..., Any]) -> Rule:
-    """A rule on the arguments that `holds` names."""
+    """Returns a rule on the arguments that have the names of the parameters of `holds`."""
     return Rule(text, tuple(inspect.signature(holds).parameters), holds)
 
 
@@ -59,7 +59,7 @@ def at_least(name: str, low: float) -> Rule:
 
 
 def count(name: str, low: int = 1) -> Rule:
-    """Fractions pass, so that a bound can be differentiated in its counts."""
+    """Returns the rule for a count. Fractions pass, so that a bound has a derivative in it."""
     return Rule(f"a finite {name} >= {low}", (name,), lambda x: (low <= x) & (x < math.inf))
 
 

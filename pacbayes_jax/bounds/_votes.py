@@ -39,7 +39,7 @@ def vote_tandem(xp: Arithmetic, tandem: Real, kl: Real, *, n: Real, delta: Real)
 @formula(
     UNIT_RISK,
     _DISAGREEMENT,
-    # No posterior breaks this (Jensen), and the bound would go negative. Rounding is forgiven.
+    # No posterior breaks this (Jensen), and the bound would go negative. 1e-6 is for rounding.
     rule(
         "disagreement <= 2 risk (1 - risk)",
         lambda risk, disagreement: (risk >= 0.5) | (disagreement <= 2 * risk * (1 - risk) + 1e-6),

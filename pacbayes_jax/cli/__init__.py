@@ -54,11 +54,11 @@ class _Commands(click.Group):
                 ctx.exit(_CLOSED_PIPE)
             except OSError as error:
                 _drop_output()
-                raise _BadInput(f"The system refused: {error}.") from None
+                raise _BadInput(f"The operating system reported an error: {error}.") from None
 
 
 def _drop_output() -> None:
-    """Python flushes standard output as it exits, and would report the same failure again."""
+    """Discards standard output, which Python would otherwise flush at exit and fail on again."""
     if sys.stdout is sys.__stdout__:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 

@@ -1,4 +1,4 @@
-"""The command's cache of compiled code. It gives way to the user's own settings for JAX."""
+"""The command's cache of compiled code."""
 
 import os
 import stat
@@ -8,7 +8,10 @@ _LEAST_TIME, _JAX_LEAST_TIME = "jax_persistent_cache_min_compile_time_secs", 1.0
 
 
 def use_compilation_cache() -> None:
-    """Whoever can write to the cache can run code as this user, so it must be private, or off."""
+    """Turns on JAX's compilation cache, unless the user has set it up or turned it off.
+
+    Whoever can write to the cache can run code as this user, so only a private folder is used.
+    """
     import jax
     import platformdirs
 

@@ -39,7 +39,7 @@ def demo(outputs: Outputs) -> None:
 
 
 def _progress(errors: Sequence[float], bounds: Sequence[float]) -> Iterator[str]:
-    """A table of the steps 1, 2, 4, 8 and so on, and the last."""
+    """Yields the lines of a table with the steps 1, 2, 4, 8 and so on, and the last."""
     last = len(errors)
     yield "  step    error    bound"
     for step in sorted({last, *(2**i for i in range(last.bit_length()))}):

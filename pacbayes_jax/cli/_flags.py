@@ -50,7 +50,7 @@ delta = click.option(
     callback=lambda _context, _parameter, value: refuse_confidence(value),
     help="The chance that the bound is false.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 groups = click.option(
     "--groups", metavar="COL", help="Rows with the same value here may depend on each other."
 )
@@ -62,7 +62,7 @@ loss = together(
 
 
 def label(text: Any, labels: list[Any]) -> Any:
-    """The label that a flag's text stands for; or the text, for the library to refuse."""
+    """Returns the label that a flag's text spells, or else the text, for the library to refuse."""
     distinct = set(labels)
     if text in distinct:
         return text

@@ -26,7 +26,10 @@ def _handling(handler: Any) -> Iterator[None]:
 def exit_on_interrupt(
     before_exit: Callable[[], None] = lambda: None,
 ) -> contextlib.AbstractContextManager[None]:
-    """An exception would not do: imports and JAX's callbacks swallow it, or print it."""
+    """Returns a context in which Ctrl-C calls `before_exit` and ends the process at once.
+
+    Imports and JAX's callbacks would swallow a KeyboardInterrupt, or print its traceback.
+    """
 
     def leave(*_: Any) -> None:
         try:
@@ -38,5 +41,5 @@ def exit_on_interrupt(
 
 
 def raise_on_interrupt() -> contextlib.AbstractContextManager[None]:
-    """For while a file is written, so that its draft is removed."""
+    """Returns a context in which Ctrl-C raises, so that a half-written file is removed."""
     return _handling(signal.default_int_handler)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pacbayes_jax.models import Verification
     from pacbayes_jax.models._saved import Saved
 
-# A page under one of these names would not open. Any other name is the user's own business.
+# HTML would not open under one of these suffixes. Any other suffix is allowed.
 _NOT_PAGES = {
     *PICTURES,
     *("jpg", "jpeg", "gif", "csv", "json", "md", "tex", "txt"),
@@ -36,6 +36,8 @@ _NOT_PAGES = {
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
+    """The values of the flags that `output_options` adds."""
+
     as_json: bool = False
     out: Path | None = None
     report: Path | None = None
@@ -43,7 +45,7 @@ class Outputs:
     require_bound: float | None = None
 
     def check(self, *inputs: Path | None) -> None:
-        """Refuses now what would fail after the long work."""
+        """Raises for a bad path or value before the fit, so that no work is lost."""
         check_targets([self.out, self.report, self.plot], inputs)
         if self.report is not None and _suffix(self.report) in _NOT_PAGES:
             raise InputError(
@@ -75,7 +77,10 @@ class Outputs:
         test_risk: float | None = None,
         failure: str | None = None,
     ) -> None:
-        """`failure` says what went wrong after the fit. It is raised once the work is safe."""
+        """Publishes a new model with the notes on its file, and then applies --require-bound.
+
+        `failure` says what went wrong after the fit. It is raised once the files are written.
+        """
         from pacbayes_jax.certificates._text import report
 
         certificate = model.certificate
@@ -95,7 +100,7 @@ class Outputs:
         verification: Verification | None = None,
         failure: str | None = None,
     ) -> None:
-        """Saves the model, prints, and then draws. If that is cut short, it says how far it got."""
+        """Saves the model, prints the text, and then writes the report and the plot."""
         if self.as_json:
             text = json.dumps(model.certificate.to_dict() | extra, indent=2, allow_nan=False)
         files = _Files([path for path in (self.out, self.report, self.plot) if path is not None])
@@ -104,7 +109,7 @@ class Outputs:
                 files.write(self.out, model.save)
             try:
                 click.echo(text)
-            finally:  # a closed pipe must not cost the report
+            finally:  # the report is written even if standard output is a closed pipe
                 for path, form in ((self.report, "html"), (self.plot, self._picture_format)):
                     if path is not None:
                         from pacbayes_jax.reports._report import render
@@ -115,6 +120,7 @@ class Outputs:
                 raise InputError(failure)
 
     def apply_gate(self, certificate: Certificate) -> None:
+        """Ends the command with status 1 if the bound is above --require-bound."""
         if self.require_bound is None:
             return
         if self.require_bound >= certificate.max_loss:
@@ -123,7 +129,7 @@ class Outputs:
                 f"{certificate.max_loss:g}. Give it on that scale.",
                 stacklevel=2,
             )
-        # A miss rate is met by construction. What the rows decide is the false alarms.
+        # A miss rate meets its target by construction, so the false alarms are tested instead.
         name = "bound" if certificate.false_alarm_bound is None else "false_alarm_bound"
         if (bound := getattr(certificate, name)) > self.require_bound:
             raise click.ClickException(
@@ -141,7 +147,7 @@ def _suffix(path: Path) -> str:
 
 @dataclasses.dataclass
 class _Files:
-    """A command's files, of which a failure or Ctrl-C may leave some new and some old."""
+    """Tracks which files are written, so that the user is told if a failure or Ctrl-C comes."""
 
     pending: list[Path]
     written: list[Path] = dataclasses.field(default_factory=list)
@@ -177,6 +183,7 @@ class _Files:
 
 
 def check_targets(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Raises if an output cannot be written, or would overwrite an input or another output."""
     taken = {os.path.realpath(path) for path in inputs if path is not None}
     for path in filter(None, outputs):
         check_writable(path)
@@ -189,7 +196,7 @@ def check_targets(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
 
 def output_options(*, out: bool = True) -> _flags.Decorator:
-    """Adds the flags, and passes them to the command as one keyword, `outputs`."""
+    """Returns a decorator that adds the flags, and passes them on as one keyword, `outputs`."""
 
     def gathering(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
@@ -204,8 +211,8 @@ def output_options(*, out: bool = True) -> _flags.Decorator:
         *[path("--out", metavar="MODEL", help="Save the model. It may hold rows of the data.")]
         * out,
         _flags.as_json,
-        path("--report", metavar="HTML", help="Write a page to hand over."),
-        path("--plot", metavar="PNG", help="Write its plots alone, as PNG, SVG or PDF."),
+        path("--report", metavar="HTML", help="Write a report, as one HTML page."),
+        path("--plot", metavar="PNG", help="Write the report's plots, as PNG, SVG or PDF."),
         click.option(
             "--require-bound",
             type=float,

@@ -18,9 +18,11 @@ from pacbayes_jax.readers._hints import Hints
 @click.argument("model_file", metavar="MODEL", type=_flags.PATH)
 @click.argument("file", type=_flags.PATH)
 @click.option("--out", type=_flags.PATH, metavar="CSV", help="Write here. [standard output]")
-@click.option("--mean", is_flag=True, help="Be repeatable; mean_predictor_bound then applies.")
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds a Gibbs model's draws. [afresh]"
+    "--mean", is_flag=True, help="Use the mean predictor, which mean_predictor_bound covers."
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds a Gibbs model's draws. [random]"
 )
 @click.option("--scores", is_flag=True, help="Add scores to rank the rows by.")
 @reading_options

@@ -64,7 +64,7 @@ def measure() -> dict[str, Any]:
 
 
 def _step(X: jax.Array, scores: int, full: bool) -> Callable[[], Any]:
-    """One step of the default optimiser, from where most rows are near the decision boundary."""
+    """Returns a function that takes one default step, with most rows near the boundary."""
     keys = jax.random.split(jax.random.key(1))
     mean = jax.random.normal(keys[0], (_COLUMNS, scores) if scores > 1 else (_COLUMNS,), X.dtype)
     y = jax.random.randint(keys[1], (len(X),), 0, max(scores, 2))
@@ -76,7 +76,7 @@ def _step(X: jax.Array, scores: int, full: bool) -> Callable[[], Any]:
 
 
 def _medians(work: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
-    """The functions take turns, so that any other load on the machine falls on all alike."""
+    """Returns each function's median time. They take turns, so other load affects all alike."""
     times: dict[str, list[float]] = {name: [] for name in work}
     jax.block_until_ready([fn() for fn in work.values()])  # compiles them
     for _ in range(_TURNS):

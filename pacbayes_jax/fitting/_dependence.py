@@ -22,7 +22,11 @@ _MOST_ROWS = 100_000
 
 
 def repeated_ids(table: Table) -> list[str]:
-    """Many values, each on a few rows: named like an id, spelt like a code, or in runs."""
+    """Returns the columns that look like the ids of groups of rows.
+
+    Such a column has many values that repeat. It is also named like an id, or holds codes such as
+    P017, or has its equal values next to each other.
+    """
     found = []
     for name, cells in _columns(table):
         is_text = cells.dtype == object
@@ -39,7 +43,7 @@ def repeated_ids(table: Table) -> list[str]:
 
 
 def time_orders(table: Table) -> list[str]:
-    """Numbers that only rise or only fall, other than a plain count; or that are named as dates."""
+    """Returns the numeric columns that are named as dates, or are sorted but are no row number."""
     found = []
     for name, cells in _columns(table):
         if cells.dtype == object:
@@ -54,7 +58,7 @@ def time_orders(table: Table) -> list[str]:
 
 
 def _columns(table: Table) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Without the missing cells, which would hide a pattern."""
+    """Yields each column's name and cells, without missing cells, which would hide a pattern."""
     for name, cells in zip(table.layout.numeric, table.numbers[:_MOST_ROWS].T, strict=True):
         yield name, cells[~np.isnan(cells)]
     for name, cells in zip(table.layout.categorical, table.categories[:_MOST_ROWS].T, strict=True):
@@ -62,7 +66,7 @@ def _columns(table: Table) -> Iterator[tuple[str, NDArray[Any]]]:
 
 
 def _is_id(name: str) -> bool:
-    """True of patient_id, patient and patient_no, but not of patient_age."""
+    """Returns True for names such as patient_id, patient and patient_no, but not patient_age."""
     words = _words(name) - _SUFFIXES
     return bool(words & _ID) or (bool(words) and words <= _OWNERS)
 

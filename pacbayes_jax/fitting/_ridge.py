@@ -18,9 +18,9 @@ _JITTER = 1e-8
 def leave_one_out(
     f: Map, rows: Floats, targets: Floats, weights: Floats, groups: Indices | None
 ) -> tuple[float, Floats]:
-    """The best penalty, and each row's prediction from the other rows, or the other groups.
+    """Returns the best penalty, and each row's prediction from the other rows or groups.
 
-    A radial map centres on all the rows.
+    A radial map must have these very rows as its centres.
     """
     design, root = f(rows), np.sqrt(weights)[:, None]
     if isinstance(f, Radial):
@@ -48,14 +48,14 @@ def leave_one_out(
 
 
 def _batches(groups: Indices) -> list[Indices]:
-    """For each size above 1, a matrix whose rows are the groups of that size."""
+    """Returns, for each group size above 1, a matrix with the indices of one group in each row."""
     rows = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[rows]]
     return [rows[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]
 
 
 def solve(f: Map, rows: Floats, targets: Floats, weights: Floats, penalty: float) -> Floats:
-    """A weight for each feature and target; the last row is the intercept."""
+    """Returns a weight for each feature and target. The last row is the intercept."""
     width = f(rows[:1]).shape[1]
     if isinstance(f, Radial) and width == len(rows):
         dual = _solve(f(rows) + 1, penalty / weights, targets)
@@ -78,7 +78,7 @@ def solve(f: Map, rows: Floats, targets: Floats, weights: Floats, penalty: float
 
 
 def kernel_root(f: Radial) -> Floats:
-    """The Cholesky factor of the centres' kernel matrix, which duplicates leave singular."""
+    """Returns the Cholesky factor of the centres' kernel matrix, with jitter for duplicates."""
     return cholesky(f(f.centres) + _JITTER * np.eye(len(f.centres)), lower=True)
 
 

@@ -20,11 +20,11 @@ _THREADS_FROM = 200  # rows; with fewer, the time goes to Python, which threads 
 
 
 class _SharedLimit:
-    """Holds BLAS at one thread, which is a setting of the whole process.
+    """Limits BLAS to one thread, safely even if several fits overlap.
 
-    If each call restored what it had found, one that began during another would find a single
-    thread, and leave it so for good. And threadpoolctl lets only the thread that set a limit lift
-    it. So one call at a time owns the limit, and those that begin meanwhile leave it alone.
+    The limit applies to the whole process. If each fit restored the value that it found, one that
+    began during another would restore a single thread for good. And threadpoolctl lets only the
+    thread that set a limit lift it. So one fit at a time owns the limit, and others leave it alone.
     """
 
     def __init__(self) -> None:
@@ -46,12 +46,13 @@ _ONE_THREAD = _SharedLimit()
 
 
 def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
+    """Returns a context that limits BLAS to one thread if the table is small."""
     small = max(len(table), len(table.layout.names)) <= _ONE_THREAD_UP_TO
     return _ONE_THREAD.held() if small else contextlib.nullcontext()
 
 
 def side_by_side(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
-    """Each on a core of its own, with the result that it would have alone."""
+    """Returns fn of each item, computed in parallel threads if there are enough rows."""
     if len(items) == 1 or rows < _THREADS_FROM:
         return list(map(fn, items))
     with _ONE_THREAD.held() as workers, ThreadPoolExecutor(workers) as pool:
@@ -59,7 +60,7 @@ def side_by_side(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]
 
 
 def _allowed_threads() -> int:
-    """The cores that this process may use, or BLAS's threads, which obey OMP_NUM_THREADS."""
+    """Returns the fewer of this process's cores and BLAS's threads, which OMP_NUM_THREADS sets."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min([cores or 1, *(library["num_threads"] for library in _blas().info())])
 

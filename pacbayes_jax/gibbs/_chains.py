@@ -1,4 +1,4 @@
-"""Running chains side by side, and what they give."""
+"""The loop that runs every sampler's chains, and the draws that it returns."""
 
 import dataclasses
 import functools
@@ -14,13 +14,13 @@ from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _diagnostics
 from pacbayes_jax.risks._sampled import check_key
 
-_MOST_R_HAT, _LEAST_ESS = 1.05, 100  # limits for R-hat and for the effective sample size
+_MOST_R_HAT, _LEAST_ESS = 1.05, 100
 _MOST_ROUNDING = 0.25  # nats in a log density. Beyond, the accept step visibly distorts the draws.
 _USE_FLOAT64 = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
 
 
 class Step(NamedTuple):
-    """What one transition reports."""
+    """What one transition of a chain reports."""
 
     position: Any
     accepted: Array
@@ -28,6 +28,8 @@ class Step(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    """How many chains to run, and how many steps each discards and then keeps."""
+
     chains: int
     warmup: int
     steps: int
@@ -38,18 +40,18 @@ class Schedule(NamedTuple):
 class Chains:
     """Draws from Markov chains, as a pytree. `print` gives their diagnostics.
 
-    They certify nothing. Chains that met a non-finite log density, or never moved, raise where
-    they are concrete. Under a transformation their `mean` and `median` are NaN, and `problems`
-    says why afterwards.
+    They certify nothing. A sampler raises if a chain met a non-finite log density or never moved.
+    Under jit or vmap it cannot, so `mean` and `median` are NaN, and `problems` says why afterwards.
 
     Attributes:
         samples: The draws after the warm-up. Each leaf has the shape (chains, steps, ...).
-        acceptance_rate: For each chain, the share of its proposals that it took.
+        acceptance_rate: For each chain, the share of its proposals that it accepted.
     """
 
     samples: Any
     acceptance_rate: Array
     _non_finite: Array = dataclasses.field(repr=False)  # each chain's steps with a NaN or infinity
+    # Whether a chain that never moves can be right, as when every step is an exact draw.
     _may_stay: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
     _rounding: Array | None = dataclasses.field(default=None, repr=False)  # in nats, by chain
 
@@ -116,7 +118,7 @@ class Chains:
             np.reshape(_diagnostics.diagnose(x), (2, -1)) for x in jax.tree.leaves(self.samples)
         )
         r_hat, ess = np.hstack(list(pairs))
-        # A coordinate that is constant in every chain has neither.
+        # These skip NaN, which a coordinate gets if it is constant in every chain.
         return np.fmax.reduce(r_hat), np.fmin.reduce(ess)
 
     def _faults(self) -> tuple[str, ...]:
@@ -136,7 +138,7 @@ class Chains:
         return ()
 
     def _rounding_problems(self) -> Iterator[str]:
-        """What the floats' precision does to the accept step, and to the draws themselves."""
+        """Yields a sentence if rounding distorts the accept step, and one if it hides the moves."""
         if self._rounding is not None and (nats := np.max(self._rounding)) > _MOST_ROUNDING:
             yield (
                 f"At the precision of {self._rounding.dtype}, rounding moves the log density by "
@@ -145,7 +147,7 @@ class Chains:
         for leaf in jax.tree.leaves(self.samples):
             if _diagnostics.is_unresolved(leaf):
                 yield (
-                    f"A parameter moves by so little beside its size that its steps are lost in "
+                    f"A parameter's steps are so small for its size that they are lost in "
                     f"the precision of {leaf.dtype}. {_USE_FLOAT64}"
                 )
                 return
@@ -214,7 +216,7 @@ def run(
 
 
 def checked_chains(chains: Chains) -> Chains:
-    """Raises if the draws can be read, and are worthless."""
+    """Returns the chains, or raises if one broke down or never moved. Traced chains pass."""
     if not is_traced(chains) and (faults := chains._faults()):
         raise InputError(" ".join(faults))
     return chains

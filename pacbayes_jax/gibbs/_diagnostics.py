@@ -1,4 +1,4 @@
-"""How far draws can be trusted.
+"""Diagnostics of Markov chains. blackjax has some, but two samplers must work without it.
 
 R-hat and the effective sample size are as in Gelman et al., Bayesian Data Analysis, chapter 11.
 """
@@ -18,9 +18,12 @@ _LEAST_MOVE = 4  # in units of the last place
 
 @jax.jit
 def diagnose(samples: Array) -> tuple[Array, Array]:
-    """Both, for each coordinate of draws of shape (chains, steps, ...); NaN for a constant one."""
+    """Returns split R-hat and the effective sample size of draws of shape (chains, steps, ...).
+
+    Each coordinate gets its own, and a constant one gets NaN.
+    """
     shape, half = samples.shape[2:], samples.shape[1] // 2
-    # Halving each chain turns a drift into a disagreement.
+    # Splitting each chain in two makes a drift show as a disagreement between the halves.
     draws = jnp.concatenate([samples[:, :half], samples[:, -half:]])
     draws = draws.reshape(len(draws), half, -1).astype(jnp.result_type(samples, float))
     draws -= draws[:1, :1]
@@ -41,10 +44,10 @@ def diagnose(samples: Array) -> tuple[Array, Array]:
 
 
 def rounding(log_density: Callable[[Any], Array], position: Any) -> Array:
-    """About how many nats rounding adds to the log density here, or takes from it.
+    """Returns an estimate of the log density's rounding error at this position, in nats.
 
-    The size of the value is only a floor, since large terms may have cancelled in it. Their error
-    shows as scatter among the values at the next few floats.
+    The value's own precision is only a lower limit, since large terms may have cancelled in it.
+    Their error shows as scatter among the values at the next few floats.
     """
 
     def nudged(steps: Array) -> Array:
@@ -62,7 +65,7 @@ def rounding(log_density: Callable[[Any], Array], position: Any) -> Array:
 
 
 def is_unresolved(samples: Any) -> bool:
-    """Whether some coordinate moves, but never by more than a few units of its last place."""
+    """Returns whether some coordinate moves, but never by more than a few units of rounding."""
     if not jnp.issubdtype(samples.dtype, jnp.floating):
         return False
     draws = np.asarray(samples, np.float64)

@@ -14,7 +14,7 @@ from pacbayes_jax._checks import InputError, as_numbers, check_delta, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.risks._sampled import check_key
 
-_MOST_NATS = 1e30  # nats. The weight is 0 long before, and infinity would make a gradient NaN.
+_MOST_NATS = 1e30  # caps a cost: its weight is already 0, and infinity makes a gradient NaN
 _HALVINGS = 64
 
 Prior = tuple[Array, Array]  # the weights, and their logarithms
@@ -27,7 +27,7 @@ class Finite:
 
     Attributes:
         weights: Each model's probability.
-        prior: Its probability before the data. One below the type's range reads 0, but counts.
+        prior: Its prior probability. One too small for the type shows as 0, but is still used.
         risk: The weighted mean of the models' empirical risks.
         kl: KL(weights || prior).
     """
@@ -39,9 +39,10 @@ class Finite:
     _log_prior: Array | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, predictions: Any, *, key: Array) -> Any:
-        """The Gibbs predictor, which a certificate's `bound` covers: a fresh model for each row.
+        """Returns, for each row, the prediction of a model that is drawn for that row.
 
-        `predictions` has the shape (rows, models, ...). In a NumPy array they may be any labels.
+        This is the Gibbs predictor, which a certificate's `bound` covers. `predictions` has the
+        shape (rows, models, ...). In a NumPy array they may be any labels.
         """
         check_key(key)
         predictions = self._checked(predictions)
@@ -53,14 +54,14 @@ class Finite:
         ]
 
     def predict_mean(self, predictions: ArrayLike) -> Any:
-        """The aggregate: the weighted mean of `predictions`, of shape (rows, models, ...).
+        """Returns the weighted mean of `predictions`, of shape (rows, models, ...).
 
         Outside a transformation it is a NumPy array of float64, since float32 would move a large
         prediction, such as a timestamp, by more than a certificate allows for.
         """
         numbers = predictions if is_traced(predictions) else as_numbers("predictions", predictions)
         numbers = self._checked(numbers)
-        # As in a certificate, weights that were edited count by their shares.
+        # A caller may have edited the weights, so they are normalised, as in a certificate.
         if is_traced(numbers, self.weights):
             shares = self.weights / self.weights.sum()
             return jnp.einsum("rm...,m->r...", numbers, shares, precision="highest")
@@ -78,7 +79,7 @@ class Finite:
 
 
 def finite(risks: ArrayLike, *, lam: ArrayLike, prior: ArrayLike | None = None) -> Finite:
-    """The Gibbs posterior, with weights proportional to prior exp(-lam risks).
+    """Returns the Gibbs posterior, with weights proportional to prior exp(-lam risks).
 
     Among all weights it minimises risk + KL / lam, and lam risk + KL is then -ln Z, where Z is the
     prior mean of exp(-lam risks) (Donsker and Varadhan).
@@ -111,7 +112,7 @@ def hostile(
     p: ArrayLike = 2,
     prior: ArrayLike | None = None,
 ) -> Finite:
-    """The posterior that minimises `pb.bounds.hostile` (Alquier and Guedj 2018).
+    """Returns the posterior that minimises `pb.bounds.hostile` (Alquier and Guedj 2018).
 
     Its weights are proportional to prior max(0, t - risks)^(1/(p - 1)), where the level t is the
     bound itself: models whose risk exceeds the bound get no weight at all.
@@ -129,7 +130,7 @@ def hostile(
     risks, both = _risks_and_prior(risks, prior)
     moment, p = _inputs.positive("moment", moment), _inputs.positive("p", p, above=1)
     delta = delta if is_traced(delta) else check_delta(delta)
-    # By logarithms, since neither the moment nor delta need fit the type.
+    # The moment or delta may be too small for the type, so they are passed as logarithms.
     log_moment, log_delta = ((jnp if is_traced(x) else np).log(x) for x in (moment, delta))
     settings = (jnp.asarray(x, risks.dtype) for x in (log_moment - log_delta, p))
     return _hostile(risks, both, *settings)
@@ -142,14 +143,14 @@ def _risks_and_prior(risks: Any, prior: Any) -> tuple[Array, Prior]:
 
 
 def _excess(risks: Array, prior: Prior) -> Array:
-    """How far each risk is above the least. Multiplying before subtracting would lose it."""
+    """Returns each risk minus the least. Subtracting after a large lam would lose the gaps."""
     possible = prior[1] > -jnp.inf
     least = jax.lax.stop_gradient(jnp.min(risks, where=possible, initial=jnp.inf))
     return jnp.where(possible, risks - least, 0)
 
 
 def _tilted(risks: Array, prior: Prior, cost: Array) -> Finite:
-    """The posterior proportional to prior exp(-cost)."""
+    """Returns the posterior proportional to prior exp(-cost)."""
     log_prior = prior[1]
     log_ratio = -cost - jax.nn.logsumexp(log_prior - cost)
     weights = jax.nn.softmax(log_prior - cost)
@@ -189,7 +190,7 @@ def _hostile(risks: Array, prior: Prior, log_budget: Array, p: Array) -> Finite:
 
     ends = jax.lax.stop_gradient((jnp.ones_like(p), 1 + jnp.sum(prior[0] * excess)))
     level = jax.lax.fori_loop(0, _HALVINGS, halve, ends)[1]
-    # Bisection has no useful derivative. A Newton step from its root carries the true one.
+    # Bisection has no useful derivative. A Newton step from the root gives the implicit one.
     value, slope = jax.value_and_grad(log_moment)(level)
     level -= value / jax.lax.stop_gradient(slope)
     return _tilted(risks, prior, jnp.minimum(-log_gap(level) / (p - 1), _MOST_NATS))

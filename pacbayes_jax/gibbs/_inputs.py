@@ -1,4 +1,4 @@
-"""Checks of arguments that may be concrete or traced."""
+"""Checks of arguments that may be traced. Only a concrete value can raise for being bad."""
 
 import math
 from typing import Any
@@ -21,7 +21,7 @@ def finite_array(name: str, value: Any) -> Any:
 
 
 def checked(name: str, value: Any, *axes: str) -> Any:
-    """An array with these axes, none empty, and finite where that can be read."""
+    """Returns `finite_array`, which must have these axes, none of them empty."""
     array = finite_array(name, value)
     if array.ndim != len(axes) or not array.size:
         wanted = (
@@ -34,7 +34,7 @@ def checked(name: str, value: Any, *axes: str) -> Any:
 
 
 def positive(name: str, value: Any, *, above: float = 0) -> Any:
-    """One finite number above a limit: a float, or a traced value that is NaN where it is not."""
+    """Returns one finite number above a limit. A traced number out of range becomes NaN."""
     array = checked(name, value)
     if is_traced(array):
         return jnp.where((array > above) & (array < math.inf), array, jnp.nan)
@@ -56,7 +56,7 @@ def check_same_rows(name: str, X: Any, y: Any) -> None:
 
 
 def float_type(*arrays: Any) -> Any:
-    """The widest float among the arrays that JAX allows, and at least float32."""
+    """Returns the widest float among the arrays that JAX allows, and at least float32."""
     return jnp.promote_types(jnp.result_type(float, *arrays), jnp.float32)
 
 
@@ -70,7 +70,7 @@ def on_device(name: str, array: Any, dtype: Any = None) -> Array:
 
 
 def exact_weights(name: str, weights: Any, models: int) -> Floats:
-    """Weights that can be divided by their sum, in float64. Widening a float is exact."""
+    """Returns the weights, unrounded, in float64. None may be negative, and not all may be 0."""
     array = _one_for_each_model(name, as_numbers(name, weights), models).astype(np.float64)
     if array.min() < 0 or not array.max() > 0:
         raise InputError(
@@ -81,9 +81,9 @@ def exact_weights(name: str, weights: Any, models: int) -> Floats:
 
 
 def prior_weights(prior: Any, models: int, dtype: Any) -> tuple[Array, Array]:
-    """A prior over the models that sums to 1, by default the uniform one, and its logarithm.
+    """Returns the normalised prior over the models, by default uniform, and its logarithm.
 
-    A weight that is too small for the type is 0, and only its logarithm holds it.
+    A weight that is too small for the type becomes 0, and survives only in the logarithm.
     """
     if not is_traced(prior):
         given = np.ones(models) if prior is None else exact_weights("prior", prior, models)
@@ -107,7 +107,7 @@ def _one_for_each_model(name: str, values: Any, models: int) -> Any:
 
 
 def unit_losses(losses: Any) -> NDArray[Any]:
-    """A table of losses in [0, 1], with a column for each model."""
+    """Returns a table of losses in [0, 1], with a column for each model."""
     array = checked("losses", as_numbers("losses", losses), "rows", "models")
     if array.min() < 0 or array.max() > 1:
         row, column = np.argwhere((array < 0) | (array > 1))[0]

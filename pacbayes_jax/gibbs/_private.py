@@ -1,4 +1,4 @@
-"""A prior that may look at the scored rows, through one private draw."""
+"""A differentially private draw, through which a prior may depend on the scored rows."""
 
 import dataclasses
 
@@ -33,11 +33,11 @@ class PrivateDraw:
 def private_draw(
     losses: ArrayLike, *, epsilon: float, key: jax.Array, prior: ArrayLike | None = None
 ) -> PrivateDraw:
-    """Draws one candidate exactly from the Gibbs posterior at lam = epsilon n / 2, on the host.
+    """Returns one candidate, drawn exactly from the Gibbs posterior at lam = epsilon n / 2.
 
-    That is epsilon-differentially private. A prior that depends on the rows only through the draw
+    It is epsilon-differentially private. A prior that depends on the rows only through the draw
     may therefore be certified on those same rows, at a price of about n epsilon^2 / 2 nats
-    (Dziugaite and Roy 2018). A chain's draw would not do.
+    (Dziugaite and Roy 2018). A Markov chain's draw is only approximate, and has no such guarantee.
 
     Args:
         losses: Each candidate's loss in [0, 1] on each row, of shape (rows, candidates). The
@@ -59,7 +59,7 @@ def private_draw(
         raise InputError(f"epsilon must be from 1e-100 to 1e6, got {level}. Try {n**-0.5:.2g}.")
     weights = np.ones(count) if prior is None else _inputs.exact_weights("prior", prior, count)
     costs = (table * np.float64(_LEVELS)).astype(np.int64).sum(axis=0)
-    # With the same bits in every study, the index would be a plain function of the rows.
+    # If every table got the same random bits, the index would be a fixed function of the rows.
     key = key_from(key, table)
 
     def random_bits(call: int) -> int:

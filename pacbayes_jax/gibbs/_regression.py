@@ -42,17 +42,17 @@ class Regression:
     kl: Array
 
     def predict(self, features: ArrayLike, *, key: Array) -> Array:
-        """The Gibbs predictor, which a certificate's `bound` covers: fresh weights for each row."""
+        """Returns predictions from weights drawn afresh for each row, which `bound` covers."""
         check_key(key)
         mean = self.predict_mean(features)
         parts = self._times(features, self.posterior.scale_tril)
-        # Squares of very small or large parts would leave the type, so they are taken near 1.
+        # Each row is scaled to about 1, so that its squares neither overflow nor underflow.
         size = jax.lax.stop_gradient(jnp.abs(parts).max(axis=1))
         std = size * jnp.linalg.norm(parts / jnp.where(size > 0, size, 1)[:, None], axis=1)
         return mean + std * jax.random.normal(key, mean.shape, mean.dtype)
 
     def predict_mean(self, features: ArrayLike) -> Array:
-        """The prediction of the posterior's mean, which is also its median and its mode."""
+        """Returns the predictions of the posterior's mean, which is also its median and mode."""
         return self._times(features, self.posterior.mean)
 
     def _times(self, features: Any, weights: Array) -> Array:
@@ -85,14 +85,14 @@ class Average:
     _log_prior: Array | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, features: Sequence[ArrayLike], *, key: Array) -> Array:
-        """The Gibbs predictor: a fresh model, and fresh weights, for each row."""
+        """Returns predictions from a model, and its weights, drawn afresh for each row."""
         check_key(key)
         model_key, weights_key = jax.random.split(key)
         each = [model.predict(x, key=weights_key) for model, x in paired(self, features)]
         return self._mixture().predict(jnp.stack(each, axis=1), key=model_key)
 
     def predict_mean(self, features: Sequence[ArrayLike]) -> Array:
-        """The weighted mean of the models' mean predictions."""
+        """Returns the weighted mean of the models' mean predictions."""
         each = [model.predict_mean(x) for model, x in paired(self, features)]
         return jnp.asarray(self._mixture().predict_mean(jnp.stack(each, axis=1)), each[0].dtype)
 
@@ -108,7 +108,7 @@ def linear_regression(
     sigma_prior: ArrayLike,
     eta: ArrayLike = 1.0,
 ) -> Regression:
-    """The posterior of y = features.w + N(0, sigma^2) under the prior N(0, sigma_prior^2 I).
+    """Returns the posterior of y = features.w + N(0, sigma^2), with w from N(0, sigma_prior^2 I).
 
     It is the Gibbs posterior of the negative log-likelihood at lam = eta n (Germain et al. 2016).
     The features are never multiplied by their transpose, which would square their condition
@@ -118,7 +118,7 @@ def linear_regression(
         features: One row for each example. For an intercept, add a column of ones.
         y: The targets.
         sigma: The noise's standard deviation.
-        sigma_prior: The prior's, for each weight.
+        sigma_prior: The prior's standard deviation, for each weight.
         eta: The power of the likelihood. 1 is Bayes' rule, and less trusts the model less.
 
     >>> features, y = [[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]], [0.5, 1.0, 2.5]
@@ -148,9 +148,10 @@ def linear_regression(
 
 
 def model_average(models: Sequence[Regression], *, prior: ArrayLike | None = None) -> Average:
-    """Weights models of the same targets by their evidence: the hierarchical Bayes posterior.
+    """Returns the mixture of these models that weights each by its evidence.
 
-    Its evidence bound is never worse than that of selecting one (Germain et al. 2016).
+    This is the hierarchical Bayes posterior. Its evidence bound is never worse than that of
+    selecting one model (Germain et al. 2016).
 
     Args:
         models: From `linear_regression`, with the same `y` and `eta`.
@@ -186,7 +187,7 @@ def checked_features(model: Regression, features: Any) -> Any:
 
 
 def paired(average: Average, features: Any) -> list[tuple[Regression, Any]]:
-    """Each model with its own features."""
+    """Returns each model with its own features, which must all have the same rows."""
     if not isinstance(features, Sequence) or len(features) != len(average.models):
         raise InputError(
             f"features must be a list of {len(average.models)} arrays, one for each model; got "
@@ -201,10 +202,10 @@ def paired(average: Average, features: Any) -> list[tuple[Regression, Any]]:
 def _solve(
     xp: ModuleType, features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any
 ) -> tuple[Any, ...]:
-    """The mean, the covariance's factor, -ln Z, the risk and the KL, in NumPy or in JAX.
+    """Returns the mean, the covariance's factor, -ln Z, the risk and the KL, in NumPy or in JAX.
 
-    The prior is d more rows of a least-squares problem. With its matrix as QR, the precision is
-    R'R, and both traces that the split needs are sums of squares of Q.
+    The prior enters as d more rows of a least-squares problem. If that matrix is QR, the precision
+    is R'R, and the traces in the risk and in the KL are sums of squares of Q.
     """
     n, d = features.shape
     eye, root = xp.eye(d, dtype=y.dtype), xp.sqrt(eta) / sigma

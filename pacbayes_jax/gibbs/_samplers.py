@@ -52,19 +52,19 @@ def sample(
     warmup: int = 1000,
     steps: int = 1000,
 ) -> Chains:
-    """Runs Markov chains side by side. It needs blackjax, from the extra "samplers".
+    """Returns draws from several Markov chains. It needs blackjax, from the extra "samplers".
 
     With h the step size and Z standard normal, the methods are:
 
     - "metropolis": proposes x + h Z, or from `proposal`. Exact, and needs no gradient.
     - "mala": proposes x + h grad ln p(x) + sqrt(2h) Z. Exact.
     - "ula": always takes that step. Biased: N(0, s^2) gets the variance s^2 / (1 - h / (2 s^2)).
-    - "sgld": "ula" with the gradient from a minibatch. More biased, and its cost is free of n.
+    - "sgld": "ula" with the gradient from a minibatch. More biased, but cheap at any n.
 
     Args:
         log_density: A `target`, or any function of the parameters, up to a constant.
         start: Parameters, at which every chain starts. Or a Gaussian, from which each chain draws
-            its own start; that makes R-hat more telling.
+            its own start, so that R-hat is likelier to show chains that have not mixed.
         key: The source of randomness.
         method: One of the above.
         step_size: h. The exact methods tune it during the warm-up unless it is given.
@@ -127,7 +127,7 @@ def _sample(
     def first_position(key: Array) -> Any:
         return promoted(density, start.sample(key) if isinstance(start, Gaussian) else start)
 
-    # blackjax draws its noise in JAX's default type, so its own moves hold the position in that.
+    # blackjax draws its noise in JAX's default float, so its moves need the position in that type.
     like, dtype = jax.eval_shape(first_position, key), jnp.result_type(float)
     step_size = jnp.asarray(size, dtype)
 
@@ -201,13 +201,14 @@ def _in_type_of(old: Array, new: Any) -> Array:
 
 
 def _flagged(density: Any, position: Any, *, with_gradient: bool) -> Array:
-    """The log density, or +inf where it or its gradient is broken.
+    """Returns the log density, or +inf where it is NaN or its gradient is not finite.
 
     blackjax silently rejects a NaN. It always accepts +inf, which lets us count it and undo it.
     """
     if not with_gradient:
         value = density(position)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
+    # blackjax differentiates the result, so the checked gradient is attached as a linear term.
     here = jax.lax.stop_gradient(position)
     value, gradient = jax.value_and_grad(density)(here)
     usable = all_finite(value, gradient)

@@ -21,11 +21,15 @@ from pacbayes_jax.risks._sampled import all_finite
 
 _SIZE_ODDS = 0.8  # the prior chance of k + 1 columns, over that of k
 _MAX_SIZE = 20
-_PRIOR_SCALE = 12  # narrower loses weights near the noise's size; wider blurs those far above it
+_PRIOR_SCALE = 12  # a smaller one misses weights near the noise; a larger one blurs big weights
 
 
 class _Problem(NamedTuple):
-    """The rows are multiplied by sqrt(eta), which tempers all but the power of sigma."""
+    """A tempered regression. What is None is to be sampled, or has a default.
+
+    X and y are multiplied by sqrt(eta). That tempers the likelihood, except for its factor
+    sigma^-n, whose exponent is `rows`.
+    """
 
     X: Array
     y: Array
@@ -34,7 +38,7 @@ class _Problem(NamedTuple):
     ratio: Array | None  # (sigma_prior / sigma)^2
 
     def draw_sigma(self, key: Array, squares: Array) -> Array:
-        """Given y's squared norm under its marginal covariance, and the prior 1 / sigma."""
+        """Returns sigma, or a draw under the prior 1 / sigma, given the whitened y's `squares`."""
         if self.sigma is not None:
             return self.sigma
         return jnp.sqrt(squares / jax.random.chisquare(key, self.rows, dtype=squares.dtype))
@@ -54,7 +58,7 @@ def sparse_regression(
     warmup: int = 200,
     steps: int = 500,
 ) -> Chains:
-    """Samples the weights of y = features.w + N(0, sigma^2) under a prior that favours few.
+    """Returns draws of w in y = features.w + N(0, sigma^2), under a prior that favours sparse w.
 
     The chains' `mean` is the exponentially weighted aggregate for the squared loss, at
     lam = eta n / (2 sigma^2). There may be far more columns than rows. Both priors treat the
@@ -72,8 +76,8 @@ def sparse_regression(
         key: The source of randomness.
         prior: One of the above.
         sigma: The noise's standard deviation. By default it is sampled too.
-        sigma_prior: The prior's, which needs `sigma`. By default it is sampled for "subsets", and
-            12 sigma / |features|, in the Frobenius norm, for "heavy-tailed".
+        sigma_prior: The prior's scale. It needs `sigma`. By default it is sampled for "subsets",
+            and 12 sigma / |features|, in the Frobenius norm, for "heavy-tailed".
         eta: The power of the likelihood.
         max_size: For "subsets", the most columns in a model. By default 20.
         chains: How many chains.
@@ -127,12 +131,12 @@ def _problem(features: Any, y: Any, sigma: Any, sigma_prior: Any, eta: Any) -> _
 @jax.jit(static_argnums=0)
 @full_precision()
 def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
-    """A weight is N(0, sigma^2 v), where 1 / v is chi-square with 3 degrees, over `ratio`."""
+    """Returns the chains. Each weight's prior is N(0, sigma^2 v), with v = ratio / chi^2(3)."""
     X, y, (n, d) = problem.X, problem.y, problem.X.shape
     default = _PRIOR_SCALE**2 * problem.rows / (n * jnp.sum(X**2))
     ratio = default if problem.ratio is None else problem.ratio
     unexplained = jnp.zeros_like(y[0])
-    if n > d:  # d rows say all that there is to say about the weights
+    if n > d:  # QR reduces the table to d rows with the same likelihood for the weights
         q, X = jnp.linalg.qr(X)
         unexplained, y = jnp.sum((y - q @ (y @ q)) ** 2), y @ q
     eye = jnp.eye(len(y), dtype=y.dtype)
@@ -156,9 +160,9 @@ def _heavy_tailed(plan: Schedule, problem: _Problem, key: Array) -> Chains:
 @jax.jit(static_argnums=(0, 1))
 @full_precision()
 def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chains:
-    """A model is a row of slots, each holding a column or the blank d.
+    """Returns the chains. A model is a row of slots, each with a column's index, or d if empty.
 
-    Redrawing a slot among all its options adds, drops and swaps columns in one exact move.
+    Drawing one slot from its conditional law adds, drops or swaps a column in one exact move.
     """
     y, d = problem.y, problem.X.shape[1]
     columns = jnp.concatenate([problem.X.T, jnp.zeros_like(y)[None]])
@@ -166,7 +170,7 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chain
     unit = problem.rows * d / norms.sum()  # the ratio at which a column explains as much as noise
 
     def ridge(chosen: Array, products: Array, ratio: Array) -> tuple[Array, Array, Array]:
-        """The precision's factor, the mean and the residual, of the chosen columns' posterior."""
+        """Returns the precision's Cholesky factor, the mean and the residual for these columns."""
         factor = jnp.linalg.cholesky(products[:, chosen] + eye / ratio)
         mean = cho_solve((factor, True), columns[chosen] @ y)
         return factor, mean, y - mean @ columns[chosen]
@@ -215,7 +219,10 @@ def _subsets(plan: Schedule, slots: int, problem: _Problem, key: Array) -> Chain
 
 
 def _draw(key: Array, scores: Array) -> Array:
-    """An index with a chance proportional to exp(scores), from one random number and not d."""
+    """Returns an index drawn in proportion to exp(scores).
+
+    It takes one random number, where jax.random.categorical takes one for each score.
+    """
     totals = jnp.cumsum(jnp.exp(scores - scores.max()))
     level = totals[-1] * (1 - jax.random.uniform(key, dtype=scores.dtype))
     # The second test keeps rounding in the sums from picking a column that is already in.

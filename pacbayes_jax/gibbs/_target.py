@@ -25,7 +25,7 @@ RowFn = Callable[[Any, Array, Array], Array]
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
-    """ln prior - lam (mean loss), as a function of the parameters and as a pytree.
+    """A Gibbs posterior's log density, ln prior - lam (mean loss). It is a callable pytree.
 
     Build one with `target` or `tempered`.
     """
@@ -37,12 +37,12 @@ class Target:
     _lam: Array
 
     def __call__(self, params: Any) -> Array:
-        """The log density, less ln Z."""
+        """Returns the log density at these parameters, without its normalising constant."""
         return self._on_rows(params, slice(None))
 
     @full_precision()
     def _on_rows(self, params: Any, rows: Any) -> Array:
-        """The same from some of the rows: unbiased, if they are drawn uniformly."""
+        """Returns an estimate from these rows, which is unbiased if they are drawn uniformly."""
         losses = row_losses(self._loss, params, self._X[rows], self._y[rows])
         prior = self._prior
         log_prior = _log_gaussian(prior, params) if isinstance(prior, Gaussian) else prior(params)
@@ -51,7 +51,7 @@ class Target:
 
 @dataclasses.dataclass(frozen=True)
 class _Negated:
-    """Equal for equal functions, so that a second target needs no second compilation."""
+    """Minus a function. Unlike a lambda it compares equal to its copies, so jit compiles once."""
 
     function: RowFn
 
@@ -62,7 +62,7 @@ class _Negated:
 def target(
     loss: RowFn, prior: Gaussian | LogDensity, X: ArrayLike, y: ArrayLike, *, lam: ArrayLike
 ) -> Target:
-    """The Gibbs posterior, proportional to prior exp(-lam mean loss), of any loss.
+    """Returns the log density of the Gibbs posterior, prior exp(-lam mean loss), for any loss.
 
     Args:
         loss: `loss(params, x, y)` on one row. It need not be bounded.
@@ -94,9 +94,9 @@ def tempered(
     *,
     eta: ArrayLike = 1.0,
 ) -> Target:
-    """The tempered posterior, proportional to prior likelihood^eta: `target` at lam = eta n.
+    """Returns the log density of prior likelihood^eta, which is `target` at lam = eta n.
 
-    `log_likelihood(params, x, y)` is for one row. At eta = 1 this is Bayes' rule. Up to there the
+    `log_likelihood(params, x, y)` is for one row. At eta = 1 this is Bayes' rule. For eta <= 1 the
     result is proper if Bayes' posterior is.
 
     >>> posterior = tempered(lambda w, x, y: -((w - y) ** 2), lambda w: 0, [0, 0], [1, 3], eta=0.5)
@@ -109,7 +109,7 @@ def tempered(
 
 
 def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
-    """Climbs from `start` to a mode of a smooth log density, by at most `steps` steps of L-BFGS.
+    """Returns a mode of a smooth log density, found by at most `steps` of L-BFGS from `start`.
 
     >>> print(f"{mode(lambda w: -((w - 3) ** 2), 0.0):.3f}")
     3.000
@@ -152,7 +152,7 @@ def _maximise(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, A
 
 
 def promoted(log_density: LogDensity, position: Any) -> Any:
-    """The position with floats at least as wide as its log density, which wider rows can widen."""
+    """Returns the position with floats as wide as the log density's, which the rows may widen."""
     dtype = jax.eval_shape(lambda: one_number(log_density(position))).dtype
 
     def promote(leaf: Array) -> Array:
@@ -163,17 +163,19 @@ def promoted(log_density: LogDensity, position: Any) -> Any:
 
 
 def as_pytree(log_density: Any) -> LogDensity:
-    """A function that can be an argument of a compiled one."""
+    """Returns the function as a pytree, so that it can be passed to a jitted function."""
     check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
     return log_density if isinstance(log_density, Target | Partial) else Partial(log_density)
 
 
 def as_floats(name: str, tree: Any) -> Any:
-    """A pytree of float arrays, in which a list of numbers counts as one array."""
+    """Returns `as_arrays`, with every leaf cast to a float."""
     return jax.tree.map(lambda x: x.astype(_inputs.float_type(x)), as_arrays(name, tree))
 
 
 def as_arrays(name: str, tree: Any) -> Any:
+    """Returns a pytree of finite JAX arrays, in which a list of numbers becomes one array."""
+
     def is_list_of_numbers(node: Any) -> bool:
         return isinstance(node, list) and all(isinstance(x, int | float) for x in node)
 

@@ -43,7 +43,7 @@ class Temperature:
         grid: The values that were tried.
         scores: The score of each.
         certifies: Whether the least score is the bound of that posterior's certificate.
-        note: On what conditions, or why not.
+        note: The conditions under which it is that bound, or the reason why it is not.
     """
 
     value: Array
@@ -56,7 +56,7 @@ class Temperature:
 def lam_by_bound(
     fit: Callable[[Array], Any], lams: ArrayLike, *, n: int, delta: float = 0.05
 ) -> Temperature:
-    """Chooses the lam whose posterior has the least kl bound, for a loss in [0, 1].
+    """Returns the lam whose posterior has the least kl bound, for a loss in [0, 1].
 
     Args:
         fit: Takes a lam, under vmap, and returns anything with a `risk` and a `kl`: a `Finite`,
@@ -103,7 +103,7 @@ def lam_by_cross_validation(
     key: Array,
     folds: int = 5,
 ) -> Temperature:
-    """Chooses the lam, or the eta, with the least risk on held-out folds.
+    """Returns the lam, or the eta, with the least risk on held-out folds.
 
     Args:
         held_out_risk: Takes `(lam, fit_rows, test_rows)`, under vmap; fits on the rows with the
@@ -145,7 +145,7 @@ def safe_bayes(
     sigma_prior: ArrayLike,
     etas: ArrayLike | None = None,
 ) -> Temperature:
-    """Chooses the `eta` of `linear_regression` by SafeBayes (Grunwald and van Ommen 2017).
+    """Returns the `eta` that SafeBayes picks for `linear_regression` (Grunwald and van Ommen 2017).
 
     Each row is scored by the negative log-likelihood, averaged over the posterior from the rows
     before it. The score of an eta is the mean of those, and takes O(n d^2) operations.
@@ -155,7 +155,7 @@ def safe_bayes(
         features: As in `linear_regression`.
         y: The targets.
         sigma: The noise's standard deviation, under the model.
-        sigma_prior: The prior's.
+        sigma_prior: The prior's standard deviation.
         etas: The values to try. By default 1, 1/2, 1/4, ..., 1/1024.
 
     >>> rng = np.random.default_rng(0)
@@ -185,7 +185,7 @@ def _sequential_risks(
     noise = sigma**2 / eta
 
     def score_then_learn(state: tuple[Array, Array], row: tuple[Array, Array]) -> Any:
-        # Potter's update of a square root, under which the covariance cannot turn indefinite.
+        # Potter's method updates the covariance's square root, so it cannot turn indefinite.
         (mean, root), (x, target) = state, row
         projected, residual = x @ root, target - x @ mean
         variance = projected @ projected
@@ -211,6 +211,6 @@ def _choose(grid: Array, scores: Array, *, certifies: bool, note: str) -> Temper
             f"The score at {grid[np.isnan(scores).argmax()]:g} is NaN. Check the data, or drop "
             "that value from the grid."
         )
-    # A NaN score equals nothing, and so leaves no choice.
+    # A traced NaN score makes the minimum NaN, and so the value too.
     value = jnp.nanmax(jnp.where(scores == scores.min(), grid, jnp.nan))
     return Temperature(value, grid, scores, certifies, note)

@@ -26,7 +26,7 @@ def transdimensional(
     warmup: int = 1000,
     steps: int = 1000,
 ) -> Chains:
-    """Samples a model, which is a mask over d covariates, together with its parameters.
+    """Returns draws of a model, which is a mask over d covariates, and of its parameters.
 
     A step adds a covariate, removes one, or keeps the model. It proposes parameters for every
     model that it could reach, picks one by its weight p / q, and accepts by the ratio of the

@@ -33,12 +33,12 @@ _LEAST_PAIRS = 64
 def variational(
     target: Target, start: Gaussian | None = None, *, steps: int = DEFAULT_STEPS
 ) -> tuple[Gaussian, History]:
-    """Minimises KL(Gaussian || target), which is risk + KL / lam, through `pb.train`.
+    """Returns the Gaussian that minimises KL(Gaussian || target), or risk + KL / lam.
 
-    The risk is a mean over 2 max(d, 64) fixed points that have the Gaussian's exact mean and
-    covariance. It is exact for a quadratic loss, and deterministic, so nothing needs tuning. That
-    suits up to some hundreds of parameters; beyond, train on `pb.risks.sampled`. The loss needs a
-    gradient. Unlike a chain, the result can be certified.
+    It runs `pb.train` on the mean loss at 2 max(d, 64) fixed points that have the Gaussian's mean
+    and covariance. That is exact for a quadratic loss, and deterministic, so nothing needs tuning.
+    It suits up to some hundreds of parameters; beyond, train on `pb.risks.sampled`. The loss needs
+    a gradient. Unlike a chain, the result can be certified.
 
     Args:
         target: From `target` or `tempered`, with a Gaussian prior.
@@ -86,7 +86,7 @@ def _cost(risk: Array, kl: Array, *, n: Array, delta: Array, lam: Array) -> Arra
 
 @dataclasses.dataclass(frozen=True)
 class _Cubature(Risk):
-    """Any loss's Gibbs risk, roughly. It serves only to train."""
+    """A cubature estimate of any loss's Gibbs risk. It can train, but cannot certify."""
 
     loss: RowFn
 
@@ -111,7 +111,7 @@ class _Cubature(Risk):
 
 
 def _points(d: int) -> Floats:
-    """Normal draws, whitened and mirrored, so that their first three moments are exact."""
+    """Returns normal draws, whitened and mirrored so that their first three moments are exact."""
     pairs = max(d, _LEAST_PAIRS)
     half = math.sqrt(pairs) * np.linalg.qr(np.random.default_rng(0).normal(size=(pairs, d)))[0]
     return np.concatenate([half, -half])

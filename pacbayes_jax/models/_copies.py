@@ -18,7 +18,7 @@ from pacbayes_jax.tables._table import Layout, Table, preview
 
 MOST_ROWS = 100_000
 _STRETCHES = 100
-_MOST_CELLS = 5_000_000  # that are compared with their columns
+_MOST_CELLS = 5_000_000  # in the estimate of how often rows are equal by chance
 _LEAST_COPIES = 10
 _LEAST_SHARE = 0.05
 _FEW_VALUES = 30  # a column with no more than these repeats by nature, and so does a class
@@ -26,9 +26,9 @@ _ABOVE_CHANCE = 5
 
 
 class Copies(NamedTuple):
-    rows: int  # that repeat an earlier one
-    originals: int  # the distinct rows that they repeat
-    classes: list[int]  # those that are made of copies, by their codes
+    rows: int  # how many rows repeat an earlier one
+    originals: int  # how many distinct rows they repeat
+    classes: list[int]  # the codes of the classes that are made of copies
 
 
 def copies_warnings(
@@ -73,7 +73,7 @@ def copies_warnings(
 def copied_rows(
     table: Table, y: NDArray[Any], groups: Indices | None = None, *, are_classes: bool = True
 ) -> Copies | None:
-    """The rows that look like copies; or None, if few do or if chance could explain them."""
+    """Returns a count of the likely copies, or None if they are few or chance explains them."""
     rows = stretches(len(table), MOST_ROWS)
     hashes = _hashes(table, y, rows)
     if groups is not None:
@@ -84,7 +84,8 @@ def copied_rows(
     if n - len(rows) < _LEAST_COPIES:
         return None
 
-    # Each of three signs picks some distinct rows, which the columns must then bear out.
+    # Three signs make rows suspect: many rows repeat, one class repeats, or a few repeat often.
+    # A sign counts only if the columns' own frequencies do not explain it.
     repeated, unique_share = counts > 1, np.mean(counts == 1)
     is_widespread = repeated.sum() >= max(_LEAST_COPIES, _LEAST_SHARE * len(rows))
     suspects = list(_repetitive_classes(y[rows], counts)) if are_classes else []
@@ -107,7 +108,7 @@ def copied_rows(
 
 
 def stretches(n: int, most: int) -> Indices:
-    """All of n rows, or up to `most` in runs that reach the end, where copies are often added."""
+    """Returns up to `most` indices, in even runs up to the end, where copies are often added."""
     if n <= most:
         return np.arange(n)
     length = most // _STRETCHES
@@ -125,7 +126,10 @@ def _hashes(table: Table, y: NDArray[Any], rows: Indices) -> NDArray[np.int64]:
 
 
 def _repetitive_classes(y: NDArray[Any], counts: Indices) -> Iterator[int]:
-    """Those whose typical row occurs twice as often as nearly any of the most varied class's."""
+    """Yields the classes whose median row occurs at least twice as often as is usual.
+
+    What is usual is the 90th percentile of the counts in the class with the most distinct rows.
+    """
     codes, sizes = np.unique(y, return_counts=True)
     if sizes.max() <= _FEW_VALUES:
         return
@@ -137,12 +141,12 @@ def _repetitive_classes(y: NDArray[Any], counts: Indices) -> Iterator[int]:
 
 
 class _Chance(NamedTuple):
-    """How far the columns explain equal rows. The arrays are over the distinct rows."""
+    """How often rows would be equal if the columns were independent, for each distinct row."""
 
-    pairs: float  # of equal rows in the whole table, if the columns were independent
-    others: Floats  # the rows that would then equal this one
-    has_own_value: NDArray[np.bool_]  # a measurement that hardly any row but its copies has
-    is_extreme: NDArray[np.bool_]  # the least in every column, or the greatest: rows pile up there
+    pairs: float  # the expected number of equal pairs in the whole table
+    others: Floats  # the expected number of rows that equal this one
+    has_own_value: NDArray[np.bool_]  # whether it has a value that few rows but its copies have
+    is_extreme: NDArray[np.bool_]  # least in every column, or greatest, where rows pile up anyway
 
 
 def _chance(table: Table, rows: Indices, counts: Indices) -> _Chance:
@@ -166,10 +170,10 @@ def _chance(table: Table, rows: Indices, counts: Indices) -> _Chance:
 
 
 def _natural_totals(values: NDArray[Any], totals: Floats) -> Floats:
-    """How many rows with each of these sorted values need no explaining.
+    """Returns how many rows could have each of these sorted values without being copies.
 
-    Any number may be zero or missing. Where rounding leaves a grid, as many may have one value as
-    have the next.
+    Any number of rows may be zero or missing. If values were rounded to a grid, one may be as
+    common as its neighbour.
     """
     gaps = np.diff(values.astype(np.float64).clip(-1e300, 1e300))
     touching = gaps <= 1.5 * np.nanmin(gaps)

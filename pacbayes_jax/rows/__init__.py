@@ -1,4 +1,4 @@
-"""Passing over data: the split, and blocks of rows that stay in cache."""
+"""Seeds, shuffles and splits of a table's rows, and passes over them in blocks or on hosts."""
 
 from pacbayes_jax.rows._split import split, split_rows
 

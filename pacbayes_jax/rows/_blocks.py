@@ -18,7 +18,7 @@ _HOST_ROWS, _HOST_ENTRIES = 2048, 20_000_000
 
 
 def block_rows(platform: str, batch: int, columns: int, row_bytes: int) -> int:
-    """The most rows in a block, if each needs `row_bytes` for each member of the batch."""
+    """Returns the most rows in a block, if each needs `row_bytes` for each member of a vmap."""
     affordable = max(1, _BUDGET_BYTES // (row_bytes * max(batch, 1)))
     if platform != "cpu":
         return affordable
@@ -26,14 +26,14 @@ def block_rows(platform: str, batch: int, columns: int, row_bytes: int) -> int:
 
 
 def host_blocks(rows: Indices, width: int) -> Iterator[Indices]:
-    """Cuts indices into pieces small enough to copy, for rows of `width` entries."""
+    """Yields the indices in blocks small enough to copy, for rows of `width` entries."""
     # BLAS blocks for the cache by itself, and wants tall matrices.
     size = max(_LEAST_ROWS, _BLOCK_ENTRIES // width, min(_HOST_ROWS, _HOST_ENTRIES // width))
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 def sum_blocks(fn: Callable[[Any, Any], Any], rows: Any, most: int) -> Any:
-    """Sums fn(block, unseen) over blocks, `unseen` marking the rows that no earlier block held."""
+    """Returns the sum of fn(block, unseen), where `unseen` marks the rows in no earlier block."""
     n = len(jax.tree.leaves(rows)[0])
     count = math.ceil(n / most)
     if count <= 1:

@@ -22,7 +22,7 @@ def check_hosts(hosts: Any) -> int:
 
 
 def gather(values: NDArray[Any]) -> NDArray[Any]:
-    """Every host's values, stacked. All must call this at the same point, with the same shape."""
+    """Returns every host's values, stacked. All hosts must call it together, with one shape."""
     from jax.experimental import multihost_utils
 
     try:
@@ -35,6 +35,6 @@ def gather(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def gather_records(record: dict[str, Any]) -> list[dict[str, Any]]:
-    """As text, because JAX would round a float64."""
+    """Returns every host's record. They are sent as JSON, because JAX would round a float64."""
     message = np.frombuffer(json.dumps(record).encode().ljust(_MESSAGE_BYTES), np.uint8)
     return [json.loads(row.tobytes()) for row in gather(message)]

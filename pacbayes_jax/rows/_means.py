@@ -19,7 +19,7 @@ Totals = tuple[Pair, Any]  # the two sums, and the first one's gradient if it wa
 
 
 class RowLoss(NamedTuple):
-    """Two numbers for each row. Only the first has a derivative.
+    """A loss that gives two numbers for each row: one to differentiate, and one only to report.
 
     Attributes:
         plain: `plain(params, flags, rows)` gives both for each row of a block.
@@ -34,7 +34,7 @@ class RowLoss(NamedTuple):
 
 
 def row_means(loss: RowLoss, params: Any, flags: Any, rows: Table) -> Pair:
-    """The means of the loss's two numbers.
+    """Returns the means of the loss's two numbers over the rows.
 
     The gradient in `params` is taken while the rows are in the cache, so they are read once and
     nothing of their size is stored. `flags` are booleans, and are only passed on.
@@ -78,7 +78,7 @@ def _means(loss: RowLoss, params: Any, flags: Any, rows: Table, *, gradient: boo
 
 
 def _on_each_device(totals: Callable[..., Totals], params: Any, flags: Any, rows: Table) -> Totals:
-    """If the rows are on several devices, each sums its own, and only the sums travel."""
+    """Returns the totals. Each device sums its own rows, so that only the sums are exchanged."""
     mesh = jax.typeof(rows[0]).sharding.mesh
     if mesh.size <= 1 or mesh.manual_axes or len(rows[0]) % mesh.size:
         return totals(params, flags, rows)

@@ -9,10 +9,10 @@ from pacbayes_jax._checks import Indices
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Order:
-    """The rows, unit by unit. Every `start` and `stop` counts units."""
+    """A shuffled order of units, each a row or a group. Every `start` and `stop` counts units."""
 
     rows: Indices
-    starts: Indices | None  # where each group begins in `rows`, and then their number
+    starts: Indices | None  # where each group begins in `rows`, then len(rows); None if no groups
 
     def __len__(self) -> int:
         return len(self.rows) if self.starts is None else len(self.starts) - 1
@@ -22,29 +22,32 @@ class Order:
         return self.starts is not None
 
     def span(self, start: int, stop: int | None = None) -> Indices:
-        """Every row of these units."""
+        """Returns every row of these units."""
         if self.starts is None:
             return self.rows[start:stop]
         return self.rows[self.starts[start] : self.starts[len(self) if stop is None else stop]]
 
     def ones(self, start: int, stop: int | None = None) -> Indices:
-        """One random row of each of these units. Such rows are independent."""
+        """Returns one random row from each of these units. Such rows are independent."""
         if self.starts is None:
             return self.rows[start:stop]
         return self.rows[self.starts[:-1][start:stop]]
 
     def sizes(self, start: int, stop: int | None = None) -> Indices | None:
-        """None unless the units are groups."""
+        """Returns the number of rows in each of these groups, or None if there are no groups."""
         return None if self.starts is None else np.diff(self.starts)[start:stop]
 
 
 def lasting_generator(seed: int | list[int]) -> np.random.RandomState:
-    """A saved model must verify for ever, and NumPy freezes this stream but not `default_rng`'s."""
+    """Returns a generator whose draws NumPy will never change, unlike those of `default_rng`.
+
+    A saved model needs the same draws in order to verify.
+    """
     return np.random.RandomState(np.random.PCG64(seed))
 
 
 def shuffle(n: int, seed: int, groups: Indices | None) -> Order:
-    """Sees no data but `groups`, which numbers each row's group from 0."""
+    """Returns a uniform random order. It sees no data but `groups`, numbered from 0."""
     generator = lasting_generator(seed)
     rows = generator.permutation(n)
     if groups is None:

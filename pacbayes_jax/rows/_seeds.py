@@ -1,7 +1,7 @@
-"""Seeds that owe nothing to the order of a file.
+"""Seeds that are hashed with the data, so that a split is random even if the file is sorted.
 
-One fixed seed picks the same ranks in every study, and in a sorted file a rank says what the row
-holds. A seed that is hashed with the data is new for each table, and still repeatable.
+A fixed seed would pick the same positions in every table, and in a sorted table a row's position
+depends on its values. A hashed seed is new for each table, and still repeatable.
 """
 
 import hashlib
@@ -17,18 +17,18 @@ from pacbayes_jax.rows._blocks import host_blocks
 
 
 def seed_from(seed: int, digests: Iterable[str]) -> int:
-    """A hash of the user's seed and the data's digests. It has 52 bits, which JSON keeps whole."""
+    """Returns a hash of the user's seed and the data's digests. JSON holds its 52 bits exactly."""
     return int(hashlib.sha256(json.dumps([seed, *digests]).encode()).hexdigest()[:13], 16)
 
 
 def key_from(key: jax.Array, *arrays: Any) -> jax.Array:
-    """A JAX key that is new for each key and each set of arrays. They must not be traced."""
+    """Returns a JAX key that depends on `key` and on the arrays, which must not be traced."""
     seed = seed_from(0, [digest(np.asarray(array)) for array in arrays])
     return jax.random.fold_in(jax.random.fold_in(key, seed >> 26), seed % 2**26)
 
 
 def digest(values: NDArray[Any]) -> str:
-    """The SHA-256 of an array's values. Numbers are read in blocks, and their type is ignored."""
+    """Returns the SHA-256 of an array's values. Equal numbers hash alike, whatever their type."""
     if values.dtype.kind not in "biuf":
         return hashlib.sha256(json.dumps(values.tolist(), default=str).encode()).hexdigest()
     hasher, values = hashlib.sha256(), np.atleast_1d(values)
@@ -38,7 +38,7 @@ def digest(values: NDArray[Any]) -> str:
 
 
 def canonical(values: NDArray[Any]) -> NDArray[Any]:
-    """Float64, with one zero and one NaN."""
+    """Returns a float64 copy in which -0.0 is 0.0, and every NaN has the same bits."""
     numbers = np.array(values, "<f8", order="C")
     numbers += 0.0
     numbers[np.isnan(numbers)] = np.nan

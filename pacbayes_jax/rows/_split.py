@@ -42,8 +42,8 @@ def split_rows(
 def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indices, Indices]:
     """Splits n positions by the seed alone. For a table, use `split_rows`.
 
-    One seed always picks the same positions. If the table is sorted, by label or otherwise, that
-    is no random split, and a certificate that rests on it may be false.
+    One seed always picks the same positions. If the table is sorted, by label or otherwise, the
+    split is not random, and a certificate that rests on it may be false.
 
     Returns:
         The indices of the prior's rows and of the bound's rows, each in random order.
@@ -64,7 +64,7 @@ def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indice
 
 
 def other_rows(name: str, rows: Any, n: int) -> Indices:
-    """The indices below n that are not in `rows`."""
+    """Returns the indices below n that are not in `rows`."""
     indices = np.asarray(rows)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise InputError(
