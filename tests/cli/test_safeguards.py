@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import pacbayes_jax as pb
-from pacbayes_jax.cli import _interrupts, main
+from pacbayes_jax.cli import _flags, _interrupts, main
 from pacbayes_jax.cli._cache import use_compilation_cache
 from pacbayes_jax.reports import _report
 
@@ -160,3 +160,10 @@ def test_the_users_own_cache_settings_are_kept(folder, monkeypatch, name, value,
     monkeypatch.setattr(jax.config, "update", updates.__setitem__)
     use_compilation_cache()
     assert list(updates) == changed
+
+
+def test_clip_reaches_a_loss_that_the_command_does_not_name(monkeypatch):
+    monkeypatch.setattr(pb.losses, "log_cosh", lambda clip=None: ("built", clip), raising=False)
+    assert _flags.chosen_loss("log-cosh", 3.0, None) == ("built", 3.0)
+    with pytest.raises(pb.InputError, match="--loss miss-rate takes no --clip"):
+        _flags.chosen_loss("miss-rate", 3.0, None)

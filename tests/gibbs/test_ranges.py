@@ -105,3 +105,10 @@ def test_steps_that_are_lost_in_a_parameters_last_bits_are_a_problem():
     )
     assert "lost in the precision of float32" in coarse.problems[0]
     assert fine.problems == ()
+
+
+def test_rows_and_starts_beyond_float32_are_refused_and_do_not_become_infinite():
+    with pytest.raises(pb.InputError, match=r"X reaches 1e\+60, too large for float32"):
+        gibbs.tempered(poisson, flat, [1.0, -1e60], [1, 2])
+    with pytest.raises(pb.InputError, match=r"start reaches 1e\+60, too large for float32"):
+        gibbs.mode(flat, {"w": 1e60})
