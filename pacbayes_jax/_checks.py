@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +22,7 @@ _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
 
 
 def is_traced(*values: Any) -> bool:
-    """Whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
+    """Returns whether any leaf belongs to jit, vmap or grad, so that its value cannot be read."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
@@ -46,7 +47,7 @@ def explaining_memory() -> Iterator[None]:
 
 @contextlib.contextmanager
 def full_precision() -> Iterator[None]:
-    """Products and convolutions that are traced here keep every bit. It also serves as a decorator.
+    """Runs products and convolutions at their type's full precision. It is also a decorator.
 
     By default a GPU multiplies float32 with 11 bits, and a TPU with 8.
     """
@@ -85,6 +86,11 @@ def check_count(name: str, value: Any, *, at_least: int = 1) -> int:
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_function(name: str, value: Any, form: str) -> None:
+    if not callable(value):
+        raise InputError(f"{name} must be a function {form}; got {value!r:.60}.")
 
 
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
@@ -136,6 +142,17 @@ def check_finite(name: str, array: NDArray[Any]) -> None:
         f"{name}{place} is {array[where]}, but every value must be finite. "
         "Replace each NaN and infinity with a number."
     )
+
+
+def check_fits(name: str, array: NDArray[Any], dtype: Any) -> None:
+    """Raises if a cast to `dtype` would turn a number into infinity."""
+    if array.dtype != dtype and jnp.issubdtype(dtype, jnp.floating):
+        largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+        if largest > float(jnp.finfo(dtype).max):
+            raise InputError(
+                f"{name} reaches {largest}, too large for {dtype}. Rescale it, or work in float64 "
+                "under jax.enable_x64."
+            )
 
 
 def check_number(name: str, value: Any) -> float:

@@ -49,20 +49,20 @@ def write_atomically(path: StrPath, content: bytes) -> None:
         return
     check_writable(path)
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        os.replace(temporary, target)
     except OSError as error:
         raise _failed(path, error, " Any file already there is unchanged.") from None
     finally:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def _is_stream(path: str) -> bool:
@@ -71,7 +71,7 @@ def _is_stream(path: str) -> bool:
 
 
 def _descriptor(path: str) -> int | None:
-    """The open descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, if any."""
+    """Returns the open descriptor that a name such as /dev/stdout stands for, or None."""
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
@@ -83,7 +83,7 @@ def _descriptor(path: str) -> int | None:
 
 
 def _write_stream(path: str, content: bytes) -> None:
-    """A rename would replace a device or a pipe with a plain file.
+    """Writes straight to a device or a pipe, which a rename would replace with a plain file.
 
     A descriptor is used as it is, because opening its name again would empty the file behind it.
     """
@@ -101,8 +101,8 @@ def _write_stream(path: str, content: bytes) -> None:
         raise _failed(path, error) from None
 
 
-def _failed(path: StrPath, error: OSError, comfort: str = "") -> InputError:
+def _failed(path: StrPath, error: OSError, note: str = "") -> InputError:
     return InputError(
         f"Cannot write {os.fspath(path)!r}: {error.strerror}. Make room, or choose another "
-        f"place.{comfort}"
+        f"place.{note}"
     )

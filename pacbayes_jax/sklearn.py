@@ -5,6 +5,7 @@ step over as `transformer`, and it is fitted on the rows that are never scored. 
 `GridSearchCV` on the same rows voids it too.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -26,6 +27,8 @@ from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._table import as_array, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
+
+_FIT_SETTINGS = ("delta", "seed", "prior", "posterior", "features", "predictor", "schema")
 
 
 class _Certified(BaseEstimator):  # type: ignore[misc]
@@ -53,21 +56,15 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         self.seed = seed
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The predictor that `certificate_.bound` covers."""
+        """Returns the predictions that `certificate_.bound` covers."""
         check_is_fitted(self, "model_")
         return self.model_.predict(self._rows(X))
 
     def _fit(self, X: Any, y: Any, groups: Any, default_loss: str) -> Self:
+        # By name, since a subclass may have parameters of its own.
+        settings = {name: getattr(self, name) for name in _FIT_SETTINGS}
         loss = default_loss if self.loss == "auto" else self.loss
-        settings = (
-            self.delta,
-            self.seed,
-            self.prior,
-            self.posterior,
-            self.features,
-            self.predictor,
-        )
-        options = checked_options(y, groups, *settings, loss, self.schema)
+        options = checked_options(y, groups, loss=loss, **settings)
         assert options.loss is not None
         if options.loss._OF_CLASSES != Loss(default_loss)._OF_CLASSES:
             raise InputError(
@@ -85,10 +82,10 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
 
     def _fit_transformer(self, X: Any, y: Any) -> Callable[[Any], Any]:
         self.transformer_ = clone(self.transformer).fit(X, y)
-        return _Dense(self.transformer_)
+        return functools.partial(_dense, self.transformer_)  # unlike a closure, it can be pickled
 
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
-        """A frame keeps its columns' types, and a transformer may take anything, such as text."""
+        """Returns X, validated. A frame, text or a transformer's input is not made numeric."""
         refuse_sparse("X", X)
         if self.transformer is None and (frame := as_frame(X)) is not X:
             # scikit-learn wants the fitted order, and a record's keys have none.
@@ -118,15 +115,9 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class _Dense:
-    """A fitted transformer as a feature function. Unlike a closure, it can be pickled."""
-
-    def __init__(self, transformer: Any) -> None:
-        self.transformer = transformer
-
-    def __call__(self, X: Any) -> Any:
-        rows = self.transformer.transform(X)
-        return rows.toarray() if scipy.sparse.issparse(rows) else rows
+def _dense(transformer: Any, X: Any) -> Any:
+    rows = transformer.transform(X)
+    return rows.toarray() if scipy.sparse.issparse(rows) else rows
 
 
 class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
@@ -147,7 +138,7 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` holds an id for each row, where rows come in dependent groups."""
+        """Fits and certifies. If rows come in dependent groups, `groups` has each row's id."""
         X, y = self._rows(X, reset=True), self._targets(y)
         if not holds_text(y):  # scikit-learn cannot sort labels such as 1 and "1"
             check_classification_targets(y)
@@ -156,7 +147,7 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
-        """Scores to rank by: for two classes, above 0 for `classes_[1]`."""
+        """Returns scores to rank by. With two classes, a score above 0 means `classes_[1]`."""
         check_is_fitted(self, "model_")
         scores = self.model_.decision_function(self._rows(X))
         positive = getattr(self.loss, "positive", None)
@@ -169,5 +160,5 @@ class CertifiedRegressor(RegressorMixin, _Certified):  # type: ignore[misc]
     """`pb.fit` for numbers, deterministic by default. It is used as `CertifiedClassifier` is."""
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` holds an id for each row, where rows come in dependent groups."""
+        """Fits and certifies. If rows come in dependent groups, `groups` has each row's id."""
         return self._fit(self._rows(X, reset=True), self._targets(y), groups, "absolute")

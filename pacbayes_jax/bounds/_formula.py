@@ -13,7 +13,7 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError, as_numbers, is_traced
 from pacbayes_jax.bounds._arithmetic import JAX, Arithmetic, Real
-from pacbayes_jax.bounds._chances import CHANCES, Logged, logged_if_small
+from pacbayes_jax.bounds._chances import CHANCES, LogProbability, logged_if_small
 from pacbayes_jax.bounds._rules import BY_NAME, Rule
 
 P = ParamSpec("P")
@@ -26,7 +26,7 @@ _EXTREME = 1e12  # beyond this or its inverse, a product of a few arguments can 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A formula's lines, with the ranges in which they hold."""
+    """A formula's code, with the ranges that its arguments must lie in."""
 
     name: str
     body: Callable[..., Real]
@@ -34,13 +34,16 @@ class Formula:
     rules: tuple[Rule, ...]
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        """Applies every rule whose arguments are all present and concrete."""
+        """Raises if a rule is broken. Rules with a missing or traced argument are skipped."""
         for rule in self.rules:
             if all(name in arguments and not is_traced(arguments[name]) for name in rule.names):
                 rule.check(self.name, arguments)
 
     def evaluate(self, arguments: Mapping[str, Any]) -> Array:
-        """Runs in JAX. Out of range is an error where that can be seen, and NaN elsewhere."""
+        """Returns the value in JAX. An argument out of range raises, or gives NaN if traced.
+
+        Concrete arguments that are too large or too small for float32 are evaluated in float64.
+        """
         given = {name: _as_array(name, value) for name, value in arguments.items()}
         given |= {name: logged_if_small(given[name]) for name in CHANCES if name in given}
         # Python numbers, and lists of them, take the dtype of the arrays beside them.
@@ -57,7 +60,7 @@ class Formula:
         if (true_fault := self._fault(wide)) is not None:
             if fault is not None:
                 raise true_fault
-            return _evaluate(self, shape, cast).astype(dtype)  # rounding forgives it
+            return _evaluate(self, shape, cast).astype(dtype)  # in range once rounded
         if is_traced(given):
             raise InputError(
                 f"An argument is in range only until it is rounded to {working}, the type of the "
@@ -70,7 +73,9 @@ class Formula:
 
     def _fault(self, arguments: Mapping[str, Any]) -> InputError | None:
         try:
-            self.check({name: x for name, x in arguments.items() if not isinstance(x, Logged)})
+            self.check(
+                {name: x for name, x in arguments.items() if not isinstance(x, LogProbability)}
+            )
         except InputError as error:
             return error
         return None
@@ -82,7 +87,7 @@ FORMULAS: dict[str, Formula] = {}
 def formula(
     *rules: Rule,
 ) -> Callable[[Callable[Concatenate[Arithmetic, P], Real]], Callable[P, Array]]:
-    """Records a formula, and returns it as a JAX function without its first argument."""
+    """Returns a decorator that adds a formula to `FORMULAS` and makes it a JAX function."""
 
     def decorate(body: Callable[Concatenate[Arithmetic, P], Real]) -> Callable[P, Array]:
         signature = inspect.Signature(
@@ -107,13 +112,13 @@ def formula(
 def _as_array(name: str, value: Any) -> Any:
     if value is None:  # NumPy would read it as NaN
         raise InputError(f"{name} must be a number or an array of real numbers, got None.")
-    if isinstance(value, Logged):
+    if isinstance(value, LogProbability):
         return value
     return jnp.asarray(value) if is_traced(value) else as_numbers(name, value)
 
 
 def _cast(arguments: Any, dtype: Any) -> Any:
-    """The arguments as JAX will see them in this type: it takes a subnormal number as 0."""
+    """Returns the arguments as JAX will see them in this type, with subnormal numbers as 0."""
 
     def cast(value: Any) -> Any:
         if is_traced(value):
@@ -146,7 +151,7 @@ def _common_shape(owner: str, arguments: Mapping[str, Any]) -> tuple[int, ...]:
         ) from None
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Array]) -> Array:
     def spread(name: str, value: Array) -> Array:
         if name in LISTS:
@@ -157,11 +162,11 @@ def _evaluate(record: Formula, shape: tuple[int, ...], arguments: dict[str, Arra
     arguments = {
         name: jax.tree.map(functools.partial(spread, name), x) for name, x in arguments.items()
     }
-    # A logged chance was in range when it was made.
+    # A LogProbability was in range when it was made.
     tests = [
         rule.holds(*(arguments[name] for name in rule.names))
         for rule in record.rules
-        if not rule.spares_traced and not isinstance(arguments[rule.names[0]], Logged)
+        if not rule.concrete_only and not isinstance(arguments[rule.names[0]], LogProbability)
     ]
     tests += [~jnp.isnan(value) for value in jax.tree.leaves(arguments)]
     valid = functools.reduce(

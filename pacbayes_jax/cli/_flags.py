@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,19 +50,19 @@ delta = click.option(
     callback=lambda _context, _parameter, value: refuse_confidence(value),
     help="The chance that the bound is false.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not words.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 groups = click.option(
     "--groups", metavar="COL", help="Rows with the same value here may depend on each other."
 )
 loss = together(
-    choice("--loss", LOSSES, "zero-one and balanced are for classes; the others for numbers."),
+    choice("--loss", LOSSES, "What counts as an error. auto goes by the target."),
     click.option("--clip", type=float, help="Count no regression error as more than this."),
     click.option("--tolerance", type=float, help="Bound the share of errors larger than this."),
 )
 
 
 def label(text: Any, labels: list[Any]) -> Any:
-    """The label that a flag's text stands for; or the text, for the library to refuse."""
+    """Returns the label that a flag's text spells, or else the text, for the library to refuse."""
     distinct = set(labels)
     if text in distinct:
         return text
@@ -74,6 +75,7 @@ def label(text: Any, labels: list[Any]) -> Any:
 
 
 def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str | Loss:
+    """Returns what --loss, --clip and --tolerance ask for, as `pb.fit` takes it."""
     from pacbayes_jax import losses
 
     if tolerance is not None:

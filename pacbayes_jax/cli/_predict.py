@@ -8,7 +8,7 @@ import click
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import write_atomically
 from pacbayes_jax.cli import _flags
-from pacbayes_jax.cli._interrupts import unwinding
+from pacbayes_jax.cli._interrupts import raise_on_interrupt
 from pacbayes_jax.cli._outputs import check_targets
 from pacbayes_jax.cli._reading import reading_options, source_of
 from pacbayes_jax.readers._hints import Hints
@@ -18,9 +18,11 @@ from pacbayes_jax.readers._hints import Hints
 @click.argument("model_file", metavar="MODEL", type=_flags.PATH)
 @click.argument("file", type=_flags.PATH)
 @click.option("--out", type=_flags.PATH, metavar="CSV", help="Write here. [standard output]")
-@click.option("--mean", is_flag=True, help="Be repeatable; mean_predictor_bound then applies.")
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds a Gibbs model's draws. [afresh]"
+    "--mean", is_flag=True, help="Use the mean predictor, which mean_predictor_bound covers."
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds a Gibbs model's draws. [random]"
 )
 @click.option("--scores", is_flag=True, help="Add scores to rank the rows by.")
 @reading_options
@@ -62,7 +64,7 @@ def predict(
     if out is None:
         click.echo(content, nl=False)
     else:
-        with unwinding():
+        with raise_on_interrupt():
             write_atomically(out, content)
 
 

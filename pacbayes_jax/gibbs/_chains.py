@@ -1,4 +1,4 @@
-"""Running chains side by side, and what they give."""
+"""The loop that runs every sampler's chains, and the draws that it returns."""
 
 import dataclasses
 import functools
@@ -14,13 +14,13 @@ from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _diagnostics
 from pacbayes_jax.risks._sampled import check_key
 
-_MIXED, _ENOUGH = 1.05, 100  # limits for R-hat and for the effective sample size
+_MOST_R_HAT, _LEAST_ESS = 1.05, 100
 _MOST_ROUNDING = 0.25  # nats in a log density. Beyond, the accept step visibly distorts the draws.
-_WIDER = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
+_USE_FLOAT64 = "Work in float64 under jax.enable_x64, with the start and the rows in that type."
 
 
 class Step(NamedTuple):
-    """What one transition reports."""
+    """What one transition of a chain reports."""
 
     position: Any
     accepted: Array
@@ -28,6 +28,8 @@ class Step(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    """How many chains to run, and how many steps each discards and then keeps."""
+
     chains: int
     warmup: int
     steps: int
@@ -38,19 +40,19 @@ class Schedule(NamedTuple):
 class Chains:
     """Draws from Markov chains, as a pytree. `print` gives their diagnostics.
 
-    They certify nothing. Chains that met a non-finite log density, or never moved, raise where
-    they are concrete. Under a transformation their `mean` and `median` are NaN, and `problems`
-    says why afterwards.
+    They certify nothing. A sampler raises if a chain met a non-finite log density or never moved.
+    Under jit or vmap it cannot, so `mean` and `median` are NaN, and `problems` says why afterwards.
 
     Attributes:
         samples: The draws after the warm-up. Each leaf has the shape (chains, steps, ...).
-        acceptance_rate: For each chain, the share of its proposals that it took.
+        acceptance_rate: For each chain, the share of its proposals that it accepted.
     """
 
     samples: Any
     acceptance_rate: Array
     _non_finite: Array = dataclasses.field(repr=False)  # each chain's steps with a NaN or infinity
-    _may_rest: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
+    # Whether a chain that never moves can be right, as when every step is an exact draw.
+    _may_stay: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
     _rounding: Array | None = dataclasses.field(default=None, repr=False)  # in nats, by chain
 
     _uncertifiable: ClassVar[str] = (
@@ -87,11 +89,13 @@ class Chains:
         if faults := self._faults():
             return faults
         r_hat, ess = self._extremes()
-        doubts = {
-            f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat > _MIXED,
-            f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess < _ENOUGH,
+        checks = {
+            f"R-hat reaches {r_hat:.3f}, so the chains disagree. Run them longer.": r_hat
+            > _MOST_R_HAT,
+            f"The effective sample size falls to {ess:.0f}. Run the chains longer.": ess
+            < _LEAST_ESS,
         }
-        return (*self._too_coarse(), *(text for text, applies in doubts.items() if applies))
+        return (*self._rounding_problems(), *(text for text, applies in checks.items() if applies))
 
     def __str__(self) -> str:
         if is_traced(self) or self._non_finite.ndim != 1:
@@ -114,7 +118,7 @@ class Chains:
             np.reshape(_diagnostics.diagnose(x), (2, -1)) for x in jax.tree.leaves(self.samples)
         )
         r_hat, ess = np.hstack(list(pairs))
-        # A coordinate that is constant in every chain has neither.
+        # These skip NaN, which a coordinate gets if it is constant in every chain.
         return np.fmax.reduce(r_hat), np.fmin.reduce(ess)
 
     def _faults(self) -> tuple[str, ...]:
@@ -125,26 +129,26 @@ class Chains:
                 f"steps of chain {broken[0]}. Start where it is finite, return -inf and not NaN "
                 "outside its support, and try a smaller step_size.",
             )
-        if (stuck := np.flatnonzero(~np.asarray(_is_alive(self)))).size:
+        if (stuck := np.flatnonzero(~np.asarray(_has_moved(self)))).size:
             return (
                 f"Chain {stuck[0]} never moved, so it says nothing about the posterior. Try a "
                 "smaller step_size, or a proposal nearer to the posterior.",
-                *self._too_coarse(),
+                *self._rounding_problems(),
             )
         return ()
 
-    def _too_coarse(self) -> Iterator[str]:
-        """What the floats' precision does to the accept step, and to the draws themselves."""
+    def _rounding_problems(self) -> Iterator[str]:
+        """Yields a sentence if rounding distorts the accept step, and one if it hides the moves."""
         if self._rounding is not None and (nats := np.max(self._rounding)) > _MOST_ROUNDING:
             yield (
                 f"At the precision of {self._rounding.dtype}, rounding moves the log density by "
-                f"about {nats:.2g} nats, so the chains accept the wrong steps. {_WIDER}"
+                f"about {nats:.2g} nats, so the chains accept the wrong steps. {_USE_FLOAT64}"
             )
         for leaf in jax.tree.leaves(self.samples):
             if _diagnostics.is_unresolved(leaf):
                 yield (
-                    f"A parameter moves by so little beside its size that its steps are lost in "
-                    f"the precision of {leaf.dtype}. {_WIDER}"
+                    f"A parameter's steps are so small for its size that they are lost in "
+                    f"the precision of {leaf.dtype}. {_USE_FLOAT64}"
                 )
                 return
 
@@ -157,15 +161,15 @@ class Chains:
 
 
 @jax.jit
-def _is_alive(chains: Chains) -> Array:
+def _has_moved(chains: Chains) -> Array:
     leaves = jax.tree.leaves(chains.samples)
     changes = [(x != x[:, :1]).reshape(len(x), -1).any(axis=1) for x in leaves]
-    return jnp.stack(changes).any(axis=0) | chains._may_rest
+    return jnp.stack(changes).any(axis=0) | chains._may_stay
 
 
 @jax.jit(static_argnums=1)
 def _summarise(chains: Chains, statistic: Callable[..., Array]) -> Any:
-    sound = ~chains._non_finite.any() & _is_alive(chains).all()
+    sound = ~chains._non_finite.any() & _has_moved(chains).all()
     return jax.tree.map(
         lambda leaf: jnp.where(sound, statistic(leaf * 1.0, axis=(0, 1)), jnp.nan), chains.samples
     )
@@ -185,8 +189,13 @@ def run(
     advance: Callable[[Array, Any, Array], tuple[Any, Step]],
     key: Array,
     plan: Schedule,
+    log_density: Callable[[Any], Array] | None = None,
 ) -> Chains:
-    """Runs `advance(key, state, step's number)`, in one loop so that it is compiled once."""
+    """Returns the chains that start at `init(key)` and repeat `advance(key, state, t)`.
+
+    A sampler with an accept step passes its `log_density`, whose rounding error is then measured
+    where each chain ends. The warm-up shares the draws' loop, so that the step is compiled once.
+    """
 
     def one_chain(key: Array) -> Chains:
         first_key, key = jax.random.split(key)
@@ -198,18 +207,16 @@ def run(
         kept = jax.tree.map(lambda leaf: leaf[plan.warmup :], history)
         return Chains(kept.position, kept.accepted.mean(), kept.non_finite.sum())
 
-    return jax.vmap(one_chain)(jax.random.split(key, plan.chains))
-
-
-def with_rounding(chains: Chains, log_density: Callable[[Any], Array]) -> Chains:
-    """Records how much the log density is rounded where each chain ended."""
+    chains = jax.vmap(one_chain)(jax.random.split(key, plan.chains))
+    if log_density is None:
+        return chains
     last = jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf[:, -1]), chains.samples)
     rounding = jax.lax.map(functools.partial(_diagnostics.rounding, log_density), last)
     return dataclasses.replace(chains, _rounding=jax.lax.stop_gradient(rounding))
 
 
-def reported(chains: Chains) -> Chains:
-    """Raises if the draws can be read, and are worthless."""
+def checked_chains(chains: Chains) -> Chains:
+    """Returns the chains, or raises if one broke down or never moved. Traced chains pass."""
     if not is_traced(chains) and (faults := chains._faults()):
         raise InputError(" ".join(faults))
     return chains

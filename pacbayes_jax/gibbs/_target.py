@@ -14,14 +14,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import (
-    InputError,
-    as_numbers,
-    check_count,
-    check_finite,
-    full_precision,
-    is_traced,
-)
+from pacbayes_jax._checks import InputError, check_count, check_function, full_precision, is_traced
 from pacbayes_jax.gaussians import Gaussian, _layout
 from pacbayes_jax.gibbs import _inputs
 
@@ -32,7 +25,7 @@ RowFn = Callable[[Any, Array, Array], Array]
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
-    """ln prior - lam (mean loss), as a function of the parameters and as a pytree.
+    """A Gibbs posterior's log density, ln prior - lam (mean loss). It is a callable pytree.
 
     Build one with `target` or `tempered`.
     """
@@ -44,12 +37,12 @@ class Target:
     _lam: Array
 
     def __call__(self, params: Any) -> Array:
-        """The log density, less ln Z."""
+        """Returns the log density at these parameters, without its normalising constant."""
         return self._on_rows(params, slice(None))
 
     @full_precision()
     def _on_rows(self, params: Any, rows: Any) -> Array:
-        """The same from some of the rows: unbiased, if they are drawn uniformly."""
+        """Returns an estimate from these rows, which is unbiased if they are drawn uniformly."""
         losses = row_losses(self._loss, params, self._X[rows], self._y[rows])
         prior = self._prior
         log_prior = _log_gaussian(prior, params) if isinstance(prior, Gaussian) else prior(params)
@@ -58,7 +51,7 @@ class Target:
 
 @dataclasses.dataclass(frozen=True)
 class _Negated:
-    """Equal for equal functions, so that a second target needs no second compilation."""
+    """Minus a function. Unlike a lambda it compares equal to its copies, so jit compiles once."""
 
     function: RowFn
 
@@ -69,7 +62,7 @@ class _Negated:
 def target(
     loss: RowFn, prior: Gaussian | LogDensity, X: ArrayLike, y: ArrayLike, *, lam: ArrayLike
 ) -> Target:
-    """The Gibbs posterior, proportional to prior exp(-lam mean loss), of any loss.
+    """Returns the log density of the Gibbs posterior, prior exp(-lam mean loss), for any loss.
 
     Args:
         loss: `loss(params, x, y)` on one row. It need not be bounded.
@@ -84,12 +77,11 @@ def target(
     >>> print(f"{posterior(jnp.ones(1)) - posterior(jnp.zeros(1)):.2f}")
     2.50
     """
-    _check_function("loss", loss, "loss(params, x, y)")
+    check_function("loss", loss, "loss(params, x, y)")
     if not isinstance(prior, Gaussian):
-        _check_function("prior", prior, "log_density(params), or a Gaussian")
+        check_function("prior", prior, "log_density(params), or a Gaussian")
     X, y = _rows("X", X), _rows("y", y)
-    if len(X) != len(y):
-        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Pass one label for each row.")
+    _inputs.check_same_rows("X", X, y)
     stored = prior if isinstance(prior, Gaussian) else Partial(prior)
     return Target(loss, stored, X, y, _inputs.positive("lam", lam))
 
@@ -102,28 +94,28 @@ def tempered(
     *,
     eta: ArrayLike = 1.0,
 ) -> Target:
-    """The tempered posterior, proportional to prior likelihood^eta: `target` at lam = eta n.
+    """Returns the log density of prior likelihood^eta, which is `target` at lam = eta n.
 
-    `log_likelihood(params, x, y)` is for one row. At eta = 1 this is Bayes' rule. Up to there the
+    `log_likelihood(params, x, y)` is for one row. At eta = 1 this is Bayes' rule. For eta <= 1 the
     result is proper if Bayes' posterior is.
 
     >>> posterior = tempered(lambda w, x, y: -((w - y) ** 2), lambda w: 0, [0, 0], [1, 3], eta=0.5)
     >>> print(posterior(2.0))
     -1.0
     """
-    _check_function("log_likelihood", log_likelihood, "log_likelihood(params, x, y)")
+    check_function("log_likelihood", log_likelihood, "log_likelihood(params, x, y)")
     X = _rows("X", X)
     return target(_Negated(log_likelihood), prior, X, y, lam=_inputs.positive("eta", eta) * len(X))
 
 
 def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
-    """Climbs from `start` to a mode of a smooth log density, by at most `steps` steps of L-BFGS.
+    """Returns a mode of a smooth log density, found by at most `steps` of L-BFGS from `start`.
 
     >>> print(f"{mode(lambda w: -((w - 3) ** 2), 0.0):.3f}")
     3.000
     """
     steps = check_count("steps", steps)
-    position, value = _climb(as_pytree(log_density), as_floats("start", start), steps)
+    position, value = _maximise(as_pytree(log_density), as_floats("start", start), steps)
     if not is_traced(value) and not np.isfinite(value):
         raise InputError(
             f"The log density is {value} at the start or on the way from it. Start where it is "
@@ -134,20 +126,20 @@ def mode(log_density: LogDensity, start: Any, *, steps: int = 100) -> Any:
 
 @jax.jit
 @full_precision()
-def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
+def _maximise(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Array]:
     # optax wants one type for every leaf and for the value.
     like = promoted(log_density, start)
     dtype = _inputs.float_type(*jax.tree.leaves(like))
     start, optimizer = optax.tree.cast(like, dtype), optax.lbfgs()
 
-    def depth(position: Any) -> Array:
+    def objective(position: Any) -> Array:
         return -one_number(log_density(optax.tree.cast_like(position, like))).astype(dtype)
 
     def advance(carry: Any) -> Any:
         taken, position, state, _ = carry
-        value, slope = optax.value_and_grad_from_state(depth)(position, state=state)
+        value, gradient = optax.value_and_grad_from_state(objective)(position, state=state)
         step, state = optimizer.update(
-            slope, state, position, value=value, grad=slope, value_fn=depth
+            gradient, state, position, value=value, grad=gradient, value_fn=objective
         )
         reached = optax.tree.get(state, "value")
         moved = optax.tree.where(reached <= value, optax.apply_updates(position, step), position)
@@ -155,12 +147,12 @@ def _climb(log_density: LogDensity, start: Any, steps: Array) -> tuple[Any, Arra
 
     carry = (0, start, optimizer.init(start), True)
     position = jax.lax.while_loop(lambda c: (c[0] < steps) & c[3], advance, carry)[1]
-    value, position = -depth(position), optax.tree.cast_like(position, like)
+    value, position = -objective(position), optax.tree.cast_like(position, like)
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(value), x, jnp.nan), position), value
 
 
 def promoted(log_density: LogDensity, position: Any) -> Any:
-    """The position with floats at least as wide as its log density, which wider rows can widen."""
+    """Returns the position with floats as wide as the log density's, which the rows may widen."""
     dtype = jax.eval_shape(lambda: one_number(log_density(position))).dtype
 
     def promote(leaf: Array) -> Array:
@@ -171,26 +163,24 @@ def promoted(log_density: LogDensity, position: Any) -> Any:
 
 
 def as_pytree(log_density: Any) -> LogDensity:
-    """A function that can be an argument of a compiled one."""
-    _check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
+    """Returns the function as a pytree, so that it can be passed to a jitted function."""
+    check_function("log_density", log_density, "log_density(params), such as a pb.gibbs.target")
     return log_density if isinstance(log_density, Target | Partial) else Partial(log_density)
 
 
 def as_floats(name: str, tree: Any) -> Any:
-    """A pytree of float arrays, in which a list of numbers counts as one array."""
+    """Returns `as_arrays`, with every leaf cast to a float."""
     return jax.tree.map(lambda x: x.astype(_inputs.float_type(x)), as_arrays(name, tree))
 
 
 def as_arrays(name: str, tree: Any) -> Any:
+    """Returns a pytree of finite JAX arrays, in which a list of numbers becomes one array."""
+
     def is_list_of_numbers(node: Any) -> bool:
         return isinstance(node, list) and all(isinstance(x, int | float) for x in node)
 
     def convert(leaf: Any) -> Array:
-        if not is_traced(leaf):
-            leaf = as_numbers(name, leaf)
-            check_finite(name, leaf)
-        # An explicit dtype drops weak typing, which would make a loop's carry change type.
-        return jnp.asarray(leaf, jnp.result_type(leaf))
+        return _inputs.on_device(name, _inputs.finite_array(name, leaf))
 
     arrays = jax.tree.map(convert, tree, is_leaf=is_list_of_numbers)
     if not sum(leaf.size for leaf in jax.tree.leaves(arrays)):
@@ -232,12 +222,7 @@ def _log_gaussian(gaussian: Gaussian, params: Any) -> Array:
 
 
 def _rows(name: str, values: Any) -> Array:
-    array = values if is_traced(values) else as_numbers(name, values)
-    if not np.ndim(array) or not len(array):
-        raise InputError(f"{name} must have at least one row, got the shape {np.shape(array)}.")
-    return as_arrays(name, array)
-
-
-def _check_function(name: str, value: Any, form: str) -> None:
-    if not callable(value):
-        raise InputError(f"{name} must be a function {form}; got {type(value).__name__}.")
+    array = _inputs.finite_array(name, values)
+    if not array.ndim or not array.size:
+        raise InputError(f"{name} must have at least one row, got the shape {array.shape}.")
+    return _inputs.on_device(name, array)

@@ -1,6 +1,5 @@
 """A sampler that jumps between models with different sets of covariates."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,17 +10,9 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, full_precision, is_traced
+from pacbayes_jax._checks import InputError, check_function, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._chains import (
-    Chains,
-    Schedule,
-    Step,
-    reported,
-    run,
-    schedule,
-    with_rounding,
-)
+from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, checked_chains, run, schedule
 from pacbayes_jax.gibbs._target import one_number
 
 
@@ -35,7 +26,7 @@ def transdimensional(
     warmup: int = 1000,
     steps: int = 1000,
 ) -> Chains:
-    """Samples a model, which is a mask over d covariates, together with its parameters.
+    """Returns draws of a model, which is a mask over d covariates, and of its parameters.
 
     A step adds a covariate, removes one, or keeps the model. It proposes parameters for every
     model that it could reach, picks one by its weight p / q, and accepts by the ratio of the
@@ -65,16 +56,15 @@ def transdimensional(
     [0.2 0.8]
     """
     plan = schedule(key, chains, warmup, steps)
-    for name, function in (("log_density", log_density), ("propose", propose)):
-        if not callable(function):
-            raise InputError(f"{name} must be a function, got {type(function).__name__}.")
+    check_function("log_density", log_density, "log_density(mask, params)")
+    check_function("propose", propose, "propose(key, mask)")
     mask = _inputs.checked("start", start, "covariates")
     if not is_traced(mask) and ((mask != 0) & (mask != 1)).any():
         raise InputError(f"start must be a mask of True and False, not indices; got {start}.")
-    return reported(_sample(plan, Partial(log_density), Partial(propose), mask != 0, key))
+    return checked_chains(_sample(plan, Partial(log_density), Partial(propose), mask != 0, key))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 @full_precision()
 def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: Array) -> Chains:
     # Move j flips covariate j, and the last move flips none.
@@ -106,5 +96,7 @@ def _sample(plan: Schedule, log_density: Any, propose: Any, start: Array, key: A
         state = optax.tree.where(accepted, picked, state)
         return state, Step(state[0], accepted, broken | ~jnp.isfinite(state[1]))
 
-    draws = run(lambda key: candidate(key, start), advance, key, plan)
-    return with_rounding(draws, lambda position: one_number(log_density(*position)))
+    def log_density_at(position: Any) -> Array:
+        return one_number(log_density(*position))
+
+    return run(lambda key: candidate(key, start), advance, key, plan, log_density_at)

@@ -19,7 +19,7 @@ Totals = tuple[Pair, Any]  # the two sums, and the first one's gradient if it wa
 
 
 class RowLoss(NamedTuple):
-    """Two numbers for each row. Only the first has a derivative.
+    """A loss that gives two numbers for each row: one to differentiate, and one only to report.
 
     Attributes:
         plain: `plain(params, flags, rows)` gives both for each row of a block.
@@ -34,7 +34,7 @@ class RowLoss(NamedTuple):
 
 
 def row_means(loss: RowLoss, params: Any, flags: Any, rows: Table) -> Pair:
-    """The means of the loss's two numbers.
+    """Returns the means of the loss's two numbers over the rows.
 
     The gradient in `params` is taken while the rows are in the cache, so they are read once and
     nothing of their size is stored. `flags` are booleans, and are only passed on.
@@ -54,12 +54,12 @@ def _row_means_jvp(loss: RowLoss, primals: Any, tangents: Any) -> tuple[Pair, Pa
         def means(params: Any, rows: Table) -> Pair:
             return _means(loss, params, flags, rows, gradient=False)[0]
 
-        moves = jax.tree.map(_as_array, (params, rows), (tangents[0], tangents[2]))
-        return jax.jvp(means, (params, rows), moves)
-    (value, aside), gradient = _means(loss, params, flags, rows, gradient=True)
-    moves = jax.tree.map(_as_array, params, tangents[0])
-    slope = sum(jax.tree.leaves(jax.tree.map(lambda g, t: jnp.sum(g * t), gradient, moves)))
-    return (value, aside), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aside))
+        directions = jax.tree.map(_as_array, (params, rows), (tangents[0], tangents[2]))
+        return jax.jvp(means, (params, rows), directions)
+    (value, aux), gradient = _means(loss, params, flags, rows, gradient=True)
+    directions = jax.tree.map(_as_array, params, tangents[0])
+    slope = sum(jax.tree.leaves(jax.tree.map(lambda g, t: jnp.sum(g * t), gradient, directions)))
+    return (value, aux), (jnp.asarray(slope, value.dtype), jnp.zeros_like(aux))
 
 
 _row_means.defjvp(_row_means_jvp, symbolic_zeros=True)
@@ -78,7 +78,7 @@ def _means(loss: RowLoss, params: Any, flags: Any, rows: Table, *, gradient: boo
 
 
 def _on_each_device(totals: Callable[..., Totals], params: Any, flags: Any, rows: Table) -> Totals:
-    """If the rows are on several devices, each sums its own, and only the sums travel."""
+    """Returns the totals. Each device sums its own rows, so that only the sums are exchanged."""
     mesh = jax.typeof(rows[0]).sharding.mesh
     if mesh.size <= 1 or mesh.manual_axes or len(rows[0]) % mesh.size:
         return totals(params, flags, rows)
@@ -97,13 +97,13 @@ def _on_each_device(totals: Callable[..., Totals], params: Any, flags: Any, rows
 def _plain_totals(
     loss: RowLoss, gradient: bool, setting: Setting, params: Any, flags: Any, rows: Table
 ) -> Totals:
-    def sums(params: Any, block: Table, fresh: Any) -> Pair:
-        value, aside = loss.plain(params, flags, block)
-        return jnp.sum(value, where=fresh), jax.lax.stop_gradient(jnp.sum(aside, where=fresh))
+    def sums(params: Any, block: Table, unseen: Any) -> Pair:
+        value, aux = loss.plain(params, flags, block)
+        return jnp.sum(value, where=unseen), jax.lax.stop_gradient(jnp.sum(aux, where=unseen))
 
-    def totals(block: Table, fresh: Any) -> Totals:
+    def totals(block: Table, unseen: Any) -> Totals:
         if gradient:
-            return jax.value_and_grad(sums, has_aux=True)(params, block, fresh)
-        return sums(params, block, fresh), None
+            return jax.value_and_grad(sums, has_aux=True)(params, block, unseen)
+        return sums(params, block, unseen), None
 
     return sum_blocks(totals, rows, block_rows(*setting, rows[0].shape[1], loss.row_bytes))
