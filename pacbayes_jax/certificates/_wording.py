@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -221,3 +222,55 @@ def _comparisons(certificate: Certificate) -> Iterator[Row]:
     ):
         if bound is not None:
             yield name, "at most", at_most(certificate, bound)
+
+
+def is_capped(certificate: Certificate) -> bool:
+    """Returns whether the loss counts each error only up to a clip."""
+    return certificate.loss.startswith(("absolute", "squared"))
+
+
+def meaning(certificate: Certificate) -> Iterator[str]:
+    """Yields the guarantee in everyday words, a sentence for each of its bounds."""
+    new = "new rows" if certificate.unit == "rows" else "rows, each from a new group"
+    if is_rate(certificate):
+        yield _meaning_of_rate(certificate, new)
+    else:
+        bound = at_most(certificate, certificate.bound)
+        if certificate.loss.startswith("absolute"):
+            claim = f"a prediction is off by at most {bound}, in the units of what is predicted"
+        elif certificate.loss.startswith("squared"):
+            claim = f"the square of a prediction's error is at most {bound}"
+        else:
+            worst = measured(certificate, certificate.max_loss)
+            claim = f"the loss is at most {bound}, where 0 is perfect and {worst} is the worst"
+        if is_capped(certificate):
+            claim += ", if each error counts only up to the cap named above"
+        yield f"On average over {new}, {claim}."
+    if certificate.false_alarm_bound is not None:
+        count, total = _so_many_in(certificate, certificate.false_alarm_bound)
+        yield f"Of every {total} that it should leave alone, it flags at most {count} on average."
+
+
+def _meaning_of_rate(certificate: Certificate, new: str) -> str:
+    count, total = _so_many_in(certificate, certificate.bound)
+    if certificate.loss.startswith("miss-rate"):
+        aside = "" if certificate.unit == "rows" else ","
+        return (
+            f"Of every {total} {new}{aside} that the model should flag, it misses at most "
+            f"{count} on average."
+        )
+    if certificate.loss.startswith("balanced"):
+        return (
+            f"If every class were equally common, the model would be wrong on at most {count} "
+            f"of every {total} {new}, on average."
+        )
+    wrong = "off by more than the tolerance" if certificate.loss.startswith("within") else "wrong"
+    return f"Of every {total} {new}, the model is {wrong} on at most {count}, on average."
+
+
+def _so_many_in(certificate: Certificate, bound: float) -> tuple[str, str]:
+    """Returns the printed bound as a whole number, rounded up, out of 1,000 or more."""
+    share, total = Decimal(at_most(certificate, bound).rstrip("%")).scaleb(-2), 1000
+    while 0 < share * total < 5 and total < 10**9:
+        total *= 10
+    return f"{math.ceil(share * total):,}", f"{total:,}"
