@@ -1,8 +1,8 @@
-"""A bound's parts, and its course with more rows. These illustrate: they certify nothing.
+"""Estimates of a bound's parts, and of its course with more rows. They certify nothing.
 
-Whatever the theorem, a bound spends c = kl(measured || bound) nats on each row. Taking away the
-KL's part of c, or spreading c over more rows, gives figures that agree with the real bound.
-All risks here are on the scale from 0 to 1.
+Whatever the theorem, a bound has a budget of c = kl(empirical risk || bound) nats a row. Taking
+the KL's part out of c, or dividing c by more rows, and inverting the kl again gives figures that
+agree with the real bound. All risks here are on the scale from 0 to 1.
 """
 
 import math
@@ -10,7 +10,7 @@ import math
 from scipy.special import xlog1py
 
 
-def _nats(risk: float, bound: float) -> float:
+def _kl(risk: float, bound: float) -> float:
     if bound >= 1:
         return math.inf
     gap = bound - risk
@@ -18,26 +18,27 @@ def _nats(risk: float, bound: float) -> float:
     return float(xlog1py(1 - risk, gap / (1 - bound))) - gain
 
 
-def _reach(risk: float, nats: float, limit: float) -> float:
-    """The bound that so many nats give, up to `limit`. Bisection spares a report JAX's compiler."""
+def _kl_inverse(risk: float, nats: float, limit: float) -> float:
+    """Returns the kl inverse, up to `limit`. The one in `bounds` would have to be compiled."""
     low, high = risk, limit
     for _ in range(60):
         middle = (low + high) / 2
-        low, high = (middle, high) if _nats(risk, middle) < nats else (low, middle)
+        low, high = (middle, high) if _kl(risk, middle) < nats else (low, middle)
     return high
 
 
 def price_of_learning(risk: float, bound: float, *, kl: float, n: int, delta: float) -> float:
-    """How much lower the bound would be with a KL of 0."""
+    """Returns how much lower the bound would be with a KL of 0."""
     if kl <= 0 or bound <= risk:
         return 0.0
-    spent, chance = _nats(risk, bound), -math.log(delta)
+    spent, chance = _kl(risk, bound), -math.log(delta)
     if math.isinf(spent):
-        return bound - _reach(risk, chance / n, bound)
+        return bound - _kl_inverse(risk, chance / n, bound)
     # A theorem that uses the variance spends less than kl / n, and chance still has its share.
-    return bound - _reach(risk, max(spent - kl / n, spent * chance / (chance + kl)), bound)
+    rest = max(spent - kl / n, spent * chance / (chance + kl))
+    return bound - _kl_inverse(risk, rest, bound)
 
 
 def forecast(risk: float, bound: float, factor: float) -> float:
-    """The bound with `factor` times the rows, if the measurement and the KL stayed as they are."""
-    return bound if factor == 1 else _reach(risk, _nats(risk, bound) / factor, bound)
+    """Returns the bound on `factor` times the rows, at the same empirical risk and KL."""
+    return bound if factor == 1 else _kl_inverse(risk, _kl(risk, bound) / factor, bound)

@@ -40,7 +40,7 @@ def check_test_risk(test_risk: float | None, certificate: Certificate) -> float 
 
 
 def check_trace(trace: Trace | None) -> None:
-    """It comes from a file, and no proof has looked at it."""
+    """Checks the curves' shapes, since a trace may come from a file and no proof reads it."""
     if trace is None:
         return
     x = as_numbers("trace.x", trace.x)

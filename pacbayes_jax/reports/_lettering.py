@@ -1,84 +1,66 @@
-"""Any text as letters that matplotlib can draw: never as mathtext, and never a missing glyph."""
+"""Any text as lines that matplotlib can draw, with no missing glyph and no line too wide."""
 
 import functools
+import textwrap
 from collections.abc import Iterator
 
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
-from matplotlib.textpath import text_to_path
 
 from pacbayes_jax.certificates._text import _printable
 
-_FAMILY = "DejaVu Sans"  # ships with matplotlib
+_FAMILY = "DejaVu Sans"  # ships with matplotlib, and is its default "sans-serif"
 
 
-def shorten(text: str, letters: int) -> str:
-    return text if len(text) <= letters else f"{text[: letters - 1]}\N{HORIZONTAL ELLIPSIS}"
+def wrap(text: str, room: float, most_lines: int | None = None) -> list[str]:
+    """Returns the text as drawable lines that are at most `room` ems wide.
+
+    An ellipsis marks what does not fit in `most_lines`. Only a name may be cut in that way: a
+    bound without its last digits would be false.
+    """
+    text = drawable(text[: most_lines and 200 * most_lines])
+    letters = max(int(len(text) * room / (width(text) or 1)), 1)
+    while True:  # textwrap counts letters, and some lines hold wider ones than the average
+        lines = textwrap.wrap(text, letters, break_on_hyphens=False)
+        if letters == 1 or all(width(line) <= room for line in lines):
+            break
+        letters -= 1
+    if most_lines and len(lines) > most_lines:
+        lines[most_lines - 1 :] = [f"{lines[most_lines - 1][:-2]}\N{HORIZONTAL ELLIPSIS}"]
+    return lines or [""]
+
+
+def families(lines: list[str]) -> list[str]:
+    """Returns the font families that between them have every letter of drawable lines."""
+    others = {_glyph(letter)[0] for letter in "".join(lines)} - {_FAMILY}
+    return ["sans-serif", *sorted(others)]
 
 
 def drawable(text: str) -> str:
-    """The text, with an escape for each letter that is invisible or that no font here has."""
-    return "".join(
-        letter if _family_with(letter) else ascii(letter)[1:-1] for letter in _printable(text)
-    )
+    """Returns the text, with an escape for each letter that is invisible or in no font here."""
+    return "".join(c if _glyph(c)[0] else ascii(c)[1:-1] for c in _printable(text))
 
 
-def font(text: str, size: float, *, bold: bool = False) -> FontProperties:
-    others = sorted({_family_with(letter) or _FAMILY for letter in text} - {_FAMILY})
-    return _font([_FAMILY, *others], size, "bold" if bold else "normal")
-
-
-def width(text: str, size: float, *, bold: bool = False) -> float:
-    """In inches."""
-    properties = font(text, size, bold=bold)
-    return text_to_path.get_text_width_height_descent(text, properties, ismath=False)[0] / 72
-
-
-def wrap(text: str, room: float, size: float, *, bold: bool, most: int | None) -> list[str]:
-    """Drawable lines of at most `room` inches. An ellipsis marks what does not fit in `most`."""
-    rest = drawable(text if most is None else text[: 200 * most])
-    lines: list[str] = []
-    while rest:
-        if len(lines) == most:
-            lines[-1] = f"{lines[-1][:-2]}\N{HORIZONTAL ELLIPSIS}"
-            break
-        count, used = 0, 0.0
-        for letter in rest:
-            used += _advance(letter, bold) * size
-            if count and used > room:
-                break
-            count += 1
-        if count < len(rest) and len(lines) + 1 != most and " " in rest[1 : count + 1]:
-            count = rest.rindex(" ", 1, count + 1)
-        lines.append(rest[:count])
-        rest = rest[count:].lstrip()
-    return lines
+def width(text: str) -> float:
+    """Returns the width of drawable text, in ems."""
+    return sum(_glyph(letter)[1] for letter in text)
 
 
 @functools.cache
-def _advance(letter: str, bold: bool) -> float:
-    """Inches for each point of size. Between two bars, even a space has its width."""
-    return (width(f"|{letter}|", 100, bold=bold) - width("||", 100, bold=bold)) / 100
+def _glyph(letter: str) -> tuple[str, float]:
+    """Returns the first font family that has the letter, or "", and the letter's width in ems."""
+    for family in _installed():
+        try:
+            font = get_font(findfont(FontProperties(family=[family])))
+            if font.get_char_index(ord(letter)):
+                font.set_size(100, 72)
+                return family, font.load_char(ord(letter)).linearHoriAdvance / (100 << 16)
+        except (OSError, RuntimeError):  # a broken font among the user's
+            continue
+    return "", 0.0
 
 
-def _font(families: list[str], size: float = 10, weight: str = "normal") -> FontProperties:
-    return FontProperties(family=families, style="normal", weight=weight, size=size)
-
-
-@functools.cache
-def _family_with(letter: str) -> str | None:
-    return next((family for family in _families() if ord(letter) in _letters(family)), None)
-
-
-def _families() -> Iterator[str]:
+def _installed() -> Iterator[str]:
     yield _FAMILY
     upright = {f.name for f in fontManager.ttflist if (f.style, f.weight) == ("normal", 400)}
     # Last Resort claims every letter, and draws a box for it. TeX's fonts have their own codes.
     yield from sorted(name for name in upright if not name.startswith(("Last Resort", "cm")))
-
-
-@functools.cache
-def _letters(family: str) -> frozenset[int]:
-    try:
-        return frozenset(get_font(findfont(_font([family]))).get_charmap())
-    except (OSError, RuntimeError):  # a broken font among the user's
-        return frozenset()

@@ -1,8 +1,14 @@
-"""The report as one HTML file. Bars are markup, so that their labels reflow and stay text."""
+"""The report as one HTML file, whose words and layout are in page.html.jinja.
+
+Bars are markup and not images, so that their labels reflow, can be read aloud, and show any letter
+that the reader's fonts have.
+"""
 
 import base64
 import dataclasses
+import functools
 import hashlib
+from decimal import Decimal
 from importlib import resources
 
 import jinja2
@@ -13,13 +19,9 @@ from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._text import _printable
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
-from pacbayes_jax.reports import _advice
 from pacbayes_jax.reports._bars import bar_charts
-from pacbayes_jax.reports._canvas import Canvas
-from pacbayes_jax.reports._drawing import draw_lines
-from pacbayes_jax.reports._lines import Lines, line_charts
-
-_PLOT_WIDTH = 3.7  # inches: about a phone's width, so the lettering is never shrunk far
+from pacbayes_jax.reports._drawing import plot
+from pacbayes_jax.reports._lines import line_charts
 
 
 def page(
@@ -29,7 +31,42 @@ def page(
     test_risk: float | None = None,
     verification: Verification | None = None,
 ) -> str:
-    """A self-contained HTML page for a reader who has never heard of PAC-Bayes."""
+    """Returns a self-contained HTML page for a reader who has never heard of PAC-Bayes."""
+    # The warnings have a place of their own, under the guarantee.
+    notes = tuple(note for note in certificate.notes if not note.startswith(_wording.WARNING))
+    sections = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
+    return _template().render(
+        certificate=certificate,
+        verification=verification,
+        test_risk=test_risk,
+        at_most=functools.partial(_wording.at_most, certificate),
+        measured=functools.partial(_wording.measured, certificate),
+        guarantee=_wording.guarantee(certificate),
+        confidence=_wording.confidence(certificate),
+        delta=f"{Decimal(repr(certificate.delta)):%}",
+        meaning=_wording.meaning(certificate),
+        capped=_wording.is_capped(certificate),
+        cautions=_wording.warnings_of(certificate),
+        useless=_why_useless(certificate),
+        sections={part.key: part for part in sections},
+        charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
+        line_charts=line_charts(certificate, trace),
+    )
+
+
+def _why_useless(certificate: Certificate) -> str:
+    """Returns why the guarantee, though true, is of no use; or "" if it is of use."""
+    if certificate.vacuous:
+        return "Says nothing"
+    if certificate.false_alarm_bound is not None:
+        return "Says nothing about false alarms" if certificate.false_alarm_bound >= 1 else ""
+    if certificate.baseline_bound is not None and certificate.bound >= certificate.baseline_bound:
+        return "No better than a constant answer"
+    return ""
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -38,30 +75,11 @@ def page(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["image"] = _image
+    environment.filters["image"] = lambda chart: _base64(plot(chart))
     style = _read("page.css")
-    # The warnings have a place of their own, under the guarantee.
-    notes = tuple(note for note in certificate.notes if not note.startswith(_wording.WARNING))
-    sections = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
-    return environment.from_string(_read("page.html.jinja")).render(
-        certificate=certificate,
-        verification=verification,
-        guarantee=_wording.guarantee(certificate),
-        bound=_wording.at_most(certificate, certificate.bound),
-        alarms=_wording.at_most(certificate, certificate.false_alarm_bound),
-        confidence=_wording.confidence(certificate),
-        sections={part.key: part for part in sections},
-        cautions=_wording.warnings_of(certificate),
-        charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
-        line_charts=line_charts(certificate, trace),
-        warning=_advice.warning(certificate),
-        meaning=_advice.meaning(certificate),
-        limits=_advice.limits(certificate),
-        actions=_advice.actions(certificate, test_risk),
-        voids=_advice.voids(certificate),
-        style=Markup(style),
-        style_hash=_base64(hashlib.sha256(style.encode()).digest()),
-    )
+    environment.globals["style"] = Markup(style)
+    environment.globals["style_hash"] = _base64(hashlib.sha256(style.encode()).digest())
+    return environment.from_string(_read("page.html.jinja"))
 
 
 def _read(name: str) -> str:
@@ -69,14 +87,8 @@ def _read(name: str) -> str:
 
 
 def _visible(value: object) -> object:
-    """Spells out what could hide or reorder the text around it, or has no UTF-8 form."""
+    """Returns text with escapes for what could hide or reorder its neighbours, or is not UTF-8."""
     return value if isinstance(value, Markup) else _printable(str(value))
-
-
-def _image(chart: Lines) -> str:
-    canvas = Canvas(_PLOT_WIDTH)
-    svg = canvas.finish(draw_lines(canvas, chart, 0.02, 0.02, _PLOT_WIDTH - 0.04), "svg")
-    return f"data:image/svg+xml;base64,{_base64(svg)}"
 
 
 def _base64(content: bytes) -> str:

@@ -7,9 +7,9 @@ from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import StrPath, check_path, write_atomically
 from pacbayes_jax.models._verify import Verification
+from pacbayes_jax.reports._drawing import picture
 from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
 from pacbayes_jax.reports._page import page
-from pacbayes_jax.reports._picture import picture
 
 
 def report(subject: Any, path: StrPath, *, test_risk: float | None = None) -> None:
@@ -31,6 +31,7 @@ def report(subject: Any, path: StrPath, *, test_risk: float | None = None) -> No
 def render(
     subject: Any, form: str, test_risk: float | None, verification: Verification | None
 ) -> bytes:
+    """Returns the contents of a report's file, where `form` is "html" or an image format."""
     # A page never calls one certificate verified on the strength of another.
     certificate = getattr(verification or subject, "certificate", subject)
     trace = getattr(subject, "_trace", None)

@@ -1,4 +1,4 @@
-"""One certificate of each kind, built by hand so that no test here waits for a fit."""
+"""One certificate of each kind, with figures set by hand so that no test waits for a long fit."""
 
 import dataclasses
 
@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import pacbayes_jax as pb
-from pacbayes_jax.certificates._certificate import BOUNDED
-from pacbayes_jax.certificates._units import regression_units
 from pacbayes_jax.models._trace import Trace
 
 HOSTILE = (
@@ -30,18 +28,25 @@ def build_kinds():
     def variant(**fields):
         return dataclasses.replace(plain, **fields)
 
-    def regression(loss, clip):
-        units = regression_units(loss, clip)
-        top = units.largest
-        return variant(
-            loss=units.loss,
-            quantity=units.quantity,
-            max_loss=top,
-            bound=0.41234 * top,
-            empirical_risk=0.35 * top,
-            baseline_bound=0.6 * top,
+    def with_loss(source, **fields):
+        """Takes the words for a loss from a real certificate."""
+        words = {name: getattr(source, name) for name in ("loss", "quantity", "max_loss")}
+        return variant(**words | fields)
+
+    def regression(loss):
+        y = np.linspace(0, 1, 20)
+        audit = pb.audit_predictions(y, y, loss=loss).certificate
+        top = audit.max_loss
+        return with_loss(
+            audit, bound=0.41234 * top, empirical_risk=0.35 * top, baseline_bound=0.6 * top
         )
 
+    labels = ["B", "M"] * 100
+    balanced = pb.audit_predictions(labels, labels, loss="balanced").certificate
+    miss_rate = pb.losses.miss_rate(positive="M", at_most=0.2)
+    X = np.arange(200)[:, None] % 2 + np.linspace(0, 0.5, 200)[:, None]
+    misses = pb.fit(X, labels, loss=miss_rate, features="linear").certificate
+    own_loss = pb.certify_holdout(np.linspace(0, 1, 20))
     many = np.random.default_rng(0).uniform(0.05, 0.6, 1000).tolist()
     return {
         "holdout": plain,
@@ -59,25 +64,23 @@ def build_kinds():
             empirical_auc=0.99,
             notes=("Read 569 rows and 30 columns.", "The target is the last column, 'diagnosis'."),
         ),
-        "absolute": regression("absolute", 150.0),
-        "within": regression("within", 5.0),
-        "huge": regression("squared", 1e100),
-        "tiny": regression("squared", 1e-100),
-        "own loss": variant(loss=BOUNDED, quantity="mean loss", bound=0.71151),
+        "absolute": regression(pb.losses.absolute(150.0)),
+        "within": regression(pb.losses.within(5.0)),
+        "huge": regression(pb.losses.squared(1e100)),
+        "tiny": regression(pb.losses.squared(1e-100)),
+        "own loss": with_loss(own_loss, bound=0.71151),
         "groups": variant(unit="groups"),
-        "balanced": variant(loss="balanced (from 0 to 1)", quantity="balanced error rate"),
-        "miss-rate": variant(
-            loss="miss-rate (the share of 'M' that is missed, from 0 to 1)",
-            quantity="miss rate for 'M'",
+        "balanced": with_loss(balanced),
+        "miss-rate": with_loss(
+            misses,
             bound=0.05,
             empirical_risk=0.02,
             miss_rate_bound=0.05,
             false_alarm_bound=0.16001,
             empirical_false_alarms=0.11,
         ),
-        "absent class": variant(
-            loss="balanced (from 0 to 1)",
-            quantity="balanced error rate",
+        "absent class": with_loss(
+            balanced,
             bound=0.45,
             empirical_risk=0.35,
             class_bounds={"a": 0.15, "b": 0.2, "c": 1.0},

@@ -26,17 +26,19 @@ def test_chance_keeps_a_share_however_large_the_kl(bound):
     assert 0 < price_of_learning(0.1, bound, kl=5000, n=1000, delta=0.05) < bound - 0.1
 
 
+def lengths(chart):
+    return [sum(length for *_, length in chart.spans(bar)) for bar in chart.bars]
+
+
 def test_bars_fit_their_scale_and_the_longest_fills_it(certificate):
     for chart in bar_charts(certificate, 0.0):
-        assert all(length >= 0 for bar in chart.bars for _, length in bar.pieces)
-        lengths = [sum(length for _, length in bar.pieces) for bar in chart.bars]
-        assert max(lengths) == pytest.approx(1)
+        assert all(size >= 0 for bar in chart.bars for size in bar.pieces.values())
+        assert max(lengths(chart)) == pytest.approx(1)
 
 
 def test_comparisons_are_to_scale(kinds):
-    bars = bar_charts(kinds["gibbs"], 0.04)[1].bars
-    lengths = [0.4191 * sum(length for _, length in bar.pieces) for bar in bars]
-    assert lengths == pytest.approx([0.0912, 0.04, 0.0712, 0.4191], rel=1e-3)
+    drawn = [0.4191 * length for length in lengths(bar_charts(kinds["gibbs"], 0.04)[1])]
+    assert drawn == pytest.approx([0.0912, 0.04, 0.0712, 0.4191], rel=1e-3)
 
 
 def test_the_weakest_class_comes_first(kinds):
@@ -50,6 +52,6 @@ def test_the_forecast_falls_from_the_certificate_towards_the_measurement(certifi
     for chart in charts:
         floor, ahead = chart.curves
         assert "not a guarantee" in chart.title
-        assert (ahead.x[0], ahead.y[0]) == pytest.approx(chart.certified[:2])
+        assert (ahead.x[0], ahead.y[0]) == (*chart.certified.x, *chart.certified.y)
         assert np.all(np.diff(ahead.y) < 0)
-        assert 0 <= floor.y[0] < ahead.y[-1] < ahead.y[0] <= 1
+        assert 0 <= floor.y[0] < ahead.y[-1] < ahead.y[0] <= certificate.max_loss

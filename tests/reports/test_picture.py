@@ -2,25 +2,25 @@ import dataclasses
 import io
 import logging
 import math
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import matplotlib
 import pytest
+from matplotlib.font_manager import FontProperties
 from matplotlib.image import imread
+from matplotlib.textpath import text_to_path
 
 from pacbayes_jax.certificates._wording import at_most
 from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.reports._drawing import picture
 from pacbayes_jax.reports._lettering import drawable, width, wrap
-from pacbayes_jax.reports._picture import picture
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def lettering(svg):
-    """matplotlib draws letters as outlines, and notes each line in a comment."""
-    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
-    root = ElementTree.fromstring(svg, parser)
-    return [node.text.strip() for node in root.iter(ElementTree.Comment)]
+    return [node.text for node in ElementTree.fromstring(svg).iterfind(".//{*}text") if node.text]
 
 
 def test_every_kind_stays_inside_the_margins(certificate):
@@ -55,13 +55,15 @@ def test_a_bound_is_never_cut_short(kinds):
 def test_a_letter_comes_from_another_font_or_is_escaped():
     script_a = "\N{MATHEMATICAL SCRIPT CAPITAL A}"  # in matplotlib's STIX, and not in DejaVu Sans
     assert drawable(f"ж{script_a}\x07\U000e0041") == f"ж{script_a}\\x07\\U000e0041"
-    assert width(script_a, 10) > 0
+    assert width(script_a) > 0
 
 
 def test_wrapping_keeps_to_its_room():
-    lines = wrap("some words " + "W" * 200, 2, 10, bold=False, most=3)
-    assert (lines[0], len(lines), lines[-1][-1]) == ("some words", 3, "…")
-    assert max(width(line, 10) for line in lines) <= 2.02
+    lines = wrap("some words " + "W" * 200, 14.4, most_lines=3)
+    assert (lines[0][:10], len(lines), lines[-1][-1]) == ("some words", 3, "…")
+    font = FontProperties(family="DejaVu Sans", size=10)
+    drawn = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
+    assert 130 < max(drawn) <= 145
 
 
 @pytest.mark.parametrize(
@@ -91,3 +93,22 @@ def test_the_users_style_is_neither_obeyed_nor_changed(kinds, trace, format):
         same = picture(kinds["gibbs"], trace=trace, format=format) == expected
         assert dict.__eq__(matplotlib.rcParams, before)
     assert same
+
+
+def test_reports_in_two_threads_leave_the_users_style(kinds):
+    with matplotlib.rc_context({"font.size": 30}), ThreadPoolExecutor(2) as pool:
+        files = set(pool.map(lambda c: picture(c, format="svg"), [kinds["holdout"]] * 4))
+        assert (len(files), matplotlib.rcParams["font.size"]) == (1, 30)
+
+
+def test_the_axes_start_at_zero_and_are_in_the_certificates_units(kinds, trace):
+    drawn = set(lettering(picture(kinds["gibbs"], trace=trace, format="svg")))
+    assert {
+        "0%",
+        "50%",
+        "0",
+        "30",
+        "1\N{MULTIPLICATION SIGN}",
+        "16\N{MULTIPLICATION SIGN}",
+    } <= drawn
+    assert {"0", "20", "80"} <= set(lettering(picture(kinds["absolute"], format="svg")))
