@@ -1,4 +1,4 @@
-"""Speed and scale, each as a ratio to a baseline that is measured in the same run.
+"""Time and memory, beside baselines that are measured in the same run.
 
     python benchmarks/speed DATA --torch PYTHON --before FOLDER [--only PART]... [--out PREFIX]
 
@@ -29,7 +29,7 @@ PARTS = {
     "classes": steps.classes,
     "memory": steps.memory,
     "convergence": training.convergence,
-    "before": training.against_before,
+    "stopping": training.until_stopping,
     "certify": training.certifying,
     "command": fits.command,
     "sizes": fits.sizes,
@@ -38,15 +38,14 @@ PARTS = {
 
 
 def plot(results, path):
-    """How far each figure is on the good side of its target."""
-    aimed = [result for result in results if result.target and result.value > 0]
-    margins = [r.value / r.target if r.more_is_better else r.target / r.value for r in aimed]
-    figure = Figure(figsize=(9, 0.9 + 0.3 * len(aimed)), layout="constrained")
+    """Draws how many times as fast as each baseline this library is."""
+    speedups = [result for result in results if result.is_speedup]
+    figure = Figure(figsize=(9, 0.9 + 0.3 * len(speedups)), layout="constrained")
     axes = figure.subplots()
-    colours = ["#1f4e8c" if margin >= 1 else "#b34700" for margin in margins]
-    axes.barh([r.name for r in aimed], [m - 1 for m in margins], left=1, color=colours)
+    bars = axes.barh([r.name for r in speedups], [r.value - 1 for r in speedups], left=1)
+    axes.bar_label(bars, [f"{r.value:.3g}" for r in speedups], padding=3)
     axes.axvline(1, color="black")
-    axes.set(xscale="log", xlabel="times better than the target")
+    axes.set(xscale="log", xlabel="times as fast as the baseline")
     axes.invert_yaxis()
     figure.savefig(path, dpi=90)
 

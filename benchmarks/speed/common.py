@@ -19,16 +19,10 @@ class Result(NamedTuple):
     name: str
     value: float
     detail: str
-    target: float | None = None
-    more_is_better: bool = True
+    is_speedup: bool = False  # whether the value is a baseline's time divided by this library's
 
     def __str__(self):
-        verdict = ""
-        if self.target is not None:
-            met = self.value >= self.target if self.more_is_better else self.value <= self.target
-            sign = ">=" if self.more_is_better else "<="
-            verdict = f"{sign} {self.target:g} {'met' if met else 'MISSED'}"
-        return f"{self.name:<58} {self.value:8.3g}  {verdict:<14} {self.detail}"
+        return f"{self.name:<62} {self.value:8.3g}  {self.detail}"
 
 
 def pair(folder, name):

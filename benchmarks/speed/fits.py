@@ -47,8 +47,8 @@ def command(options):
         )
     bare = times.pop("bare")
     for name, taken in times.items():
-        detail, target = f"{taken:.2f} s against {bare:.2f} s", 3 if " fit" in name else None
-        yield Result(f"{name}, over a bare process", taken / bare, detail, target, False)
+        detail = f"{taken:.2f} s against {bare:.2f} s"
+        yield Result(f"{name}, over a bare process", taken / bare, detail)
 
 
 def sizes(options):

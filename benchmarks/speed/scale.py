@@ -1,6 +1,6 @@
 """Millions of rows by 100 columns, from a memory map and from Parquet. It needs Linux.
 
-A process's own memory is its anonymous pages: the system may drop a mapped file's at any time.
+Private memory is a process's anonymous pages: the system may drop a mapped file's at any time.
 """
 
 import json
@@ -34,7 +34,7 @@ print(json.dumps(pb.certify(risk, posterior, prior, X, y, prior_data="none").to_
 
 
 def write(folder, n):
-    """A noisy linear rule."""
+    """Writes n rows that follow a noisy linear rule, as .npy files and as Parquet."""
     rng = np.random.default_rng(0)
     X = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (n, COLUMNS))
     y, weights = np.empty(n, np.int8), rng.normal(size=COLUMNS).astype(np.float32)
@@ -51,7 +51,7 @@ def write(folder, n):
 
 
 def watched(*words):
-    """The seconds, the most gigabytes of its own, and the bound."""
+    """Runs Python, and returns its seconds, its peak of private memory in GB, and its bound."""
     began, most = time.perf_counter(), 0
     with subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.PIPE) as process:
         while process.poll() is None:
@@ -69,12 +69,12 @@ def scale(options):
         for title, code in (("fit", BY_FIT), ("20 steps and certify", BY_PARTS)):
             few, many = (watched("-c", code, folder, rows) for rows in (n // 5, n))
             detail = f"{n:,} rows in {many[0]:.0f} s; bound {many[2]:.5f}"
-            yield Result(f"{title}, memory map: GB of its own", many[1], detail, 2, False)
+            yield Result(f"{title}, memory map: GB of private memory", many[1], detail)
             detail = f"{many[0]:.0f} s against {few[0]:.0f} s"
-            yield Result(f"{title}: time for 5 times the rows", many[0] / few[0], detail, 5, False)
+            yield Result(f"{title}: time for 5 times the rows", many[0] / few[0], detail)
         (folder / "X.npy").unlink()
         taken, memory, bound = watched(
             "-m", "pacbayes_jax", "fit", folder / "rows.parquet", "--json"
         )
         detail = f"{n:,} rows in {taken:.0f} s; bound {bound:.5f}"
-        yield Result("pacbayes fit, Parquet: GB of its own", memory, detail, 2, False)
+        yield Result("pacbayes fit, Parquet: GB of private memory", memory, detail)

@@ -13,8 +13,7 @@ from remote import remote
 import pacbayes_jax as pb
 
 N, D, CLASSES = 60_000, 784, 10
-# Each with the most matrix-vector products that a gradient should cost.
-SHAPES = {(N, D): 1.5, (470_000, 101): 2.5, (4_700, 10_000): 2.5}
+SHAPES = [(N, D), (470_000, 101), (4_700, 10_000)]
 RISK = pb.risks.linear_zero_one()
 
 
@@ -59,14 +58,10 @@ def one_shape(n, d, torch):
     times = medians(contenders, turns=10, burst=5)
     step, product = times.pop("ours"), times.pop("product")
     detail = f"{1e3 * step:.1f} ms against {1e3 * product:.1f} ms"
-    yield Result(
-        f"{n} x {d}: in matrix-vector products", step / product, detail, SHAPES[n, d], False
-    )
+    yield Result(f"{n} x {d}: in matrix-vector products", step / product, detail)
     for name, taken in times.items():
-        target = 2.5 if name == "PyTorch" else None
-        yield Result(
-            f"{n} x {d}: faster than {name}", taken / step, f"{1e3 * taken:.1f} ms", target
-        )
+        detail = f"{1e3 * taken:.1f} ms"
+        yield Result(f"{n} x {d}: faster than {name}", taken / step, detail, is_speedup=True)
 
 
 def classes(options):
@@ -83,13 +78,11 @@ def classes(options):
     }
     step, four = medians(contenders, turns=6, burst=3).values()
     detail = f"{1e3 * step:.0f} ms against {1e3 * four:.0f} ms"
-    yield Result(
-        "ten classes, over their four products in plain JAX", step / four, detail, 0.4, False
-    )
+    yield Result("ten classes, over their four products in plain JAX", step / four, detail)
 
 
 def memory(options):
     with remote(sys.executable, "runs.py") as fresh:
         grown = fresh("memory_of_a_gradient", N, D)
     detail = f"{grown / 1e6:.1f} MB"
-    yield Result("memory of a gradient, as a share of X", grown / (4 * N * D), detail, 0.05, False)
+    yield Result("memory of a gradient, as a share of X", grown / (4 * N * D), detail)

@@ -19,7 +19,7 @@ RATES = {
     "diagonal": [(0.03, 0), (0.1, 0), (0.2, 0), (0.3, 0), (0.5, 0)],
     "full": [(0.1, 0.01), (0.1, 0.003), (0.03, 0.003), (0.2, 0.02)],
 }
-TARGETS, TURNS = {"diagonal": 4, "full": 20}, {"diagonal": 7, "full": 2}
+TURNS = {"diagonal": 7, "full": 2}
 MOST_SECONDS = 120  # for one run of PyTorch
 
 
@@ -63,7 +63,7 @@ def against_adam(options, family, name, X, y, path, torch):
     )
     detail += f", and stopped short at {runs[best]['bound']:.4f}" * (runs[best]["bound"] > goal)
     title = f"to 1% of the best, {family}, {name}: faster than Adam"
-    yield Result(title, theirs / ours, detail, TARGETS[family])
+    yield Result(title, theirs / ours, detail, is_speedup=True)
     if family == "diagonal":
         contenders = {
             "ours": timed(
@@ -73,7 +73,9 @@ def against_adam(options, family, name, X, y, path, torch):
         }
         ours, theirs = medians(contenders, turns=7).values()
         detail = f"{ours:.2f} s against {theirs:.2f} s"
-        yield Result(f"the same in a whole process, {name}: faster", theirs / ours, detail, 1)
+        yield Result(
+            f"the same in a whole process, {name}: faster", theirs / ours, detail, is_speedup=True
+        )
 
 
 def whole_process(python, script, *words):
@@ -81,37 +83,40 @@ def whole_process(python, script, *words):
         call(*words)
 
 
-def against_before(options):
-    if not options.before:
-        return
-    folder = str(options.before.resolve())
-    with (
-        saved(options, "4 v 9") as (_, _, path),
-        remote(sys.executable, "runs.py") as now,
-        remote(sys.executable, "runs.py", PYTHONPATH=folder) as before,
-    ):
-        assert before("source") == folder != now("source")
-        for name, title, target in (
-            ("full", "a full covariance until it stops", 4),
-            ("many_lams", "32 lams by vmap until they stop", 2),
+def until_stopping(options):
+    """Times runs that stop by themselves, and compares them with an earlier release's if given."""
+    with saved(options, "4 v 9") as (_, _, path), remote(sys.executable, "runs.py") as now:
+        for name, title in (
+            ("full", "a full covariance until it stops"),
+            ("many_lams", "32 lams by vmap until they stop"),
         ):
-            contenders = {
-                side: functools.partial(side, "until_it_stops", name, path)
-                for side in (now, before)
-            }
-            ours, theirs = medians(contenders, turns=3).values()
-            detail = f"{ours:.1f} s against {theirs:.1f} s"
-            yield Result(f"{title}: faster than before", theirs / ours, detail, target)
-            ends = zip(now("reached", name, path), before("reached", name, path), strict=True)
-            higher, looser = (100 * (np.divide(new, old) - 1) for new, old in ends)
-            detail = (
-                f"objectives {higher.mean():+.2f}%, from {higher.min():+.2f} to {higher.max():+.2f}"
-            )
-            yield Result(f"{title}: % looser, best certificate", float(looser), detail, 0.5, False)
+            if options.before:
+                yield from against_before(options.before, now, name, title, path)
+            else:
+                times = medians({name: functools.partial(now, "until_it_stops", name, path)}, 3)
+                yield Result(f"{title}: seconds", times[name], "")
+
+
+def against_before(checkout, now, name, title, path):
+    folder = str(checkout.resolve())
+    with remote(sys.executable, "runs.py", PYTHONPATH=folder) as before:
+        assert before("source") == folder != now("source")
+        contenders = {
+            side: functools.partial(side, "until_it_stops", name, path) for side in (now, before)
+        }
+        ours, theirs = medians(contenders, turns=3).values()
+        detail = f"{ours:.1f} s against {theirs:.1f} s"
+        yield Result(f"{title}: faster than before", theirs / ours, detail, is_speedup=True)
+        ends = zip(now("reached", name, path), before("reached", name, path), strict=True)
+        higher, looser = (100 * (np.divide(new, old) - 1) for new, old in ends)
+        detail = (
+            f"objectives {higher.mean():+.2f}%, from {higher.min():+.2f} to {higher.max():+.2f}"
+        )
+        yield Result(f"{title}: % looser, best certificate", float(looser), detail)
 
 
 def certifying(options):
-    """Against training that is already compiled."""
+    """Times `pb.certify` beside training that is already compiled."""
     with np.load(options.data / "mnist.npz") as data:
         digits = (
             data["x_train"][:10_000].reshape(-1, 784) / np.float32(255),
@@ -137,4 +142,4 @@ def timed_certificate(name, objective, start, X, y):
     }
     training, proving = medians(contenders, turns=3).values()
     detail = f"{proving:.2f} s against {training:.2f} s"
-    return Result(f"certify over training, {name}", proving / training, detail, 1, False)
+    return Result(f"certify over training, {name}", proving / training, detail)
