@@ -31,7 +31,6 @@ from pacbayes_jax.reports._lines import Lines, line_charts
 
 _COLUMN, _GUTTER, _MARGIN = 346, 43, 29
 _PHONE = 266  # a plot on the page is about as wide as a phone, so its text is never shrunk far
-_BOLD_WIDTH = 1.14  # of bold letters, as a multiple of regular ones
 _INK, _MUTED, _RULE, _BLUE, _ORANGE = "#1b2430", "#4d5866", "#d5dae1", "#1f4e8c", "#a84a00"
 
 # Solid, striped, pale and grey stay apart without colour. page.css has the same four.
@@ -191,10 +190,10 @@ def _text(
     color: str = _INK,
 ) -> OffsetBox:
     """Returns a box of wrapped text. A `TextArea` would be measured again by every packer."""
-    bold = bold and text.isascii()  # not every font has a bold form
-    lines = wrap(text, room / size / (_BOLD_WIDTH if bold else 1), most_lines)
+    weight = "bold" if bold and text.isascii() else "normal"  # not every font has a bold form
+    lines = wrap(text, room / size, most_lines, weight)
     x, height = room * {"left": 0, "center": 0.5, "right": 1}[align], 1.4 * size * len(lines)
-    font = FontProperties(family=families(lines), size=size, weight="bold" if bold else "normal")
+    font = FontProperties(family=families(lines), size=size, weight=weight)
     drawn = Text(x, size / 3, "\n".join(lines), color=color, font=font, ha=align, linespacing=1.4)
     return _area(room, height, drawn)
 

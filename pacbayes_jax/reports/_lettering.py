@@ -11,17 +11,19 @@ from pacbayes_jax.certificates._text import _printable
 _FAMILY = "DejaVu Sans"  # ships with matplotlib, and is its default "sans-serif"
 
 
-def wrap(text: str, room: float, most_lines: int | None = None) -> list[str]:
+def wrap(
+    text: str, room: float, most_lines: int | None = None, weight: str = "normal"
+) -> list[str]:
     """Returns the text as drawable lines that are at most `room` ems wide.
 
     An ellipsis marks what does not fit in `most_lines`. Only a name may be cut in that way: a
     bound without its last digits would be false.
     """
     text = drawable(text[: most_lines and 200 * most_lines])
-    letters = max(int(len(text) * room / (width(text) or 1)), 1)
+    letters = max(int(len(text) * room / (width(text, weight) or 1)), 1)
     while True:  # textwrap counts letters, and some lines hold wider ones than the average
         lines = textwrap.wrap(text, letters, break_on_hyphens=False)
-        if letters == 1 or all(width(line) <= room for line in lines):
+        if letters == 1 or all(width(line, weight) <= room for line in lines):
             break
         letters -= 1
     if most_lines and len(lines) > most_lines:
@@ -40,17 +42,17 @@ def drawable(text: str) -> str:
     return "".join(c if _glyph(c)[0] else ascii(c)[1:-1] for c in _printable(text))
 
 
-def width(text: str) -> float:
+def width(text: str, weight: str = "normal") -> float:
     """Returns the width of drawable text, in ems."""
-    return sum(_glyph(letter)[1] for letter in text)
+    return sum(_glyph(letter, weight)[1] for letter in text)
 
 
 @functools.cache
-def _glyph(letter: str) -> tuple[str, float]:
+def _glyph(letter: str, weight: str = "normal") -> tuple[str, float]:
     """Returns the first font family that has the letter, or "", and the letter's width in ems."""
     for family in _installed():
         try:
-            font = get_font(findfont(FontProperties(family=[family])))
+            font = get_font(findfont(FontProperties(family=[family], weight=weight)))
             if font.get_char_index(ord(letter)):
                 font.set_size(100, 72)
                 return family, font.load_char(ord(letter)).linearHoriAdvance / (100 << 16)

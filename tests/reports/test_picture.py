@@ -52,6 +52,11 @@ def test_a_bound_is_never_cut_short(kinds):
     assert f"{at_most(certificate, certificate.bound)}.This holds" in drawn
 
 
+def test_a_headline_whose_letters_widen_most_in_bold_stays_inside_the_margins(kinds):
+    certificate = dataclasses.replace(kinds["holdout"], quantity="f" * 200)
+    assert imread(io.BytesIO(picture(certificate)))[:, -50:].min() == 1
+
+
 def test_a_letter_comes_from_another_font_or_is_escaped():
     script_a = "\N{MATHEMATICAL SCRIPT CAPITAL A}"  # in matplotlib's STIX, and not in DejaVu Sans
     assert drawable(f"ж{script_a}\x07\U000e0041") == f"ж{script_a}\\x07\\U000e0041"
