@@ -40,6 +40,11 @@ class Loss:
     _OF_CLASSES: ClassVar[bool] = False
     _IS_RATE: ClassVar[bool] = False  # whether a row loses 0 or 1, so that a risk is a share
     _IS_BOUNDED: ClassVar[bool] = True
+    # A bound in everyday words, for a report. A rate is given as a {count} out of a {total}.
+    _MEANING: ClassVar[str] = (
+        "On average over {rows}, the loss is at most {bound}, where 0 is perfect and {worst} is "
+        "the worst."
+    )
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -74,6 +79,7 @@ class ZeroOne(Loss, name="zero-one"):
     """1 for a wrong class, and otherwise 0."""
 
     _OF_CLASSES = _IS_RATE = True
+    _MEANING = "Of every {total} {rows}, the model is wrong on at most {count}, on average."
 
     def _words(self) -> tuple[str, str]:
         return "zero-one (the share of wrong predictions, from 0 to 1)", "error rate"
@@ -82,12 +88,22 @@ class ZeroOne(Loss, name="zero-one"):
 class Balanced(ZeroOne, name="balanced"):
     """The zero-one loss, averaged within each class and then over the classes."""
 
+    _MEANING = (
+        "If every class were equally common, the model would be wrong on at most {count} of every "
+        "{total} {rows}, on average."
+    )
+
     def _words(self) -> tuple[str, str]:
         return "balanced (the mean of the classes' error rates, from 0 to 1)", "balanced error rate"
 
 
 class MissRate(ZeroOne, name="miss-rate"):
     """The zero-one loss, averaged over the positive class alone."""
+
+    _MEANING = (
+        "Of every {total} {rows}{comma} that the model should flag, it misses at most {count} on "
+        "average."
+    )
 
     limit: float
 
@@ -138,6 +154,10 @@ class RegressionLoss(Loss):
 
 class Within(RegressionLoss, name="within"):
     _IS_RATE = True
+    _MEANING = (
+        "Of every {total} {rows}, the model is off by more than the tolerance on at most {count}, "
+        "on average."
+    )
 
     def _words(self) -> tuple[str, str]:
         return (
@@ -171,6 +191,10 @@ class ClippedPower(RegressionLoss):
 
 class Absolute(ClippedPower, name="absolute"):
     _POWER, _UNITS = 1, "the target's units"
+    _MEANING = (
+        "On average over {rows}, a prediction is off by at most {bound}, in the units of what is "
+        "predicted, if each error counts only up to the cap named above."
+    )
 
     @staticmethod
     def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:
@@ -182,6 +206,10 @@ class Absolute(ClippedPower, name="absolute"):
 
 class Squared(ClippedPower, name="squared"):
     _POWER, _UNITS = 2, "the square of the target's units"
+    _MEANING = (
+        "On average over {rows}, the square of a prediction's error is at most {bound}, if each "
+        "error counts only up to the cap named above."
+    )
 
     @staticmethod
     def _closed_form(mu: Any, s: Any, tail: Function, density: Function) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pacbayes_jax.losses import Balanced
+from pacbayes_jax.losses import Balanced, ClippedPower
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates._certificate import Certificate
@@ -232,3 +233,32 @@ def _comparisons(certificate: Certificate) -> Iterator[Row]:
     ):
         if bound is not None:
             yield name, "at most", at_most(certificate, bound)
+
+
+def is_capped(certificate: Certificate) -> bool:
+    """Returns whether the loss counts each error only up to a clip."""
+    return isinstance(certificate._loss, ClippedPower)
+
+
+def meaning(certificate: Certificate) -> Iterator[str]:
+    """Yields the guarantee in everyday words, a sentence for each of its bounds."""
+    count, total = _so_many_in(certificate, certificate.bound)
+    yield certificate._loss._MEANING.format(
+        rows="new rows" if certificate.unit == "rows" else "rows, each from a new group",
+        comma="" if certificate.unit == "rows" else ",",
+        bound=at_most(certificate, certificate.bound),
+        worst=measured(certificate, certificate.max_loss),
+        count=count,
+        total=total,
+    )
+    if certificate.false_alarm_bound is not None:
+        count, total = _so_many_in(certificate, certificate.false_alarm_bound)
+        yield f"Of every {total} that it should leave alone, it flags at most {count} on average."
+
+
+def _so_many_in(certificate: Certificate, bound: float) -> tuple[str, str]:
+    """Returns the printed bound as a whole number, rounded up, out of 1,000 or more."""
+    share, total = Decimal(at_most(certificate, bound).rstrip("%")).scaleb(-2), 1000
+    while 0 < share * total < 5 and total < 10**9:
+        total *= 10
+    return f"{math.ceil(share * total):,}", f"{total:,}"
