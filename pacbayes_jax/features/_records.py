@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import cattrs
+
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.features._encoders import Hasher, Standardiser
 from pacbayes_jax.features._familiar import Familiar
@@ -52,7 +54,7 @@ def _built(record: dict[str, Any]) -> Any:
 
 def intake_record(intake: Intake) -> dict[str, Any]:
     return vars(intake.layout) | {
-        "reading": intake.layout.reading and intake.layout.reading.record(),
+        "reading": intake.layout.reading and vars(intake.layout.reading),
         "function": intake.function is not None,
         "inputs": intake.inputs,
         "image": intake.image,
@@ -71,6 +73,6 @@ def intake_from(record: dict[str, Any], function: Callable[[Any], Any] | None) -
     inputs, image = (record[name] and tuple(record[name]) for name in ("inputs", "image"))
     lists = {name: tuple(record[name]) for name in ("names", "categorical", "dates")}
     familiar = record["familiar"] and Familiar(**record["familiar"])
-    reading = Reading.from_record(record["reading"]) if record.get("reading") else None
+    reading = cattrs.structure(record["reading"], Reading) if record.get("reading") else None
     layout = Layout(**lists, named=record["named"], reading=reading)
     return Intake(function, inputs, layout, image, familiar)

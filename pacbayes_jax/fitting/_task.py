@@ -13,7 +13,7 @@ from pacbayes_jax.models._file import VERSION
 from pacbayes_jax.models._targets import Classes, Numbers, Target, as_amounts
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import Categories, as_floats, is_numeric
-from pacbayes_jax.tables._labels import distinct_labels
+from pacbayes_jax.tables._labels import class_labels, spelt_amounts
 from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
 
 
@@ -67,7 +67,7 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = 
                 f"{preview(classes.labels.tolist())}. Name one of them."
             )
         return Task(y, loss, classes)
-    spelt = _spelt_amounts(y) if is_current else None
+    spelt = spelt_amounts(y) if is_current and not is_numeric(y) else None
     decimal = None if spelt is None else spelt[1]
     numbers = as_amounts(y, decimal)
     if not np.abs(numbers).max() <= 1e100:
@@ -92,7 +92,7 @@ def _are_amounts(text: NDArray[Any]) -> bool:
     """Whether text spells numbers that cannot be meant as classes, as "0" to "99" can."""
     if isinstance(text, Categories) or len(set(text.tolist())) <= MOST_INTEGER_CLASSES:
         return False
-    if (spelt := _spelt_amounts(text)) is None:
+    if (spelt := spelt_amounts(text)) is None:
         return False
     values = np.unique(spelt[0])
     are_too_many = len(values) > max(MOST_INTEGER_CLASSES, min(len(text) / 2, MOST_CLASSES))
@@ -100,26 +100,8 @@ def _are_amounts(text: NDArray[Any]) -> bool:
     return bool((values % 1).any() or (are_too_many and not are_numbered))
 
 
-def _spelt_amounts(y: NDArray[Any]) -> tuple[NDArray[Any], str] | None:
-    if is_numeric(y):
-        return None
-    from pacbayes_jax.tables._text import amounts  # pyarrow is slow to import
-
-    return amounts(y)
-
-
 def _classes(y: NDArray[Any], schema: Schema, *, balanced: bool, merged: bool) -> Classes:
-    source = (
-        (y if y.dtype == object else np.unique(y)).tolist()
-        if schema.classes is None
-        else schema.classes
-    )
-    distinct = distinct_labels(set(source)) if merged else set(source)
-    # Sorted, so that the order of the rows plays no part.
-    try:
-        labels = sorted(distinct)
-    except TypeError:
-        labels = sorted(distinct, key=repr)
+    labels = class_labels(y, schema.classes, merged=merged)
     if len(labels) < 2:
         raise InputError(
             f"The target has only the class {preview(labels)}. Check that it is the right column, "

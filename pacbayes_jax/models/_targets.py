@@ -23,8 +23,7 @@ from pacbayes_jax.tables._cells import (
     is_missing,
     is_numeric,
 )
-from pacbayes_jax.tables._labels import label_codes
-from pacbayes_jax.tables._reading import Reading
+from pacbayes_jax.tables._labels import label_codes, parsed_amounts
 from pacbayes_jax.tables._table import preview
 
 _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
@@ -72,10 +71,7 @@ def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
     """A target as numbers. Text is parsed if a decimal mark was settled for it."""
     if decimal is None or is_numeric(y):
         return as_floats("The target", y)
-    from pacbayes_jax.tables._text import parsed  # pyarrow is slow to import
-
-    values = parsed("y", y, Reading({"y": decimal}), is_dates=False)
-    return as_target(values, len(y))
+    return as_target(parsed_amounts(y, decimal), len(y))
 
 
 def as_groups(groups: Any, n: int) -> Indices | None:
