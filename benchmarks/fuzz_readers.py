@@ -31,6 +31,7 @@ from pacbayes_jax import InputError
 
 with atheris.instrument_imports(include=["pacbayes_jax"]):
     from pacbayes_jax.readers import Hints, Source, read_first, read_like
+    from pacbayes_jax.tables._reading import Layout, Reading
 
 # An input's last byte picks one, so that most inputs are read with no hints.
 HINTS = [
@@ -39,11 +40,23 @@ HINTS = [
     Hints(header=False, date_order="dmy"),
     Hints(skip_rows=1, exact_text=True, separator=";"),
 ]
+TEXT = Reading(spellings={"b": ("z",)})
 MODELS = [
-    Source(target="y", columns=tuple("abcy"), named=True, text={"b": ("z",)}, dates=("c",)),
-    Source(columns=tuple("012"), dates=None, labels=(False, True), exact_text=True),
-    Source(target="3", columns=tuple("1234"), groups="2", labels=("a", "b"), decimal=","),
-    Source(image=(3, 3), labels=(1, 2)),
+    Source(
+        target="y",
+        columns=tuple("abcy"),
+        named=True,
+        layout=Layout(tuple("abc"), ("b",), True, ("c",), TEXT),
+    ),
+    Source(labels=(False, True), exact_text=True, layout=Layout(tuple("012"), (), False)),
+    Source(
+        target="3",
+        columns=tuple("1234"),
+        groups="2",
+        labels=("a", "b"),
+        layout=Layout(tuple("14"), (), True, reading=Reading({"1": ","})),
+    ),
+    Source(image=(3, 3), labels=(1, 2), layout=Layout(tuple("012345678"), (), False)),
 ]
 # Random bytes seldom make a table, so an input that starts with a tilde picks whole cells.
 CELLS = (
@@ -124,15 +137,14 @@ def check(path: Path, data: bytes) -> None:
         first = read_first(path, hints, target=None)
     except InputError:
         return
-    source = Source.from_dict(json.loads(json.dumps(first.source.to_dict())))
+    source = Source.from_dict(json.loads(json.dumps(first.source.to_dict())), first.source.layout)
     again = read_like(path, hints, source, labelled=True)
     assert source == first.source
     assert len(first.X) == len(first.y) > 0
     assert again.y.tolist() == first.y.tolist()
-    if isinstance(first.X, np.ndarray):
-        assert np.array_equal(again.X, first.X, equal_nan=True)
-    else:
-        assert again.X.equals(first.X)
+    assert np.array_equal(again.X, first.X, equal_nan=True)
+    if not isinstance(first.X, np.ndarray):
+        assert np.array_equal(again.X.categories, first.X.categories)
 
 
 def main() -> None:

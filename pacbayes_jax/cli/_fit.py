@@ -89,6 +89,7 @@ def fit(
         file, hints, target=target, ignore=ignore, categorical=categorical, groups=groups
     )
     assert data.y is not None
+    assert data.source is not None
     held = None
     if test is not None:
         test_hints = dataclasses.replace(hints, labels=test_labels)

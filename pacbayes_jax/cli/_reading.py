@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +11,10 @@ import click
 
 from pacbayes_jax.cli._flags import together
 from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
-from pacbayes_jax.readers._source import Source
 
 if TYPE_CHECKING:
     from pacbayes_jax.models._saved import Saved
+    from pacbayes_jax.readers import Source
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 _OPTIONS = (
@@ -60,22 +59,30 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def source_of(model: Saved) -> Source:
-    """How to read a file for this model."""
+    """Returns how to read a file for this model."""
     from pacbayes_jax.models import Model
+    from pacbayes_jax.readers import Source
+    from pacbayes_jax.tables._table import Layout
 
-    columns = model._columns()
+    columns, format_1 = model._columns(), is_format_1(model)
+    layout = Layout(columns.names, (), named=False)
+    if isinstance(model, Model):
+        layout = model._fitted.intake.layout
     if model._source is not None:
-        source = Source.from_dict(model._source)
-    else:
-        source = Source.of_model(**columns._asdict())
-        if isinstance(model, Model) and (reading := model._fitted.intake.layout.reading):
-            source = dataclasses.replace(
-                source,
-                decimal=reading.decimal,
-                date_order=reading.date_order,
-                disagreeing=reading.disagreeing,
-            )
-    return dataclasses.replace(source, format_1=is_format_1(model))
+        return Source.from_dict(model._source, layout, format_1=format_1)
+    # The model was fitted in Python.
+    is_stack = columns.image is not None and not layout.named
+    return Source(
+        target=None if columns.target in layout.names else columns.target,
+        groups=None if columns.groups in layout.names else columns.groups,
+        columns=() if is_stack else layout.names,
+        named=layout.named,
+        labels=None if columns.labels is None else tuple(columns.labels),
+        exact_text=True,
+        image=columns.image if is_stack else None,
+        layout=layout,
+        format_1=format_1,
+    )
 
 
 def is_format_1(model: Any) -> bool:

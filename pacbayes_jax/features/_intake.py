@@ -17,7 +17,6 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_prec
 from pacbayes_jax.features._familiar import Familiar
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision
-from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import (
@@ -33,8 +32,6 @@ from pacbayes_jax.tables._types import (
     DATE,
     FLOATS,
     INTEGERS,
-    LOCAL,
-    TEXT,
     Types,
     column_types,
     rounded_to,
@@ -80,8 +77,6 @@ class Intake:
         types = column_types(as_frame(X), names if self.layout.named else None)
         if isinstance(X, list | tuple | Mapping):  # there 2 is only a short way to write 2.0
             types = np.where(np.isin(types, INTEGERS), "float64", types)
-        elif Reading.attached_to(X) is not None:  # a file's times come in UTC, whatever their zone
-            types = np.where(types == LOCAL, TEXT, types)
         return np.resize(types, len(names))
 
     def fits_its_types(self, table: Table) -> bool:

@@ -13,7 +13,8 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._java_dates import read_dates
 from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, by_name, gather
-from pacbayes_jax.tables._words import tidy
+from pacbayes_jax.tables._distinct import Cells
+from pacbayes_jax.tables._words import respell, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
@@ -46,7 +47,7 @@ def read_arff(text: bytes, hints: Hints, notes: list[str]) -> Sheet:
         if attribute.kind == "numeric":
             sheet.numeric.add(attribute.name)
         elif attribute.kind != "date":
-            sheet.text.add(attribute.name)
+            sheet.text[attribute.name] = ()
         elif order := re.match("['\"]?([dM])", attribute.values[0]):
             sheet.date_order = "dmy" if order[1] == "d" else "mdy"
         if attribute.kind == "nominal":
@@ -59,7 +60,11 @@ def read_arff(text: bytes, hints: Hints, notes: list[str]) -> Sheet:
 def _follow_declaration(sheet: Sheet, attribute: Attribute) -> None:
     name, values = attribute.name, attribute.values
     if attribute.kind == "nominal":
-        sheet.declared[name] = list(dict.fromkeys(filter(None, map(tidy, values))))
+        sheet.text[name] = declared = list(dict.fromkeys(filter(None, map(tidy, values))))
+        cells = Cells(name, sheet.columns[name])
+        words = [tidy(cell) for cell in cells.written.to_pylist()]
+        spellings = respell(dict.fromkeys(words, 1), declared, str.casefold)
+        sheet.columns[name] = pa.array(map(spellings.get, words), pa.string()).take(cells.codes)
     elif attribute.kind == "date":
         pattern = re.match(rf"{_QUOTED}|[^%]*", values[0])
         assert pattern is not None

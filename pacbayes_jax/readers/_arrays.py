@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._limits import check_shape
-from pacbayes_jax.readers._sheet import NARROW, Sheet, by_name, positions
+from pacbayes_jax.readers._sheet import Sheet, by_name, positions
 from pacbayes_jax.tables._table import preview
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -101,7 +101,7 @@ def read_array(array: NDArray[Any], kind: str) -> Sheet:
 def _sheet(names: Sequence[str], columns: Sequence[NDArray[Any]], named: bool, kind: str) -> Sheet:
     sheet = Sheet(by_name(names, map(_column, columns)), named, [kind])
     types = zip(sheet.columns, (column.dtype.name for column in columns), strict=True)
-    sheet.narrow = {name: NARROW[dtype] for name, dtype in types if dtype in NARROW}
+    sheet.narrow = {name: dtype for name, dtype in types if dtype in ("float16", "float32")}
     return sheet
 
 

@@ -111,7 +111,7 @@ def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
     words = {fold(cell) for cell in row if is_word(cell)}
     if earlier.named and 2 * len(words & set(map(fold, earlier.columns))) >= len(row):
         return True
-    known = {fold(word) for spellings in earlier.text.values() for word in spellings}
+    known = {fold(word) for spellings in earlier.reading.spellings.values() for word in spellings}
     known |= {fold(label) for label in earlier.labels or () if isinstance(label, str)}
     if 2 * len(words & known) > len(words):
         return False

@@ -3,6 +3,7 @@
 import datetime
 import re
 
+import numpy as np
 import pyarrow as pa
 
 from pacbayes_jax._errors import InputError
@@ -21,10 +22,9 @@ def read_dates(name: str, column: pa.Array, pattern: str) -> pa.Array:
     """Times in UTC. Cells that stray from a usual pattern are left as text, to be examined."""
     cells, form = Cells(name, column), _PART.sub(_translated, pattern)
     times = [_time(cell, form) for cell in cells.written.to_pylist()]
-    present = cells.present.is_valid().to_pylist()
-    wrong = [is_present and time is None for is_present, time in zip(present, times, strict=True)]
-    if not any(wrong):
-        return cells.spread(pa.array(times, pa.timestamp("us")))
+    wrong = cells.present & np.array([time is None for time in times], bool)
+    if not wrong.any():
+        return pa.array(times, pa.timestamp("us")).take(cells.codes)
     if _USUAL.match(pattern):
         return column
     raise InputError(

@@ -1,6 +1,7 @@
 """The columns that no row may lack: the target, the groups, and another model's predictions."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,27 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.readers._columns import Columns
 from pacbayes_jax.readers._output import unguarded
+from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Label
 from pacbayes_jax.tables._cells import Categories
 from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
+from pacbayes_jax.tables._parser import Parser
+from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES
 from pacbayes_jax.tables._words import fold, missing_words, respell, tally, tidy
 
 
 def first_target(
-    columns: Columns, name: str, *, as_text: bool, as_numbers: bool
+    sheet: Sheet, parser: Parser, name: str, *, as_text: bool, as_numbers: bool
 ) -> tuple[NDArray[Any], tuple[str, ...] | None]:
-    """The targets, and their labels if they are text."""
-    if as_numbers or (not as_text and _is_numbers(columns, name)):
-        return numbers(columns, name), None
-    cells = columns.cells(name)
-    declared = [] if columns.exact else columns.spellings(name)
-    words = _words(columns, cells, literal=as_text, known=declared)
-    if not columns.exact:
-        spellings = respell(tally(words, cells.counts.tolist()), declared)
-        _note_respelt(columns, spellings)
-        words = [spellings[word] for word in words]
+    """Returns the targets, and their labels if they are text."""
+    if as_numbers or (not as_text and _is_numbers(sheet, parser, name)):
+        return numbers(parser, name), None
+    cells, declared = parser.cells(name), () if parser.exact else sheet.text.get(name, ())
+    words = _words(parser, cells, literal=as_text, known=declared)
+    is_declared = as_text or name in sheet.unmerged
+    if not parser.exact and (parser.format_1 or not is_declared):
+        words = _respelt(parser, cells, words, declared, parser.word_of)
     labels = tuple(sorted(set(words)))
     if len(labels) > MOST_CLASSES:
         raise InputError(
@@ -37,50 +37,50 @@ def first_target(
             f"{MOST_CLASSES:,} classes. Check --target; if they are amounts, pass --numeric."
         )
     if "NA" in labels:
-        columns.note("The label {} was read as a class, and not as a missing value.", "NA")
-    return np.array(words, object)[cells.codes.to_numpy()].view(Categories), labels
+        parser.note("The label {} was read as a class, and not as a missing value.", "NA")
+    for label in _twins(labels):
+        parser.note("These labels differ only in case or form, and were kept apart: {}.", label)
+    return np.array(words, object)[cells.codes].view(Categories), labels
 
 
-def later_target(columns: Columns, name: str, labels: Sequence[Label] | None) -> NDArray[Any]:
-    """The targets, spelt as `labels` are. One that matches none of them is left as it is."""
+def later_target(
+    sheet: Sheet, parser: Parser, name: str, labels: Sequence[Label] | None
+) -> NDArray[Any]:
+    """Returns the targets, spelt as `labels` are. One that matches none is left as it is."""
     if labels is None or all(type(label) in (int, float) for label in labels):
-        values = numbers(columns, name)
+        values = numbers(parser, name)
         return values.astype(float) if labels and isinstance(labels[0], float) else values
-    cells = columns.cells(name)
-    known = {str(label): label for label in labels}
-    standing = columns.spellings(name, known)
-    words = _words(columns, cells, known=standing)
-    spellings = respell(tally(words, cells.counts.tolist()), standing)
-    _note_respelt(columns, spellings)
+    cells, known = parser.cells(name), {str(label): label for label in labels}
+    # A label that the file declares gives way to the model's spelling, unless it declares both.
+    declared, taken = sheet.text.get(name, ()), set(map(fold, known))
+    standing = [*_twins(declared), *(word for word in declared if fold(word) not in taken), *known]
+    key = parser.word_of if _twins(known) else fold
+    words = _respelt(parser, cells, _words(parser, cells, known=standing), standing, key)
     known |= {str(int(label)): label for label in labels if isinstance(label, bool)}
-    found = [known.get(spellings[word], spellings[word]) for word in words]
+    found = [known.get(word, word) for word in words]
     are_flags = all(isinstance(label, bool) for label in found)
-    y = np.array(found, bool if are_flags else object)[cells.codes.to_numpy()]
-    return y.view(Categories)
+    return np.array(found, bool if are_flags else object)[cells.codes].view(Categories)
 
 
-def numbers(columns: Columns, name: str) -> NDArray[Any]:
-    """Whole numbers come back as integers, so that a class prints as it was written."""
-    column = columns.numbers(name)
-    if column.null_count:
-        cells = columns.cells(name)
-        rows = np.unique(cells.codes.to_numpy(), return_index=True)[1]
-        raise _missing(columns, cells, column.is_null().take(rows))
-    values = column.to_numpy(zero_copy_only=False, writable=True)
+def numbers(parser: Parser, name: str) -> NDArray[Any]:
+    """Returns whole numbers as integers, so that a class prints as it was written."""
+    values = parser.numbers(name)
+    if not np.isfinite(values).all():
+        cells = parser.cells(name)
+        raise _missing(parser, cells, ~np.isfinite(_of_each_cell(cells, values)))
     is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
-    return values.astype(np.int64) if is_whole else values
+    return values.astype(np.int64 if is_whole else np.float64)
 
 
-def groups(columns: Columns, name: str) -> NDArray[Any]:
-    """As text, which keeps long ids apart. Spellings always merge: that is the safe side."""
-    cells = columns.cells(name)
-    words = [tidy(word) for word in _words(columns, cells, known=columns.spellings(name))]
-    spellings = respell(tally(words, cells.counts.tolist()))
-    return np.array([spellings[word] for word in words], object)[cells.codes.to_numpy()]
+def groups(sheet: Sheet, parser: Parser, name: str) -> NDArray[Any]:
+    """Returns the ids as text, which keeps long ones apart, and with their spellings merged."""
+    cells = parser.cells(name)
+    words = _words(parser, cells, known=sheet.text.get(name, ()))
+    return np.array([fold(word) for word in words], object)[cells.codes]
 
 
-def _is_numbers(columns: Columns, name: str) -> bool:
-    kind, cells = columns.sheet.columns[name].type, columns.cells(name)
+def _is_numbers(sheet: Sheet, parser: Parser, name: str) -> bool:
+    kind, cells = sheet.columns[name].type, parser.cells(name)
     if pa.types.is_boolean(kind):
         return False
     if pa.types.is_timestamp(kind) or cells.orders:
@@ -88,30 +88,30 @@ def _is_numbers(columns: Columns, name: str) -> bool:
             f"The target {name!r} holds dates. Choose another with --target, or give it as a "
             "number of days, or pass --categorical to make each date a class."
         )
-    if name in columns.sheet.text:
+    if name in sheet.text or name in sheet.unmerged:
         # Declared as classes. `fit` takes a few integers as classes too, as it would from a CSV.
         written = cells.written.to_pylist()
         are_integers = all(cell.removeprefix("-").isdecimal() for cell in written)
         if len(written) > MOST_INTEGER_CLASSES or not are_integers:
             return False
-    values = columns.detect(name, is_target=True)
+    values = parser.detect(name, is_target=True)
     if values is None:
         return False
-    if len(cells.written) <= min(MOST_INTEGER_CLASSES, len(values) / 2):
-        return _are_distinct(cells, values)
-    return True
+    are_few = len(cells.written) <= min(MOST_INTEGER_CLASSES, len(values) / 2)
+    return not are_few or _are_distinct(cells, _of_each_cell(cells, values))
 
 
-def _are_distinct(cells: Cells, values: pa.Array) -> bool:
-    """Whether these few labels stay apart as numbers."""
-    _, rows = np.unique(cells.codes.to_numpy(), return_index=True)
-    seen: dict[Any, str] = {}
-    for cell, value in zip(cells.written.to_pylist(), values.take(rows).to_pylist(), strict=True):
-        if not isinstance(value, float):
-            continue
+def _of_each_cell(cells: Cells, values: NDArray[Any]) -> NDArray[Any]:
+    return values[np.unique(cells.codes, return_index=True)[1]]
+
+
+def _are_distinct(cells: Cells, values: NDArray[Any]) -> bool:
+    """Returns whether these few labels stay apart as numbers."""
+    seen: dict[float, str] = {}
+    for cell, value in zip(cells.written.to_pylist(), values.tolist(), strict=True):
         if abs(value) >= 2**53 and cell.isdecimal():
             return False
-        if seen.setdefault(value, cell) != cell and not value.is_integer():
+        if seen.setdefault(value, cell) != cell and value % 1 > 0:
             raise InputError(
                 f"The target has both {seen[value]!r} and {cell!r}, which could be one number or "
                 f"two classes. Pass --numeric {cells.name!r} or --categorical {cells.name!r}."
@@ -120,26 +120,26 @@ def _are_distinct(cells: Cells, values: pa.Array) -> bool:
 
 
 def _words(
-    columns: Columns, cells: Cells, *, literal: bool = False, known: Sequence[str] = ()
+    parser: Parser, cells: Cells, *, literal: bool = False, known: Sequence[str] = ()
 ) -> list[str]:
     written, exact = cells.written.to_pylist(), set(known)
-    keep = columns.exact and not known
-    if not keep and not columns.format_1:
+    keep = parser.exact and not known
+    if not keep and not parser.format_1:
         written = [cell if cell in exact else unguarded(cell) for cell in written]
     words = [cell if keep or cell in exact else tidy(cell) for cell in written]
     missing = {""} if literal or keep else missing_words({*words, *known}) - exact
     if any(flags := [word in missing for word in words]):
-        raise _missing(columns, cells, flags)
+        raise _missing(parser, cells, flags)
     return words
 
 
-def _missing(columns: Columns, cells: Cells, flags: Any) -> InputError:
+def _missing(parser: Parser, cells: Cells, flags: Any) -> InputError:
     where = cells.first(flags)
     more = ""
-    if columns.missing:
+    if parser.missing:
         # Without the declared values blanked, so that the cell is quoted as it was written.
-        where = Cells(cells.name, columns.sheet.columns[cells.name]).first(flags)
-        more = " A value that --missing names counts as none."
+        whole = Cells(cells.name, parser.column(cells.name))
+        where, more = whole.first(flags), " A value that --missing names counts as none."
     elif not where.endswith("empty") and not cells.numerals.marks:
         more = " If that is a label, pass --exact-text."
     return InputError(
@@ -148,17 +148,23 @@ def _missing(columns: Columns, cells: Cells, flags: Any) -> InputError:
     )
 
 
-def _note_respelt(columns: Columns, spellings: dict[str, str]) -> None:
-    changed = {word: spelling for word, spelling in spellings.items() if word != spelling}
-    for word, spelling in sorted(changed.items()):
+def _respelt(
+    parser: Parser,
+    cells: Cells,
+    words: list[str],
+    known: Collection[str],
+    key: Callable[[str], str],
+) -> list[str]:
+    spellings = respell(tally(words, cells.counts.tolist()), known, key)
+    for word, spelling in sorted(spellings.items()):
         if word == f"{spelling}.":
-            columns.note("The final dot was dropped from the labels {}.", word)
-        else:
-            columns.note("Matched to labels that differ only in case or form: {}.", word)
-    # An alphabet in both cases is no typing slip.
-    letters = sorted(word for word in changed if len(word) == 1)
-    if len({fold(letter) for letter in letters}) >= 10 and set(changed.values()) <= set(spellings):
-        raise InputError(
-            f"The labels {preview(letters, 3)} each appear in both cases. Pass --exact-text to "
-            "keep those apart, or write them in one case."
-        )
+            parser.note("The final dot was dropped from the labels {}.", word)
+        elif word != spelling:
+            parser.note("Matched to labels that differ only in case or form: {}.", word)
+    return [spellings[word] for word in words]
+
+
+def _twins(labels: Collection[str]) -> list[str]:
+    """Returns the labels that differ from another only in letter case or form."""
+    counts = collections.Counter(map(fold, labels))
+    return [label for label in labels if counts[fold(label)] > 1]

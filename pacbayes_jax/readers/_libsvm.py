@@ -1,6 +1,7 @@
 """LIBSVM files, through scikit-learn."""
 
 import io
+from typing import Literal
 
 import pyarrow as pa
 
@@ -24,7 +25,7 @@ def read_libsvm(text: bytes, hints: Hints, earlier: Source | None, notes: list[s
         X, y = load_svmlight_file(io.BytesIO(text.replace(b"\r", b"\n")), zero_based=True)
     has_zero = bool(len(X.indices)) and X.indices.min() == 0
     if earlier is None:
-        first = 0 if has_zero else 1
+        first: Literal[0, 1] = 0 if has_zero else 1
         width = X.shape[1] - first
     else:
         width = len(earlier.inputs)
@@ -41,7 +42,7 @@ def read_libsvm(text: bytes, hints: Hints, earlier: Source | None, notes: list[s
     return Sheet(columns, False, ["LIBSVM", *notes], target="label", first_index=first)
 
 
-def _first_index(earlier: Source, has_zero: bool, last: int) -> int:
+def _first_index(earlier: Source, has_zero: bool, last: int) -> Literal[0, 1]:
     width = len(earlier.inputs)
     if earlier.first_index == 1 and has_zero:
         raise InputError("Its indices start at 0, and the model's at 1. Add 1 to each.")

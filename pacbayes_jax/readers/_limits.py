@@ -1,5 +1,10 @@
 """How large a file may be. Each limit is checked before the memory is spent."""
 
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._table import MOST_COLUMNS
 
@@ -31,6 +36,17 @@ def check_width(columns: int) -> None:
             f"It has at least {columns:,} columns, and the limit is {MOST_COLUMNS:,} to predict "
             "from. Keep fewer."
         )
+
+
+def check_cells(columns: Mapping[str, pa.Array], names: Iterable[str | None]) -> None:
+    for name in filter(None, names):
+        if columns[name].type in (pa.string(), pa.binary()):
+            lengths = pc.utf8_length(columns[name].view(pa.string()))
+            if (pc.max(lengths).as_py() or 0) > MOST_CHARACTERS:
+                raise InputError(
+                    f"A cell of the column {name!r} is longer than the limit of "
+                    f"{MOST_CHARACTERS:,} characters. Shorten it."
+                )
 
 
 def check_shape(rows: int, columns: int, size: int, on_disk: int = 0) -> None:

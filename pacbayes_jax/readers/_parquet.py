@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import check_shape, check_unpacked
-from pacbayes_jax.readers._sheet import NARROW, Sheet, by_name
+from pacbayes_jax.readers._sheet import Sheet, by_name
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._words import tidy
 
+_NARROW = {pa.float16(): "float16", pa.float32(): "float32"}
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ERRORS = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, AttributeError)
 
@@ -49,10 +50,8 @@ def read_parquet(data: bytes, hints: Hints) -> Sheet:
         names = [tidy(schema[j].name) for j in order]
         columns = by_name(names, (_simplify(table[j]) for j in order))
     sheet = Sheet(columns, True, ["Parquet"])
-    sheet.text = {tidy(field.name) for field in schema if pa.types.is_dictionary(field.type)}
-    sheet.narrow = {
-        tidy(field.name): field.type for field in schema if field.type in NARROW.values()
-    }
+    sheet.unmerged = {tidy(field.name) for field in schema if pa.types.is_dictionary(field.type)}
+    sheet.narrow = {tidy(f.name): _NARROW[f.type] for f in schema if f.type in _NARROW}
     sheet.spare = {name for name in names if re.fullmatch(r"__index_level_\d+__|Unnamed: 0", name)}
     if sheet.spare:
         sheet.notes.append("Its index was left out.")

@@ -2,39 +2,45 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers import _labels
-from pacbayes_jax.readers._columns import Columns
 from pacbayes_jax.readers._formats import open_sheet
 from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers._limits import check_cells
 from pacbayes_jax.readers._matching import match_columns
-from pacbayes_jax.readers._others import Pick, other_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.tables import _scratch
-from pacbayes_jax.tables._cells import commonest
-from pacbayes_jax.tables._reading import Reading
-from pacbayes_jax.tables._table import MOST_COLUMNS, Table, preview
-from pacbayes_jax.tables._words import tally
+from pacbayes_jax.tables._parser import Parser
+from pacbayes_jax.tables._table import (
+    MOST_COLUMNS,
+    Layout,
+    Table,
+    first_table,
+    later_table,
+    preview,
+)
+from pacbayes_jax.tables._types import TEXT
+
+Pick = Callable[[int, int], Indices]
+"""From the numbers of rows and of columns to the rows that are wanted."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """Rows for `fit`, with sentences on how they were read."""
 
-    X: Any
+    X: Any  # a Table, a stack of images, or an audit's predictions and scores
     y: NDArray[Any] | None
     groups: NDArray[Any] | None
     notes: tuple[str, ...]
-    source: Source
+    source: Source | None = None
     others: tuple[Table, Indices] | None = None  # an audit's unnamed columns, on some of its rows
 
 
@@ -67,24 +73,20 @@ def read_first(
                 raise sheet.ambiguity(twins, f"Rename one, or leave it out with --ignore {spare}.")
         as_numbers |= sheet.numeric - as_text
 
-        used = [name for name in (*inputs, target) if name not in as_text]
-        columns = Columns(sheet, hints, Source(), used)
+        check_cells(sheet.columns, [*inputs, target, groups])
+        parser = _parser(sheet, hints, [name for name in (*inputs, target) if name not in as_text])
         y, labels = _labels.first_target(
-            columns, target, as_text=target in as_text, as_numbers=target in as_numbers
+            sheet, parser, target, as_text=target in as_text, as_numbers=target in as_numbers
         )
-        X = {
-            name: _lean(columns, name, _first_input(columns, name, as_text, as_numbers))
-            for name in inputs
-        }
-        text = {name: column for name, column in X.items() if column.type == pa.string()}
-        dates = tuple(name for name, column in X.items() if pa.types.is_timestamp(column.type))
-        spellings = {name: _spellings(columns, name, text[name]) for name in text}
-        reading = Reading(
-            columns.decimals,
-            columns.date_orders,
-            {} if columns.exact else spellings,
-            tuple(dict.fromkeys(columns.missing)),
-        )
+        X: Any = sheet.images
+        if X is None:
+            unmerged = (sheet.unmerged | as_text) - sheet.text.keys()
+            table = first_table(
+                parser, inputs, unmerged=unmerged, categorical=sheet.text, numeric=as_numbers
+            )
+            X, layout = _with_types(table, sheet, inputs), table.layout
+        else:
+            layout = Layout(tuple(map(str, range(X[0].size))), (), named=False)
         source = Source(
             target=target,
             groups=groups,
@@ -92,25 +94,19 @@ def read_first(
             columns=tuple(name for name in sheet.names if not name == target == sheet.target),
             ignored=tuple(ignored),
             named=sheet.named,
-            text=spellings,
-            dates=dates,
             labels=labels,
-            exact_text=columns.exact,
-            missing=tuple(reading.missing),
-            decimal=reading.decimal,
-            date_order=reading.date_order,
-            disagreeing=reading.disagreeing,
+            exact_text=hints.exact_text,
             first_index=sheet.first_index,
             image=None if sheet.images is None else sheet.images.shape[1:],
+            layout=layout,
         )
         told = [f"The target is {_called(sheet, target)}{why}."]
         told += [f"The groups are in {_called(sheet, groups)}."] if groups else []
         told += [f"Left out: {preview(ignored)}."] if ignored else []
-        told += [f"Read as dates: {preview(dates, 5)}."] if dates else []
-        told += [f"Read as missing: {preview(reading.missing)}."] if reading.missing else []
-        rows = reading.attach(pa.table(X)) if sheet.images is None else sheet.images
-        grouping = None if groups is None else _labels.groups(columns, groups)
-        return Dataset(rows, y, grouping, _notes(path, columns, told), source)
+        told += [f"Read as dates: {preview(layout.dates, 5)}."] if layout.dates else []
+        told += [f"Read as missing: {preview(parser.missing)}."] if parser.missing else []
+        grouping = None if groups is None else _labels.groups(sheet, parser, groups)
+        return Dataset(X, y, grouping, _notes(path, sheet, parser, told), source)
 
 
 def read_like(
@@ -132,26 +128,24 @@ def read_like(
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
         if not labelled:
             sheet.keep_blank_rows()
+        check_cells(sheet.columns, [*found.inputs, *[found.target, found.groups] * labelled])
         # A stack of images has no columns.
-        own = dict(zip(source.inputs, found.inputs, strict=False))
-        columns = Columns(sheet, hints, source, [own[x] for x in own if x not in source.text])
-        own |= {source.target: found.target} if source.target and found.target else {}
-        columns.settled = {
-            own[name]: choice
-            for choice, names in source.disagreeing.items()
-            for name in names
-            if name in own
-        }
-        X = _later_rows(columns, found.inputs, source)
+        aliases = dict(zip(found.inputs, source.inputs, strict=False))
+        used = [own for own, name in aliases.items() if name not in source.layout.categorical]
+        aliases |= {found.target: source.target} if source.target and found.target else {}
+        parser = _parser(sheet, hints, used)
+        parser = dataclasses.replace(parser, fitted=source.reading, aliases=aliases)
+        X = _later_rows(sheet, parser, found.inputs, source)
+        parser.exact |= source.exact_text  # for the labels; the layout says so of the inputs
         y = grouping = None
         told = []
         if labelled and found.target is not None:
-            y = _labels.later_target(columns, found.target, source.labels)
+            y = _labels.later_target(sheet, parser, found.target, source.labels)
             if found.target != source.target:
                 told.append(f"The target is {_called(sheet, found.target)}.")
         if labelled and found.groups is not None:
-            grouping = _labels.groups(columns, found.groups)
-        return Dataset(X, y, grouping, _notes(path, columns, told), source)
+            grouping = _labels.groups(sheet, parser, found.groups)
+        return Dataset(X, y, grouping, _notes(path, sheet, parser, told), source)
 
 
 def read_predictions(
@@ -183,23 +177,59 @@ def read_predictions(
             raise InputError(f"{target!r} is both the target and the prediction. Name two columns.")
         groups = None if groups is None else sheet.find(groups)
         score = None if score is None else sheet.find(score)
-        columns = Columns(sheet, hints, Source(), filter(None, (target, prediction, score)))
+        named = [target, prediction, score, groups]
+        check_cells(sheet.columns, named)
+        parser = _parser(sheet, hints, [name for name in (target, prediction, score) if name])
         as_numbers = target in {*map(sheet.find, hints.numeric), *sheet.numeric}
-        y, labels = _labels.first_target(columns, target, as_text=False, as_numbers=as_numbers)
-        predictions = _labels.later_target(columns, prediction, labels)
+        y, labels = _labels.first_target(
+            sheet, parser, target, as_text=False, as_numbers=as_numbers
+        )
+        predictions = _labels.later_target(sheet, parser, prediction, labels)
         if labels is None:
             kind = np.result_type(y, predictions)
             y, predictions = y.astype(kind), predictions.astype(kind)
-        scores = None if score is None else _labels.numbers(columns, score)
+        scores = None if score is None else _labels.numbers(parser, score)
         X = {"predictions": predictions, "scores": None if scores is None else scores.astype(float)}
         told = [
             f"The target is {_called(sheet, target)}, and the predictions are in "
             f"{_called(sheet, prediction)}."
         ]
-        grouping = None if groups is None else _labels.groups(columns, groups)
-        source = Source(target=target, groups=groups, named=sheet.named, labels=labels)
-        others = pick and other_columns(sheet, hints, {target, prediction, score, groups}, pick)
-        return Dataset(X, y, grouping, _notes(path, columns, told), source, others)
+        grouping = None if groups is None else _labels.groups(sheet, parser, groups)
+        others = pick and _other_columns(sheet, hints, named, pick)
+        return Dataset(X, y, grouping, _notes(path, sheet, parser, told), others=others)
+
+
+def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> Parser:
+    return Parser(
+        column=sheet.columns.__getitem__,
+        used=used,
+        is_file=True,
+        separator=sheet.separator,
+        decimal=hints.decimal,
+        date_order=hints.date_order,
+        usual_order=sheet.date_order,
+        missing=hints.missing,
+        exact=hints.exact_text,
+        format_1=hints.format_1,
+    )
+
+
+def _other_columns(
+    sheet: Sheet, hints: Hints, named: Collection[str | None], pick: Pick
+) -> tuple[Table, Indices] | None:
+    """Returns some rows of the columns that an audit does not use, which may show dependence.
+
+    No bound needs them, so a doubtful column is categories, and an unreadable one is left out.
+    """
+    names = [name for name in sheet.names if name not in named][:MOST_COLUMNS]
+    rows = pick(len(sheet), len(names))
+    part = dataclasses.replace(sheet, columns={x: sheet.columns[x].take(rows) for x in names})
+    text = dict.fromkeys(sheet.unmerged, ()) | sheet.text
+    parser, readable = dataclasses.replace(_parser(part, hints, names), is_file=False), list[str]()
+    for name in names:
+        with contextlib.suppress(InputError):
+            readable += first_table(parser, [name], categorical=text).layout.names
+    return (first_table(parser, readable, categorical=text), rows) if readable else None
 
 
 @contextlib.contextmanager
@@ -253,30 +283,21 @@ def _check_inputs(sheet: Sheet, count: int) -> None:
         raise InputError("No column is left to predict from. Ignore fewer.")
 
 
-def _first_input(columns: Columns, name: str, as_text: set[str], as_numbers: set[str]) -> pa.Array:
-    if name in as_numbers:
-        return columns.numbers(name)
-    column = None if name in as_text or name in columns.sheet.text else columns.detect(name)
-    return columns.categories(name) if column is None else column
+def _with_types(table: Table, sheet: Sheet, names: Sequence[str]) -> Table:
+    """Returns the table with its columns' types in the file, since a model must know of float32.
 
-
-def _lean(columns: Columns, name: str, checked: pa.Array) -> pa.Array:
-    """Numbers as the file stores them, if they are narrow floats or a copy would fill memory."""
-    sheet = columns.sheet
-    stored = sheet.columns[name]
-    are_numbers = pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)
-    is_large = 8 * len(sheet) * len(sheet.columns) > _scratch.MOST_BYTES_IN_MEMORY
-    is_same = checked.type == pa.float64() and not columns.missing
-    lean = stored if is_large and are_numbers and is_same else checked
-    return (
-        lean.cast(sheet.narrow[name])
-        if name in sheet.narrow and pa.types.is_floating(lean.type)
-        else lean
+    A file's times are like text, in that they come in UTC whatever their zone.
+    """
+    text = {*table.layout.categorical, *table.layout.dates}
+    types = (
+        TEXT if name in text else sheet.narrow.get(own, "float64")
+        for name, own in zip(table.layout.names, names, strict=True)
     )
+    return dataclasses.replace(table, types=tuple(types))
 
 
-def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
-    if (images := columns.sheet.images) is not None:
+def _later_rows(sheet: Sheet, parser: Parser, found: Sequence[str], source: Source) -> Any:
+    if (images := sheet.images) is not None:
         if source.image is None and images[0].size == len(source.inputs):
             return images.reshape(len(images), -1)
         if images.shape[1:] != source.image:
@@ -286,37 +307,15 @@ def _later_rows(columns: Columns, found: Sequence[str], source: Source) -> Any:
                 f"{fitted}. Resize them."
             )
         return images
-    X, dates = {}, set(source.dates)
-    for name, own in zip(source.inputs, found, strict=True):
-        if name in source.text:
-            X[name] = columns.categories(own, source.text[name])
-        elif name in dates:
-            X[name] = columns.dates(own)
-        else:
-            X[name] = _lean(columns, own, columns.numbers(own))
-    if source.image is None:
-        return Reading().attach(pa.table(X))
-    pixels = [column.to_numpy(zero_copy_only=False) for column in X.values()]
-    return np.stack(pixels, axis=1).reshape(-1, *source.image)
-
-
-def _spellings(columns: Columns, name: str, column: pa.Array) -> tuple[str, ...]:
-    """The words that a later file's are matched to."""
-    if columns.exact:
-        return ()
-    if name in columns.sheet.declared:
-        return tuple(sorted(column.drop_null().unique().to_pylist()))
-    counted = column.drop_null().value_counts()
-    words, counts = (counted.field(key).to_pylist() for key in ("values", "counts"))
-    return tuple(sorted(commonest(tally(words, counts))))
+    table = _with_types(later_table(parser, source.layout), sheet, found)
+    return table if source.image is None else np.asarray(table).reshape(-1, *source.image)
 
 
 def _called(sheet: Sheet, name: str) -> str:
     return f"column {name}" if not sheet.named and name.isdecimal() else repr(name)
 
 
-def _notes(path: Path, columns: Columns, told: Sequence[str]) -> tuple[str, ...]:
-    sheet = columns.sheet
+def _notes(path: Path, sheet: Sheet, parser: Parser, told: Sequence[str]) -> tuple[str, ...]:
     kind, *found = sheet.notes
     if len(sheet.gaps):
         found.append(f"Rows with nothing in any cell were skipped: {len(sheet.gaps):,}.")
@@ -325,4 +324,4 @@ def _notes(path: Path, columns: Columns, told: Sequence[str]) -> tuple[str, ...]
         shape = f"{len(sheet):,} rows and {len(sheet.names):,} columns"
     else:
         shape = "{:,} images of {} by {} pixels".format(*sheet.images.shape)
-    return (f"{name} was read as {kind}: {shape}.", *found, *told, *columns.notes())
+    return (f"{name} was read as {kind}: {shape}.", *found, *told, *parser.notes())

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +14,44 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._table import preview
 from pacbayes_jax.tables._words import fold
 
-NARROW = {"float16": pa.float16(), "float32": pa.float32()}
-
 
 @dataclasses.dataclass(eq=False)
 class Sheet:
-    columns: dict[str, pa.Array]  # text, or the types that the format stores
+    """A file's cells, with what the file itself declares about them.
+
+    Attributes:
+        columns: Text, or the types that the format stores.
+        named: Whether the file names its columns.
+        notes: What was guessed. The first says what kind of file it is.
+        spare: The columns to leave out: an index, or those that are blank and unnamed.
+        text: The columns that are declared as text, each with any categories that it lists.
+        unmerged: The columns that have a categorical type, as a frame's may.
+        numeric: The columns of text that are declared as numbers.
+        narrow: The type of each column that is stored as float16 or float32.
+        twins: Each set of columns that had one name.
+        target: The target, if the format has its own.
+        images: A stack of images, in place of columns.
+        separator: What divided the cells; None if the format has its own way to store a number.
+        date_order: "dmy" or "mdy", if the file declares it.
+        first_index: Where a LIBSVM file's indices start.
+        gaps: For each blank row that was skipped, how many rows are above it.
+    """
+
+    columns: dict[str, pa.Array]
     named: bool
     notes: list[str]
-    spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed
-    text: set[str] = dataclasses.field(default_factory=set)  # declared as categories
-    numeric: set[str] = dataclasses.field(default_factory=set)  # declared as numbers
-    declared: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # their categories
-    # The columns that the file holds in a float narrower than 64 bits, which a model must know.
-    narrow: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)
-    twins: list[list[str]] = dataclasses.field(default_factory=list)  # that had one name
-    target: str | None = None  # where the format itself has one
+    spare: set[str] = dataclasses.field(default_factory=set)
+    text: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    unmerged: set[str] = dataclasses.field(default_factory=set)
+    numeric: set[str] = dataclasses.field(default_factory=set)
+    narrow: dict[str, str] = dataclasses.field(default_factory=dict)
+    twins: list[list[str]] = dataclasses.field(default_factory=list)
+    target: str | None = None
     images: NDArray[Any] | None = None
-    separator: str | None = None  # None if the format has its own way to store a number
+    separator: str | None = None
     date_order: str | None = None
-    first_index: int | None = None
-    gaps: Sequence[int] = ()  # for each blank row that was skipped, how many rows are above it
+    first_index: Literal[0, 1] | None = None
+    gaps: Sequence[int] = ()
 
     def __len__(self) -> int:
         if self.images is not None:

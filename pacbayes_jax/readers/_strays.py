@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.tables._distinct import Cells
+from pacbayes_jax.tables._distinct import Cells, as_flags
 from pacbayes_jax.tables._numbers import every, looks_like_number, matches
 
 # Not + or ?, which are a common label and the common mark of a missing value.
@@ -52,9 +52,9 @@ def stray_rows(grid: Sequence[pa.Array]) -> Indices:
     rows = np.arange(len(grid[0]))
     for column in grid:
         if len(rows):
-            rows = rows[_flags(matches(column.take(rows), _STRAY))]
+            rows = rows[as_flags(matches(column.take(rows), _STRAY))]
     marks = [pc.utf8_trim_whitespace(column.take(rows)) for column in grid] if len(rows) else []
-    marked = {j: _flags(pc.not_equal(cells, "")) for j, cells in enumerate(marks)}
+    marked = {j: as_flags(pc.not_equal(cells, "")) for j, cells in enumerate(marks)}
     others, is_data = np.delete(np.arange(len(grid[0])), rows), np.zeros(len(rows), bool)
     for j, is_marked in marked.items():
         if len(others) < 2:  # below any header, the whole table is symbols
@@ -67,10 +67,6 @@ def stray_rows(grid: Sequence[pa.Array]) -> Indices:
 def _are_categories(marks: pa.Array, column: pa.Array) -> np.ndarray:
     """Among numbers and dates, a dash is only a missing value."""
     cells = Cells("", column)
-    if not cells.is_empty and cells.share(matches(cells.present, r"\d")) > 0.9:
+    if cells.share(cells.matching(r"\d")) > 0.9:
         return np.zeros(len(marks), bool)
-    return _flags(pc.is_in(marks, cells.written))
-
-
-def _flags(flags: pa.Array) -> np.ndarray:
-    return flags.to_numpy(zero_copy_only=False)
+    return as_flags(pc.is_in(marks, cells.written))

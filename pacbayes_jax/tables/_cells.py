@@ -12,12 +12,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Floats, InputError
+from pacbayes_jax._checks import Floats, Indices, InputError
 
 MOST_COLUMNS = 8192
 MOST_CATEGORIES = 256
-_NUMBER = (numbers.Real, Decimal, np.bool_)
+NUMBER = (numbers.Real, Decimal, np.bool_)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
+
+Column = Any
+"""A NumPy array, from a frame or an array; or an Arrow array, from a file."""
 
 
 class Categories(np.ndarray[Any, Any]):
@@ -55,11 +58,15 @@ def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
+def is_empty(column: NDArray[Any]) -> bool:
+    return all(map(is_missing, column))
+
+
 def is_numeric(column: NDArray[Any]) -> bool:
     """Whether each cell is a number or a time by its type, and not just by its spelling."""
     if column.dtype.kind in "biufMmV":
         return True
-    return all(isinstance(cell, _NUMBER) or is_missing(cell) for cell in column)
+    return all(isinstance(cell, NUMBER) or is_missing(cell) for cell in column)
 
 
 def as_floats(owner: str, column: NDArray[Any]) -> Floats:
@@ -86,6 +93,14 @@ def as_floats(owner: str, column: NDArray[Any]) -> Floats:
 
 def as_categories(column: NDArray[Any]) -> list[str]:
     return [_category(cell) for cell in column.tolist()]
+
+
+def distinct_cells(column: NDArray[Any]) -> tuple[list[str], Indices]:
+    """Returns the column's distinct cells as text, and the position of each row's among them."""
+    places: dict[str, int] = {}
+    cells = (cell if type(cell) is str else _category(cell) for cell in column.tolist())
+    codes = np.array([places.setdefault(cell, len(places)) for cell in cells])
+    return list(places), codes
 
 
 def spelt(cell: Any) -> str:

@@ -1,19 +1,58 @@
-"""Labels that are written in two types: joined tables may hold one class as both 1 and "1"."""
+"""A target's cells: which are one class, in what order the classes go, and text as amounts."""
 
+import collections
 import numbers
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Indices
-from pacbayes_jax.tables._cells import without_point_zero
+from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax.tables._cells import Categories, without_point_zero
+from pacbayes_jax.tables._parser import Doubt, Parser
+from pacbayes_jax.tables._reading import Reading
+from pacbayes_jax.tables._words import BOOLEANS, as_numerals, respell, tally, tidy, word_of
+
+
+def class_labels(y: NDArray[Any], declared: Sequence[Any] | None, *, merged: bool) -> list[Any]:
+    """Returns the classes of a target, sorted so that the order of its rows plays no part.
+
+    Spellings of one word are one class, under the commonest, unless the classes were declared.
+    Text that spells numbers is sorted as they are, so that its type does not change the split.
+    Format 1 did neither, and is not `merged`.
+    """
+    given = declared
+    if given is None:
+        given = (y if y.dtype.kind in "OUT" else np.unique(y)).tolist()
+        if merged and not isinstance(y, Categories):
+            given = _one_spelling_each(collections.Counter(given))
+    labels = distinct_labels(set(given)) if merged else list(set(given))
+    if not (merged and all(isinstance(label, str) for label in labels)):
+        try:
+            return sorted(labels)
+        except TypeError:
+            return sorted(labels, key=repr)
+    labels.sort(key=lambda label: (tidy(label), label))
+    values = as_numerals(BOOLEANS.get(label.strip().lower(), label) for label in labels)
+    if len(values) < len(labels):
+        return labels
+    return [labels[i] for i in np.argsort(values, kind="stable")]
+
+
+def _one_spelling_each(counts: collections.Counter[Any]) -> list[Any]:
+    """Padding has no say in which spelling is kept, since a file's cells have lost theirs."""
+    text = sorted((x for x in counts if isinstance(x, str)), key=lambda x: (counts[x], x))
+    as_given = {tidy(label): label for label in text}
+    spellings = respell(tally(map(tidy, text), map(counts.__getitem__, text)), (), word_of)
+    return [*(as_given[word] for word in spellings.values()), *counts.keys() - text]
 
 
 def distinct_labels(labels: Collection[Any]) -> list[Any]:
-    """The labels in their order, without any text that spells one of the numbers among them.
+    """Returns the labels in their order, without any text that spells one of their numbers.
 
-    If 7 and "7" are the only labels, they can only be meant as two.
+    Joined tables may hold one class as both 1 and "1". But if 7 and "7" are the only labels,
+    they can only be meant as two.
     """
     taken = {word for label in labels if not isinstance(label, str) for word in _spellings(label)}
     kept = [x for x in labels if not isinstance(x, str) or taken.isdisjoint(_spellings(x))]
@@ -21,19 +60,44 @@ def distinct_labels(labels: Collection[Any]) -> list[Any]:
 
 
 def label_codes(given: Iterable[Any], labels: Sequence[Any], *, merged: bool) -> Indices:
-    """The position of each among the labels, or -1. If `merged`, "1" and 1 match each other."""
+    """Returns the position of each among the labels, or -1.
+
+    If `merged`, "1" and 1 match each other, and so do "Yes" and "yes".
+    """
     given, codes = list(given), {label: code for code, label in enumerate(labels)}
     strangers = set(given) - codes.keys()
     if merged and strangers:
         spelt = {(isinstance(x, str), word): codes[x] for x in labels for word in _spellings(x)}
+        words = {word_of(x): codes[x] for x in labels if isinstance(x, str)}
         for label in strangers:
             twins = ((not isinstance(label, str), word) for word in _spellings(label))
-            codes[label] = next((spelt[twin] for twin in twins if twin in spelt), -1)
+            alike = words.get(word_of(label), -1) if isinstance(label, str) else -1
+            codes[label] = next((spelt[twin] for twin in twins if twin in spelt), alike)
     elif any(type(label) is float for label in labels):
         # Format 1 rounded a list's integers to floats, if some were above 2**63.
         huge = (label for label in strangers if type(label) is int and 2**53 < label < 2**64)
         codes |= {label: codes.get(float(label), -1) for label in huge}
     return np.array([codes.get(label, -1) for label in given], np.intp)
+
+
+def spelt_amounts(y: NDArray[Any]) -> tuple[Floats, str] | None:
+    """Returns a target's text as numbers, with their decimal mark; or None if it is not numbers."""
+    parser = Parser(column=lambda _: y)
+    try:
+        values = parser.detect("y", is_target=True)
+    except InputError:
+        return None
+    if values is None or not np.isfinite(values).all():
+        return None
+    return values, parser.decimals.get("y", ".")
+
+
+def parsed_amounts(y: NDArray[Any], decimal: str) -> Floats:
+    """Returns a later target as numbers, by the decimal mark that the fitted one had."""
+    try:
+        return Parser(column=lambda _: y, fitted=Reading({"y": decimal})).numbers("y")
+    except Doubt as doubt:
+        raise InputError(f"{doubt.args[0]} Correct that cell, or convert the target.") from None
 
 
 def _spellings(label: Any) -> list[str]:

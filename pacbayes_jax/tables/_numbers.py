@@ -7,6 +7,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pacbayes_jax._checks import Floats
+
 _EXPONENT = r"(e[-+]?\d+)?"
 _PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity)$"
 _POINT_OR_THOUSANDS = rf"^[^.]*$|^[-+]?[1-9]\d{{0,2}}\.\d{{3}}{_EXPONENT}$"
@@ -95,9 +97,9 @@ class Numerals:
         """Whether these are digits such as 007, which are more often codes than amounts."""
         return some(matches(self.cells, r"^0\d+$")) and every(matches(self.cells, r"^\d+$"))
 
-    def values(self, mark: str) -> pa.Array:
+    def values(self, mark: str) -> Floats:
         cells = self.bare
         if not (self.plain and mark == "."):
             cells = pc.replace_substring_regex(cells, "[, ']" if mark == "." else "[. ']", "")
             cells = pc.replace_substring(cells, ",", ".")
-        return cells.cast(pa.float64())
+        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -1,25 +1,49 @@
-"""Decides whether a column is numbers, dates or categories, and reads it so.
+"""The typing engine: it decides whether a column is numbers, dates or categories, and reads it so.
 
-Files and frames share these rules. They differ in what follows from a `Doubt`.
+Files, frames and arrays all go through it, both when a model is fitted and afterwards.
 """
 
 import collections
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
+from numpy.typing import NDArray
 
-from pacbayes_jax._errors import InputError
-from pacbayes_jax.tables._cells import preview, without_point_zero
-from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._numbers import every, matches, some
-from pacbayes_jax.tables._words import as_numerals, missing_words, respell, tally, tidy
+from pacbayes_jax._checks import Floats, InputError
+from pacbayes_jax.tables._cells import (
+    MOST_CATEGORIES,
+    NUMBER,
+    Column,
+    as_floats,
+    commonest,
+    distinct_cells,
+    is_empty,
+    is_numeric,
+    preview,
+    without_point_zero,
+)
+from pacbayes_jax.tables._reading import Reading
+from pacbayes_jax.tables._words import (
+    BOOLEANS,
+    are_codes,
+    as_numerals,
+    fold,
+    missing_words,
+    respell,
+    tally,
+    tidy,
+    word_of,
+)
+
+if TYPE_CHECKING:
+    from pacbayes_jax.tables._distinct import Cells, Flags
 
 _NEARLY_ALL = 0.9
 _FEW = 10  # distinct cells: so few lose little by being categories
-_BOOLEANS = pa.array(["false", "true"])
 
 
 class Doubt(InputError):
@@ -31,275 +55,340 @@ class Doubt(InputError):
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class Parser:
-    """Reads columns, and keeps a list of what was guessed.
+    """Reads a table's columns, and keeps a list of what it guessed.
 
     Attributes:
-        columns: Text, or the types that a format stores.
-        used: Only these columns may settle a doubt in another: a code such as 1.10 must not.
-        separator: What divided the cells. None if the format has its own way to store a number.
-        decimal, date_order: What every cell must fit, if it is known.
-        usual_decimal, usual_order: What settles a doubt that no column does.
-        settled: The mark or the order that settles a doubt in one column, before any other does.
-        missing: Values that were declared to mean no value.
-        exact: Whether categories are taken as written.
-        decimals, date_orders: What each column that needed one was read with.
+        column: Gives the column of a name.
+        used: The columns that may settle a doubt in another, which a code such as 1.10 must not.
+        fitted: How the fitted rows were read, if these are later ones.
+        aliases: The fitted name of each column that has another one here.
+        is_file: Whether the user has the command's flags. Then a doubt is an error that names its
+            flag, and later rows may show another decimal mark or order than the fitted ones.
+        separator: What divided the cells; None if the format has its own way to store a number.
+            A tab says nothing about the decimal mark, and nor does a frame.
+        decimal, date_order: What the user says that every cell fits.
+        usual_order: The order of day and month that the file declares.
+        missing: The values that mean no value, besides those that were fitted.
+        exact: Whether categories are taken exactly as written.
+        format_1: Whether to read as that format did. It parsed no text in a frame, and ignored
+            letter case in all of a file's categories.
     """
 
-    columns: Mapping[str, pa.Array]
-    used: Sequence[str]
-    separator: str | None
+    column: Callable[[str], Column]
+    used: Sequence[str] = ()
+    fitted: Reading = dataclasses.field(default_factory=Reading)
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    is_file: bool = False
+    separator: str | None = "\t"
     decimal: str | None = None
     date_order: str | None = None
-    usual_decimal: str | None = None
     usual_order: str | None = None
-    settled: Mapping[str, str] = dataclasses.field(default_factory=dict)
     missing: Sequence[str] = ()
     exact: bool = False
+    format_1: bool = False
 
     def __post_init__(self) -> None:
+        self.missing = tuple(dict.fromkeys(map(str.strip, (*self.fitted.missing, *self.missing))))
         self.decimals: dict[str, str] = {}
         self.date_orders: dict[str, str] = {}
+        self.spellings: dict[str, tuple[str, ...]] = {}
+        self.merged: list[str] = []
+        self.word_of = fold if self.format_1 else word_of
+        self._binding = Reading() if self.is_file else self.fitted  # what each cell must fit
         self._guesses: dict[str, list[str]] = collections.defaultdict(list)
 
-    def cells(self, name: str) -> Cells:
-        return Cells(name, self.columns[name], self.missing)
+    def cells(self, name: str, column: Column | None = None) -> "Cells":
+        from pacbayes_jax.tables._distinct import Cells  # pyarrow is slow to import
+
+        return Cells(name, self.column(name) if column is None else column, self.missing)
+
+    def stored(self, name: str) -> NDArray[Any] | None:
+        """Returns a column that is numbers or times by its type, or None for any other."""
+        column = self.column(name)
+        if isinstance(column, np.ndarray):
+            return column if (self.format_1 or is_numeric(column)) else None
+        from pacbayes_jax.tables._distinct import stored_values
+
+        return stored_values(column)
 
     def note(self, sentence: str, subject: str) -> None:
-        """`sentence` has a {} for all its subjects, so that a wide table gives few notes."""
+        """Records a guess. `sentence` has a {} for all its subjects, to keep the notes few."""
         self._guesses[sentence].append(subject)
 
     def notes(self) -> list[str]:
         return [text.format(preview(names, 5)) for text, names in self._guesses.items()]
 
-    def detect(self, name: str, *, is_target: bool = False) -> pa.Array | None:
-        """The column as numbers or dates; None if it is categories."""
-        if (stored := self._stored(name)) is not None:
-            return stored if stored.null_count < len(stored) else None
+    def detect(self, name: str, *, is_target: bool = False) -> NDArray[Any] | None:
+        """Returns the column as numbers or times, or None if it is categories."""
+        if (stored := self.stored(name)) is not None:
+            return stored if stored.dtype.kind == "M" else self._floats(name, stored)
         cells = self.cells(name)
-        if cells.is_empty:
+        if not cells.present.any():
             return None
-        if cells.numerals.marks:
-            if not cells.numerals.padded:
-                return self._numbers(cells)
+        if cells.numerals.marks and cells.numerals.padded:
             self.note("Read as codes for their leading zeros (--numeric): {}.", name)
             return None
-        if not is_target and (flags := _booleans(cells)) is not None:
-            return flags
+        if cells.numerals.marks or (not is_target and cells.booleans() is not None):
+            return self._numbers(cells)
         if not is_target and cells.orders:
             return self._dates(cells)
         self._check_is_text(cells, is_target)
         return None
 
-    def numbers(self, name: str) -> pa.Array:
-        stored = self._stored(name)
-        if stored is not None and stored.type == pa.float64():
+    def numbers(self, name: str) -> Floats:
+        if (stored := self.stored(name)) is not None:
+            _check_kind(name, stored, is_dates=False)
+            return self._floats(name, stored)
+        column = self.column(name)
+        if (given := _numbers_among(column)) is not None:
+            column = np.where(given, "", column)
+        return self._numbers(self.cells(name, column))
+
+    def dates(self, name: str) -> NDArray[Any]:
+        if (stored := self.stored(name)) is not None:
+            _check_kind(name, stored, is_dates=True)
             return stored
         cells = self.cells(name)
-        if cells.numerals.marks:
-            return self._numbers(cells)
-        if (flags := _booleans(cells)) is not None:
-            return flags
-        raise Doubt(
-            f"The column {name!r} should hold numbers, but "
-            f"{cells.first(pc.invert(self._best_fit(cells)))}.",
-            "Correct that cell, or empty it.",
-        )
-
-    def dates(self, name: str) -> pa.Array:
-        if pa.types.is_timestamp(self.columns[name].type):
-            return self.columns[name]
-        cells = self.cells(name)
-        if cells.is_empty:
-            return pa.nulls(len(cells.codes), pa.timestamp("us"))
+        if not cells.present.any():
+            return np.full(len(cells.codes), np.nan)
         if not cells.orders:
             raise Doubt(
-                f"The column {name!r} should hold dates, but {cells.first(_not_dates(cells))}.",
+                f"The column {name!r} should hold dates, but {cells.first(cells.not_dates())}.",
                 "Write it as 2024-01-31, or empty it.",
             )
         return self._dates(cells)
 
-    def categories(self, name: str, known: Collection[str] = ()) -> pa.Array:
-        cells = self.cells(name)
-        words = [without_point_zero(cell) for cell in cells.written.to_pylist()]
-        if self.missing:
-            absent = set(map(without_point_zero, self.missing))
+    def first_categories(self, name: str, listed: Iterable[str], *, merge: bool) -> NDArray[Any]:
+        """Returns the categories of a column to fit, and records how the common ones are spelt.
+
+        Those that the file has `listed` stand as they are written.
+        """
+        words, codes = self._words(name, exact=self.exact)
+        if not self.exact:
+            counts = tally(words, np.bincount(codes).tolist())
+            known = set(map(without_point_zero, listed))
+            for word in missing_words(counts) - known:
+                del counts[word]
+            spellings = respell(counts, known, self.word_of if merge else str)
+            known.update(commonest(tally(map(spellings.__getitem__, counts), counts.values())))
+            known.update(["NA"] * are_codes(counts))
+            self.spellings[name] = tuple(sorted(known))
+            words = self._respelt(name, words, spellings, known if merge else ())
+        return np.array(words, object)[codes]
+
+    def categories(self, name: str) -> NDArray[Any]:
+        """Returns the categories of a later column, spelt as the fitted ones were."""
+        fitted = self.aliases.get(name, name)
+        known = None if self.exact else self.fitted.spellings.get(fitted)
+        words, codes = self._words(name, exact=known is None)
+        if known is not None:
+            counts = tally(words, np.bincount(codes).tolist())
+            merge = fitted not in self.fitted.unmerged
+            absent = missing_words(counts) | {"NA"}
+            if self.format_1:  # it decided anew for each file whether NA is a code
+                absent = missing_words({*counts, *known})
+            for word in absent.difference(known):
+                del counts[word]
+            spellings = respell(counts, known, self.word_of if merge else str)
+            words = self._respelt(name, words, spellings, known if merge else ())
+        return np.array(words, object)[codes]
+
+    def _words(self, name: str, *, exact: bool) -> tuple[list[str], NDArray[Any]]:
+        """Returns each distinct cell as a category, and the position of each row's."""
+        if isinstance(column := self.column(name), np.ndarray):
+            written, codes = distinct_cells(column)
+        else:
+            cells = self.cells(name)
+            written, codes = cells.written.to_pylist(), cells.codes
+        words = [without_point_zero(cell.strip()) for cell in written]
+        if absent := set(map(without_point_zero, self.missing)):
             words = ["" if word in absent else word for word in words]
-        if self.exact:
-            return cells.spread(pa.array([word or None for word in words], pa.string()))
-        words = [tidy(word) for word in words]
-        counts = tally(words, cells.counts.tolist())
-        for word in missing_words({*counts, *known}).difference(known):
-            del counts[word]
-        spellings = respell(counts, known)
+        if not exact:
+            # A frame's True is the category 1, as its 3.0 is the category 3.
+            synonyms = {} if self.format_1 else BOOLEANS
+            words = [synonyms.get(word.lower()) or tidy(word) for word in words]
+        return words, codes
+
+    def _respelt(
+        self, name: str, words: list[str], spellings: dict[str, str], known: Collection[str]
+    ) -> list[str]:
         if any(word != spelling for word, spelling in spellings.items()):
+            self.merged.append(name)
             self.note("Spellings such as 'red' and 'Red' were merged (--exact-text) in {}.", name)
-        return cells.spread(pa.array([spellings.get(word) for word in words], pa.string()))
+        if len(known) >= MOST_CATEGORIES and not self.format_1:
+            # A model may use a category that is not on record. Its name must not then depend on
+            # which spelling is the commonest among the other rows.
+            known = set(known)
+            spellings = {w: s if s in known else word_of(s) for w, s in spellings.items()}
+        return [spellings.get(word, "") for word in words]
 
-    def _stored(self, name: str) -> pa.Array | None:
-        """A column that the format itself stores as numbers or times."""
-        column = self.columns[name]
-        if pa.types.is_timestamp(column.type):
-            return column
-        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-        if not any(is_kind(column.type) for is_kind in kinds):
-            return None
-        values = column.cast(pa.float64(), safe=False)
-        return self._checked(name, pc.if_else(pc.is_nan(values), None, values))
-
-    def _numbers(self, cells: Cells) -> pa.Array:
-        mark = self._decimal(cells) if cells.numerals.marked else "."
-        if not cells.numerals.plain and some(matches(cells.present, "%")):
-            self.note("Percentages were divided by 100 in {}.", cells.name)
-        return self._checked(cells.name, cells.spread(cells.numerals.values(mark)))
-
-    def _checked(self, name: str, values: pa.Array) -> pa.Array:
+    def _floats(self, name: str, column: NDArray[Any]) -> Floats:
         """A number that was declared missing is so in any spelling, such as -200,00."""
-        if numerals := as_numerals(self.missing):
-            values = pc.if_else(pc.is_in(values, pa.array(numerals)), None, values)
-        return _finite(name, values)
+        values = as_floats(f"The column {name!r}", column)
+        numerals = as_numerals(self.missing)
+        return np.where(np.isin(values, numerals), np.nan, values) if numerals else values
 
-    def _decimal(self, cells: Cells) -> str:
-        numerals, separator = cells.numerals, self.separator
-        if separator is None and numerals.plain:
+    def _numbers(self, cells: "Cells") -> Floats:
+        name, numerals = cells.name, cells.numerals
+        if numerals.marks:
+            distinct = numerals.values(self._decimal(cells) if numerals.marked else ".")
+            if not numerals.plain and cells.matching("%").any():
+                self.note("Percentages were divided by 100 in {}.", name)
+        elif (flags := cells.booleans()) is not None:
+            distinct = flags
+        else:
+            raise Doubt(
+                f"The column {name!r} should hold numbers, but {cells.first(self._slips(cells))}.",
+                "Correct that cell, or empty it.",
+            )
+        values, column = distinct[cells.codes], self.column(name)
+        if (given := _numbers_among(column)) is not None:
+            # A cell that is a number already must not be read by the decimal mark of the others.
+            values[given] = as_floats(f"The column {name!r}", column[given])
+        return self._floats(name, values)
+
+    def _decimal(self, cells: "Cells") -> str:
+        name, numerals = cells.name, cells.numerals
+        if self.separator is None and numerals.plain:
             return "."
-        mark = self.decimal
+        mark = self.decimal or self._binding.decimals.get(name)
         if mark is not None and mark not in numerals.marks:
             raise Doubt(
-                f"In the column {cells.name!r}, {cells.first(pc.invert(numerals.fits(mark)))}, "
-                f"which is no number with the decimal mark {mark!r}.",
+                f"In the column {name!r}, {cells.first(cells.not_numbers(mark))}, which is no "
+                f"number with the decimal mark {mark!r}.",
                 "Correct it, or drop --decimal.",
             )
         if mark is None:
             mark = numerals.marks[0] if len(numerals.marks) == 1 else self._likely_decimal(cells)
-        self.decimals[cells.name] = mark
+        self.decimals[name] = mark
         if mark == ",":
-            self.note("Read with a decimal comma (--decimal): {}.", cells.name)
-        elif not numerals.plain and some(matches(cells.present, ",")):
-            self.note("Commas were read as thousands marks (--decimal) in {}.", cells.name)
+            self.note("Read with a decimal comma (--decimal): {}.", name)
+        elif not numerals.plain and cells.matching(",").any():
+            self.note("Commas were read as thousands marks (--decimal) in {}.", name)
         return mark
 
-    def _likely_decimal(self, cells: Cells) -> str:
-        """For a column in which every mark has three digits after it, as in 1.234."""
-        if self.settled.get(cells.name) in cells.numerals.marks:
-            return self.settled[cells.name]
-        signs = self._decimal_signs or {self.usual_decimal} - {None}
-        has_points = some(matches(cells.present, r"\."))
+    def _likely_decimal(self, cells: "Cells") -> str:
+        """Returns the mark of a column in which every mark has three digits after it: 1.234."""
+        if mark := self._own_choice(cells, self.fitted.decimals):
+            return mark
+        signs = self._decimal_signs or _if_one(self.fitted.decimals.values())
+        has_points = cells.matching(r"\.").any()
         if has_points and not signs and self.separator != ";":
             return "."
         # Between commas, 1.234 is far more often a fraction, whatever another column suggests.
         doubtful = has_points and signs == {","} and self.separator == ","
         if len(signs) == 1 and not doubtful:
-            return str(next(iter(signs)))
+            return min(signs)
         raise Doubt(
-            f"In the column {cells.name!r}, {cells.first(matches(cells.present, '[.,]'))}, and "
-            "its mark could be for decimals or for thousands.",
+            f"In the column {cells.name!r}, {cells.first(cells.matching('[.,]'))}, and its mark "
+            "could be for decimals or for thousands.",
             "Pass --decimal . or --decimal ,",
         )
+
+    def _own_choice(self, cells: "Cells", fitted: Mapping[str, str]) -> str | None:
+        """Returns the column's fitted mark or order, if the fitted columns had no common one."""
+        name = self.aliases.get(cells.name, cells.name)
+        return None if _if_one(fitted.values()) else fitted.get(name)
 
     @functools.cached_property
     def _decimal_signs(self) -> set[str]:
         return {
             cells.numerals.marks[0]
-            for cells in self._all_text()
+            for cells in self._used_text()
             if len(cells.numerals.marks) == 1 and (self.separator or not cells.numerals.plain)
         }
 
-    def _dates(self, cells: Cells) -> pa.Array:
-        order = "dmy"
+    def _dates(self, cells: "Cells") -> NDArray[np.datetime64]:
+        name, order = cells.name, "dmy"
         if cells.has_order:
-            order = self.date_order or self._likely_order(cells)
+            given = self.date_order or self._binding.date_orders.get(name)
+            differ = (cells.dates["dmy"] != cells.dates["mdy"]) & cells.present
+            order = given or self._likely_order(cells, differ)
             first = "day" if order == "dmy" else "month"
             if order not in cells.orders:
-                wrong = pc.and_(cells.dates[order].is_null(), cells.present.is_valid())
                 raise Doubt(
-                    f"In the column {cells.name!r}, {cells.first(wrong)}, which is no date with "
-                    f"the {first} first.",
+                    f"In the column {name!r}, {cells.first(cells.not_dates(order))}, which is no "
+                    f"date with the {first} first.",
                     "Correct it, or drop --date-order.",
                 )
             # Dates such as 01/01/2024 read alike in both orders, and settle nothing for later rows.
-            if self.date_order or not cells.dates["dmy"].equals(cells.dates["mdy"]):
-                self.date_orders[cells.name] = order
-            self.note(f"Dates were read with the {first} first (--date-order) in {{}}.", cells.name)
-        return cells.spread(cells.dates[order])
+            if given or differ.any():
+                self.date_orders[name] = order
+            self.note(f"Dates were read with the {first} first (--date-order) in {{}}.", name)
+        return cells.dates[order][cells.codes]
 
-    def _likely_order(self, cells: Cells) -> str:
-        if self.settled.get(cells.name) in cells.orders:
-            return self.settled[cells.name]
-        if len(cells.orders) == 1 or cells.dates["dmy"].equals(cells.dates["mdy"]):
-            return cells.orders[0] if len(cells.orders) == 1 else self._order_sign or "dmy"
-        if self._order_sign is None:
-            differ = pc.not_equal(cells.dates["dmy"], cells.dates["mdy"])
+    def _likely_order(self, cells: "Cells", differ: "Flags") -> str:
+        if len(cells.orders) == 1:
+            return cells.orders[0]
+        order = self._own_choice(cells, self.fitted.date_orders) or self._order_sign
+        if order is None and differ.any():
             raise Doubt(
                 f"In the column {cells.name!r}, {cells.first(differ)}, and either the day or the "
                 "month could be first.",
                 "Pass --date-order dmy or --date-order mdy.",
             )
-        return self._order_sign
+        return order or "dmy"
 
     @functools.cached_property
     def _order_sign(self) -> str | None:
-        signs = {cells.orders[0] for cells in self._all_text() if len(cells.orders) == 1}
-        if not signs:
-            return self.usual_order
-        return signs.pop() if len(signs) == 1 else None
+        signs = [cells.orders[0] for cells in self._used_text() if len(cells.orders) == 1]
+        usual = [self.usual_order] if self.usual_order else self.fitted.date_orders.values()
+        return min(_if_one(signs or usual), default=None)
 
-    def _all_text(self) -> Iterator[Cells]:
-        for name in self.used:
-            if self.columns[name].type == pa.string():
-                yield self.cells(name)
+    def _used_text(self) -> Iterator["Cells"]:
+        return (self.cells(name) for name in self.used if self.stored(name) is None)
 
-    def _best_fit(self, cells: Cells) -> pa.Array:
-        return max(map(cells.numerals.fits, self.decimal or ".,"), key=cells.share)
+    def _slips(self, cells: "Cells") -> "Flags":
+        """Returns which cells are no numbers, under the decimal mark that fits most."""
+        marks = self.decimal or self._binding.decimals.get(cells.name, ".,")
+        return min(map(cells.not_numbers, marks), key=cells.share)
 
-    def _check_is_text(self, cells: Cells, is_target: bool) -> None:
+    def _check_is_text(self, cells: "Cells", is_target: bool) -> None:
         """One typing slip must not turn a column of numbers or dates into categories."""
-        if not some(matches(cells.present, "[0-9\uff10-\uff19]")):
+        if not cells.matching("[0-9\uff10-\uff19]").any():
             return
-        is_varied = len(cells.present) > _FEW
-        remedy = f"or pass --categorical {cells.name!r}."
-        fits = self._best_fit(cells)
+        name, is_varied = cells.name, len(cells.written) > _FEW
+        remedy = f"or pass --categorical {name!r}."
         # Decimal points beside decimal commas are numbers too, though no one mark fits them.
-        share = cells.share(pc.or_(*map(cells.numerals.fits, ".,")))
+        share = cells.share(cells.present & ~(cells.not_numbers(".") & cells.not_numbers(",")))
         if share == 1 or (share >= _NEARLY_ALL and (is_varied or is_target)):
             raise Doubt(
-                f"The column {cells.name!r} looks like numbers, but "
-                f"{cells.first(pc.invert(fits))}.",
+                f"The column {name!r} looks like numbers, but {cells.first(self._slips(cells))}.",
                 f"Correct that cell, {remedy}",
             )
         if share >= 0.5:
-            self.note("Read as categories, though mostly numbers: {}.", cells.name)
-        if is_varied and cells.dates and cells.share(_not_dates(cells)) <= 1 - _NEARLY_ALL:
+            self.note("Read as categories, though mostly numbers: {}.", name)
+        if is_varied and cells.dates and cells.share(cells.not_dates()) <= 1 - _NEARLY_ALL:
             raise Doubt(
-                f"The column {cells.name!r} looks like dates, but "
-                f"{cells.first(_not_dates(cells))}.",
+                f"The column {name!r} looks like dates, but {cells.first(cells.not_dates())}.",
                 f"Correct that cell, {remedy}",
             )
-        if is_varied and every(matches(cells.present, r"^[-+]?[\d.,]*\d\D+$")):
-            units = pc.replace_substring_regex(cells.present, r"^[-+]?[\d.,]* ?", "")
-            if len(units.drop_null().unique()) == 1:
+        if is_varied and cells.matching(r"^[-+]?[\d.,]*\d\D+$")[cells.present].all():
+            written = cells.written.filter(cells.present).to_pylist()
+            if len({re.sub(r"^[-+]?[\d.,]* ?", "", cell.lower()) for cell in written}) == 1:
                 raise Doubt(
-                    f"The column {cells.name!r} has a unit in each cell: "
-                    f"{cells.first(cells.present.is_valid())}.",
+                    f"The column {name!r} has a unit in each cell: {cells.first(cells.present)}.",
                     f"Keep the numbers alone, {remedy}",
                 )
 
 
-def _booleans(cells: Cells) -> pa.Array | None:
-    flags = pc.index_in(cells.present, _BOOLEANS)
-    if flags.null_count > cells.present.null_count:
+def _if_one(choices: Iterable[str]) -> set[str]:
+    distinct = set(choices)
+    return distinct if len(distinct) == 1 else set()
+
+
+def _numbers_among(column: Column) -> "Flags | None":
+    """Returns which cells of a frame's column of text are numbers already, if any may be."""
+    if not isinstance(column, np.ndarray) or column.dtype != object:
         return None
-    return cells.spread(flags.cast(pa.float64()))
+    return np.array([type(cell) is not str and isinstance(cell, NUMBER) for cell in column])
 
 
-def _not_dates(cells: Cells) -> pa.Array:
-    present = cells.present.is_valid()
-    failures = [pc.and_(times.is_null(), present) for times in cells.dates.values()]
-    return min(failures, key=cells.share, default=present)
-
-
-def _finite(name: str, values: pa.Array) -> pa.Array:
-    if (row := pc.index(pc.is_inf(values), True).as_py()) >= 0:
+def _check_kind(name: str, column: NDArray[Any], *, is_dates: bool) -> None:
+    """Dates and numbers never stand for each other: a spreadsheet counts days, and we seconds."""
+    if is_dates != (column.dtype.kind == "M") and not is_empty(column):
         raise InputError(
-            f"The column {name!r} is infinite in row {row + 1:,}. Put a number there, or empty it."
+            f"The column {name!r} was fitted as {'dates' if is_dates else 'numbers'}, but now has "
+            f"the type {column.dtype}. Convert it to "
+            f"{'a datetime type' if is_dates else 'those same numbers'}."
         )
-    return values

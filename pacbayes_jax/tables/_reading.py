@@ -1,11 +1,7 @@
-"""What was decided about a table's text when it was fitted, so that later rows are read alike."""
+"""What a fit decided about a table's columns, so that later rows are read alike."""
 
 import dataclasses
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
-
-_KEY = b"pacbayes_jax.reading"
+from collections.abc import Mapping
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,60 +11,30 @@ class Reading:
     Attributes:
         decimals: The decimal mark of each column of numbers that showed one.
         date_orders: "dmy" or "mdy", for each column of dates that needed it.
-        spellings: The common words of each column of categories that is not taken as written.
+        spellings: The common categories of each column, as they are spelt. A column that is not
+            listed is taken exactly as written, and only its empty cells are missing.
         missing: The values that were declared to mean no value.
+        unmerged: The columns in which each spelling is a category of its own.
     """
 
     decimals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     date_orders: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    spellings: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    missing: Sequence[str] = ()
+    spellings: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    unmerged: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A table's columns and their kinds. An array's columns are named by their positions."""
+
+    names: tuple[str, ...]
+    categorical: tuple[str, ...]
+    named: bool
+    dates: tuple[str, ...] = ()  # among the numbers, as seconds since 1970
+    reading: Reading | None = None  # None for a model of format 1, which parsed no text
 
     @property
-    def decimal(self) -> str | None:
-        """The mark that all the columns share, if they do."""
-        return _only(self.decimals)
-
-    @property
-    def date_order(self) -> str | None:
-        return _only(self.date_orders)
-
-    @property
-    def disagreeing(self) -> dict[str, tuple[str, ...]]:
-        """The columns that use each mark or order, where the table as a whole has no one."""
-        choices = {
-            **(self.decimals if self.decimal is None else {}),
-            **(self.date_orders if self.date_order is None else {}),
-        }
-        return {
-            choice: tuple(name for name in choices if choices[name] == choice)
-            for choice in sorted(set(choices.values()))
-        }
-
-    def record(self) -> dict[str, Any]:
-        """Plain JSON. Mappings become pairs, since a column may have any name."""
-        return {
-            field: list(value.items() if isinstance(value, Mapping) else value)
-            for field, value in vars(self).items()
-        }
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        spellings = {name: tuple(words) for name, words in record["spellings"]}
-        marks = dict(record["decimals"]), dict(record["date_orders"])
-        return cls(*marks, spellings, tuple(record["missing"]))
-
-    def attach(self, table: Any) -> Any:
-        """Marks an Arrow table from a file as read already, so that its text stays categories."""
-        return table.replace_schema_metadata({_KEY: json.dumps(self.record())})
-
-    @classmethod
-    def attached_to(cls, X: Any) -> Self | None:
-        metadata = getattr(getattr(X, "schema", None), "metadata", None)
-        is_marked = isinstance(metadata, dict) and _KEY in metadata
-        return cls.from_record(json.loads(metadata[_KEY])) if metadata and is_marked else None
-
-
-def _only(choices: Mapping[str, str]) -> str | None:
-    distinct = set(choices.values())
-    return distinct.pop() if len(distinct) == 1 else None
+    def numeric(self) -> tuple[str, ...]:
+        categorical = set(self.categorical)
+        return tuple(name for name in self.names if name not in categorical)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,23 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import FREE_TEXT_REMEDY, array_of, holds_text, is_free_text, refuse_sparse
-from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.tables._cells import MOST_COLUMNS as MOST_COLUMNS
 from pacbayes_jax.tables._cells import (
-    Categories,
-    as_categories,
+    Column,
     as_floats,
     column_of,
     is_categorical,
-    is_missing,
-    is_numeric,
+    is_empty,
 )
 from pacbayes_jax.tables._cells import preview as preview
+from pacbayes_jax.tables._parser import Doubt, Parser
+from pacbayes_jax.tables._reading import Layout as Layout
 from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
-from pacbayes_jax.tables._words import as_numerals
 
 MOST_CLASSES = 1000
 MOST_INTEGER_CLASSES = 30  # a target with more whole numbers is taken for an amount
@@ -36,31 +35,21 @@ _MOST_KEPT_CELLS = 10**7  # beyond, a frame's columns are converted one at a tim
 _Columns = dict[str, Callable[[], NDArray[Any]]]
 
 
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """A table's columns. An array's are named by their positions."""
-
-    names: tuple[str, ...]
-    categorical: tuple[str, ...]
-    named: bool
-    dates: tuple[str, ...] = ()  # among the numbers, as seconds since 1970
-    reading: Reading | None = None  # None for a model of format 1, which parsed no text
-
-    @property
-    def numeric(self) -> tuple[str, ...]:
-        categorical = set(self.categorical)
-        return tuple(name for name in self.names if name not in categorical)
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
     layout: Layout
     numbers: NDArray[Any]  # NaN where missing, never infinite
     categories: NDArray[np.object_]  # text, empty where missing
     doubts: tuple[str, ...] = ()  # warnings about how its columns were typed
+    types: tuple[str, ...] = ()  # of the columns in the file that it was read from, if any
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Returns the numbers, for a network, in the type that the file held them in."""
+        is_narrow = set(self.types) in ({"float16"}, {"float32"})
+        return np.array(self.numbers, dtype or (self.types[0] if is_narrow else None), copy=copy)
 
     def take(self, rows: Indices) -> "Table":
         return Table(self.layout, self.numbers[rows], self.categories[rows])
@@ -80,50 +69,30 @@ class Table:
 
 
 def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
-    """Reads an array or a frame, and decides which columns are numbers, dates or categories."""
+    """Returns an array or a frame as a table, with each column as numbers, dates or categories."""
+    if isinstance(X, Table):
+        return X
     X = as_frame(X)
     _check_distinct(column_names(X) or ())
-    columns, named = _columns(X)
-    chosen = {str(name) for name in categorical}
-    for name in chosen - columns.keys():
+    columns, declared = _columns(X)
+    for name in set(map(str, categorical)) - columns.keys():
         raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
-    dates, text = set(), {}
-    for name, convert in columns.items():
-        column = convert()
-        # An empty column might hold anything later, and only categories take anything.
-        if name in chosen or isinstance(column, Categories) or _is_empty(column):
-            chosen.add(name)
-        elif not is_numeric(column):
-            _check_real(name, column)
-            text[name] = column
-        elif column.dtype.kind == "M":
-            dates.add(name)
-    reading, doubts = Reading.attached_to(X), []
-    if reading is not None:
-        chosen.update(text)
-    elif text:
-        from pacbayes_jax.tables._text import Text  # pyarrow is slow to import
-
-        found = Text(text)
-        reading, doubts = found.reading, found.doubts
-        chosen, dates = chosen | found.categorical, dates | found.dates
-    layout = Layout(
-        tuple(columns),
-        tuple(name for name in columns if name in chosen),
-        named,
-        tuple(name for name in columns if name in dates),
-        reading or Reading(),
-    )
-    return dataclasses.replace(_assemble(layout, columns, X), doubts=tuple(doubts))
+    declared = {*declared, *map(str, categorical)}
+    used = [name for name in columns if name not in declared]
+    parser = Parser(column=lambda name: columns[name](), used=used)
+    return first_table(parser, list(columns), X, unmerged=declared)
 
 
 def as_table_like(X: Any, layout: Layout) -> Table:
-    """Reads new rows with the columns of old ones: by name if both have names, else by position."""
+    """Returns later rows as a table. Columns match by name if both have names, else by position."""
+    if isinstance(X, Table):  # a file, which was read with this layout
+        return dataclasses.replace(X, layout=layout)
     X = as_frame(X)
+    names = column_names(X)
     if layout.reading is not None:
-        _check_distinct(column_names(X) or (), layout.names if layout.named else None)
-    columns, named = _columns(X)
-    if named and layout.named:
+        _check_distinct(names or (), layout.names if layout.named else None)
+    columns, _ = _columns(X)
+    if names is not None and layout.named:
         _require(layout.names, columns)
     elif len(columns) == len(layout.names):
         columns = dict(zip(layout.names, columns.values(), strict=True))
@@ -132,7 +101,118 @@ def as_table_like(X: Any, layout: Layout) -> Table:
             f"The model was fitted on {len(layout.names)} columns, but X has {len(columns)}. "
             "Pass the same columns, in the same order."
         )
-    return _assemble(layout, columns, X)
+    parser = Parser(
+        column=lambda name: columns[name](),
+        fitted=layout.reading or Reading(),
+        format_1=layout.reading is None,
+    )
+    return later_table(parser, layout, X)
+
+
+def first_table(
+    parser: Parser,
+    names: Sequence[str],
+    X: Any = None,
+    *,
+    unmerged: Collection[str] = (),
+    categorical: Mapping[str, Collection[str]] | None = None,
+    numeric: Collection[str] = (),
+) -> Table:
+    """Returns the table to fit, having decided what each column holds and how it is written.
+
+    Args:
+        parser: Reads the columns.
+        names: The columns to read.
+        X: The array or the frame that they belong to, if they are not a file's.
+        unmerged: Columns that were declared categories, in which each spelling is its own.
+        categorical: Other columns that were declared categories, with any that were listed.
+        numeric: Columns that were declared numbers.
+    """
+    categorical, categories, dates, doubts = categorical or {}, [], [], []
+    done: dict[str, NDArray[Any]] = {}
+    for name in names:
+        values, stored = None, parser.stored(name)
+        try:
+            if name in numeric:
+                values = parser.numbers(name)
+            elif name not in unmerged and name not in categorical:
+                values = parser.detect(name) if stored is None else stored
+        except Doubt as doubt:
+            if parser.is_file:
+                raise
+            doubts.append(
+                f"{doubt.args[0]} It was read as categories. Convert it to numbers or dates, or "
+                "name it in pb.Schema(categorical=)."
+            )
+        # An empty column might hold anything later, and only categories take anything.
+        if values is None or is_empty(values):
+            _check_real(name, parser.column(name))
+            listed = categorical.get(name, ())
+            done[name] = parser.first_categories(name, listed, merge=name not in unmerged)
+            categories.append(name)
+            continue
+        if values.dtype.kind == "M":
+            dates.append(name)
+        if stored is None:  # any other is cheap to get again, and may be too large to keep
+            done[name] = values
+    if parser.merged and not parser.is_file:
+        doubts.append(
+            f"Spellings such as 'red' and 'Red' were merged in {preview(parser.merged)}. To keep "
+            "them apart, name the column in pb.Schema(categorical=)."
+        )
+    reading = Reading(
+        parser.decimals,
+        parser.date_orders,
+        parser.spellings,
+        tuple(parser.missing),
+        tuple(name for name in categories if name in unmerged),
+    )
+    named = X is None or _frame(X) is not None
+    layout = Layout(tuple(names), tuple(categories), named, tuple(dates), reading)
+    table = later_table(parser, layout, X, done)
+    return dataclasses.replace(table, doubts=tuple(doubts))
+
+
+def later_table(
+    parser: Parser, layout: Layout, X: Any = None, done: dict[str, NDArray[Any]] | None = None
+) -> Table:
+    """Returns the columns in the kinds that the layout gives them. Some may be `done` already."""
+    done, dates = done or {}, set(layout.dates)
+    own = {name: name for name in layout.names} | {v: k for k, v in parser.aliases.items()}
+    n = len(parser.column(own[layout.names[0]]))
+    is_plain = not (layout.categorical or dates or parser.missing)
+    is_array = type(X) in (np.ndarray, np.memmap)
+    if is_plain and is_array and X.dtype.kind in "biuf" and X.dtype.itemsize <= 8:
+        numbers = np.asarray(X).reshape(n, -1)  # no copy, and no widening until a block is used
+    else:
+        numbers = scratch((n, len(layout.numeric)), order="F")
+        for j, name in enumerate(layout.numeric):
+            values = done.pop(name) if name in done else _values(parser, own[name], name in dates)
+            numbers[:, j] = as_floats(f"The column {own[name]!r}", values)
+    categories = np.empty((n, len(layout.categorical)), object)
+    for j, name in enumerate(layout.categorical):
+        categories[:, j] = done.pop(name) if name in done else parser.categories(own[name])
+    table = Table(layout, numbers, categories)
+    for span, block in table.blocks():
+        if (infinite := np.isinf(block.numbers)).any():
+            row, j = np.argwhere(infinite)[0]
+            raise InputError(
+                f"The column {own[layout.numeric[j]]!r} is infinite in row {span.start + row + 1}. "
+                "Replace that with a number, or leave it missing."
+            )
+    return table
+
+
+def _values(parser: Parser, name: str, is_dates: bool) -> NDArray[Any]:
+    try:
+        return parser.dates(name) if is_dates else parser.numbers(name)
+    except Doubt as doubt:
+        if parser.is_file:
+            raise
+        kind = "dates" if is_dates else "numbers"
+        raise InputError(
+            f"{doubt.args[0]} It was fitted as {kind}: correct that cell, or convert the column."
+        ) from None
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -203,8 +283,9 @@ def _check_distinct(present: Sequence[str], needed: Collection[str] | None = Non
             raise InputError(f"X has two columns of the same name, {name!r:.40}. Rename one.")
 
 
-def _check_real(name: str, column: NDArray[Any]) -> None:
-    if any(issubclass(kind, complex | np.complexfloating) for kind in set(map(type, column))):
+def _check_real(name: str, column: Column) -> None:
+    kinds = set(map(type, column)) if isinstance(column, np.ndarray) else ()
+    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
         raise InputError(
             f"The column {name!r} holds complex numbers. Give their real and imaginary parts, or "
             "their size and angle, a column each."
@@ -217,17 +298,16 @@ def _require(names: Sequence[str], present: Collection[str]) -> None:
             raise InputError(f"The model needs the column {name!r}. {_listing(present)}")
 
 
-def _columns(X: Any) -> tuple[_Columns, bool]:
+def _columns(X: Any) -> tuple[_Columns, set[str]]:
+    """Returns a way to get each column, and the names of those with a categorical type."""
     frame = _frame(X)
     if frame is not None:
         _check_size(frame.shape)
-        columns: _Columns = {
-            str(series.name): functools.partial(_converted, series)
-            for series in frame.iter_columns()
-        }
+        series = {str(column.name): column for column in frame.iter_columns()}
+        columns: _Columns = {name: functools.partial(column_of, series[name]) for name in series}
         if len(frame) * len(columns) <= _MOST_KEPT_CELLS:
             columns = {name: functools.cache(column) for name, column in columns.items()}
-        return columns, True
+        return columns, {name for name in series if is_categorical(series[name])}
     array = as_array(X)
     if array.ndim == 1 and is_free_text(array):
         raise InputError(f"X is free text, and not a table. {FREE_TEXT_REMEDY}")
@@ -238,7 +318,7 @@ def _columns(X: Any) -> tuple[_Columns, bool]:
         )
     _check_size((len(array), int(np.prod(array.shape[1:]))))
     by_position = enumerate(array.reshape(len(array), -1).T)
-    return {str(i): functools.partial(np.asarray, column) for i, column in by_position}, False
+    return {str(i): functools.partial(np.asarray, column) for i, column in by_position}, set()
 
 
 def _check_size(shape: tuple[int, int]) -> None:
@@ -247,69 +327,6 @@ def _check_size(shape: tuple[int, int]) -> None:
             f"X has {shape[0]:,} rows and {shape[1]:,} columns. It needs at least one row, and "
             f"from 1 to {MOST_COLUMNS:,} columns."
         )
-
-
-def _converted(series: Any) -> NDArray[Any]:
-    column = column_of(series)
-    if is_categorical(series):
-        return np.array(as_categories(column), object).view(Categories)
-    return column
-
-
-def _assemble(layout: Layout, columns: _Columns, X: Any) -> Table:
-    n = len(next(iter(columns.values()))())
-    sentinels = as_numerals(layout.reading.missing if layout.reading else ())
-    is_plain = not (layout.categorical or layout.dates or sentinels)
-    is_array = type(X) in (np.ndarray, np.memmap)
-    if is_plain and is_array and X.dtype.kind in "biuf" and X.dtype.itemsize <= 8:
-        numbers = np.asarray(X).reshape(n, -1)  # no copy, and no widening until a block is used
-    else:
-        numbers = scratch((n, len(layout.numeric)), order="F")
-        for j, name in enumerate(layout.numeric):
-            numbers[:, j] = _numbers(name, columns[name](), layout)
-            if sentinels and name not in layout.dates:
-                numbers[np.isin(numbers[:, j], sentinels), j] = np.nan
-    categories = np.empty((n, len(layout.categorical)), object)
-    for j, name in enumerate(layout.categorical):
-        categories[:, j] = _categories(name, columns[name](), layout.reading)
-    table = Table(layout, numbers, categories)
-    for span, block in table.blocks():
-        if (infinite := np.isinf(block.numbers)).any():
-            row, j = np.argwhere(infinite)[0]
-            raise InputError(
-                f"The column {layout.numeric[j]!r} is infinite in row {span.start + row + 1}. "
-                "Replace that with a number, or leave it missing."
-            )
-    return table
-
-
-def _categories(name: str, column: NDArray[Any], reading: Reading | None) -> list[str]:
-    cells = as_categories(column)
-    if reading is None or not (name in reading.spellings or reading.missing):
-        return cells
-    from pacbayes_jax.tables._text import respelt
-
-    return respelt(name, cells, reading)
-
-
-def _numbers(name: str, column: NDArray[Any], layout: Layout) -> Floats:
-    """Dates and numbers never stand for each other: a spreadsheet counts days, and we seconds."""
-    is_dates = name in layout.dates
-    if layout.reading is not None and not is_numeric(column):
-        from pacbayes_jax.tables._text import parsed
-
-        column = parsed(name, column, layout.reading, is_dates=is_dates)
-    if is_dates != (column.dtype.kind == "M") and not _is_empty(column):
-        fitted = "dates" if is_dates else "numbers"
-        raise InputError(
-            f"The column {name!r} was fitted as {fitted}, but now has the type {column.dtype}. "
-            f"Convert it to {'a datetime type' if is_dates else 'those same numbers'}."
-        )
-    return as_floats(f"The column {name!r}", column)
-
-
-def _is_empty(column: NDArray[Any]) -> bool:
-    return all(map(is_missing, column))
 
 
 def _listing(columns: Collection[str]) -> str:

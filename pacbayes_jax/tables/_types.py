@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.tables._table import _frame, as_array
+from pacbayes_jax.tables._table import Table, _frame, as_array
 
 Types = NDArray[np.str_]
 
@@ -29,6 +29,8 @@ STEPS = {WHOLE: 1, DATE: 86_400, "datetime64[h]": 3600, "datetime64[m]": 60}
 
 def column_types(X: Any, names: Sequence[str] | None = None) -> Types:
     """The type of each of a frame's columns, or of those named. An array has just one."""
+    if isinstance(X, Table):
+        return np.array(X.types)
     frame = _frame(X)
     if frame is None:
         return np.array([_array_type(X if hasattr(X, "ndim") else as_array(X))])

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from pacbayes_jax.tables._cells import without_point_zero
 
@@ -13,33 +13,56 @@ NEVER_A_WORD = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 NEVER_A_NUMBER = NEVER_A_WORD | {"na", "none", "nil", "missing", "-nan", ".", "-", "--", "\u2013"}
+BOOLEANS = {"false": "0", "true": "1"}
+# Two letters that answer a question are a word, and not a code.
+_CODE = re.compile(r"(?!(no|si|ja|ok)$)(.|[ -~]{2}|(([^\W\d])[/|]?\3\W?)+)")
+_MIXED_CASE = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]")
 
 
 def tidy(cell: str) -> str:
-    """The same to the eye: composed accents, and single plain spaces."""
+    """Returns the cell with composed accents and single plain spaces, which looks the same."""
     return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 def fold(cell: str) -> str:
-    """What two spellings of one word share."""
-    word = without_point_zero(" ".join(unicodedata.normalize("NFKC", cell).casefold().split()))
+    """Returns the cell without its letter case, its spacing, its Unicode form or a final dot."""
+    return _without_form(cell).casefold()
+
+
+def word_of(cell: str) -> str:
+    """Returns what the spellings of one category share: `fold`, except where case has a meaning.
+
+    Case is kept in one or two letters (mW, MW), in pairs of letters (the genotypes AABB, aabb),
+    and where it changes within a word (DcE). The rule looks at the cell alone, because counts
+    would let the scored rows decide which categories a model tells apart.
+    """
+    cased = _without_form(cell)
+    word = cased.casefold()
+    is_code = word != cased and (_CODE.fullmatch(word) or _MIXED_CASE.search(cased))
+    return cased if is_code else word
+
+
+def _without_form(cell: str) -> str:
+    word = without_point_zero(" ".join(unicodedata.normalize("NFKC", cell).split()))
     return word.removesuffix(".") or word
 
 
 def missing_words(cells: Collection[str]) -> set[str]:
-    """Those of a text column's cells that mean no value. Among codes, NA is Namibia."""
+    """Returns those of a text column's cells that mean no value."""
     missing = {cell for cell in cells if cell.lower() in NEVER_A_WORD}
-    if "NA" in cells:
-        others = set(cells) - missing - {"NA"}
-        codes = [cell for cell in others if re.fullmatch("[A-Z]{2,5}", cell)]
-        are_codes = len(codes) > len(others) / 2 and any(len(code) == 2 for code in codes)
-        if not are_codes or others <= {"YES", "NO"}:
-            missing.add("NA")
-    return missing
+    return missing | {"NA"} if "NA" in cells and not are_codes(set(cells) - missing) else missing
+
+
+def are_codes(words: Collection[str]) -> bool:
+    """Returns whether most of these are codes such as FR and DE, among which NA is Namibia."""
+    others = set(words) - {"NA"}
+    codes = [word for word in others if word.isupper() and re.fullmatch("[A-Z]{2,5}", word)]
+    are_most = len(codes) > len(others) / 2 and any(len(code) == 2 for code in codes)
+    return are_most and not others <= {"YES", "NO"}
 
 
 def as_numerals(words: Iterable[str]) -> list[float]:
-    """The numbers among these words."""
+    """Returns the numbers among these words."""
     numerals = []
     for word in words:
         with contextlib.suppress(ValueError):
@@ -47,13 +70,15 @@ def as_numerals(words: Iterable[str]) -> list[float]:
     return numerals
 
 
-def respell(counts: Mapping[str, int], known: Iterable[str] = ()) -> dict[str, str]:
-    """For each cell, the known spelling of its word, or else the commonest one here."""
-    known = list(known)
-    chosen = {fold(word): word for word in known}
+def respell(
+    counts: Mapping[str, int], known: Collection[str], key: Callable[[str], str]
+) -> dict[str, str]:
+    """Returns, for each cell, the known spelling with the same `key`, or else the commonest."""
     spellings = {word: word for word in known if word in counts}
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-        spellings.setdefault(cell, chosen.setdefault(fold(cell), cell))
+    strangers = sorted(counts.keys() - spellings.keys())
+    chosen = {key(word): word for word in known} if strangers else {}
+    for cell in sorted(strangers, key=counts.__getitem__, reverse=True):
+        spellings[cell] = chosen.setdefault(key(cell), cell)
     return spellings
 
 

@@ -237,7 +237,7 @@ def test_rows_unlike_the_fitted_ones_get_a_warning(model):
 
 @pytest.mark.parametrize(
     ("fitted", "later"),
-    [("red", "Red"), (True, "TRUE"), (None, "NA"), ("?", None)],
+    [("red", "Red"), ("a", "A"), (None, "None"), ("007", "7")],
 )
 def test_even_one_category_in_another_form_gets_a_warning(fitted, later):
     rows, schema = np.array([[fitted], ["other"]] * 10, object), pb.Schema(categorical=[0])

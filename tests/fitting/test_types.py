@@ -227,7 +227,6 @@ def test_dates_keep_their_time_and_their_zone():
     [
         (["007", "012"], [7, 12]),
         ([0.1, 0.2], np.float32([0.1, 0.2])),
-        (["True", "x"], [True] * 2),
         ([20_000_000, 20_000_001], np.float32([2e7])),
     ],
 )

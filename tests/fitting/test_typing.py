@@ -2,6 +2,8 @@
 
 import datetime
 import io
+import subprocess
+import sys
 import tracemalloc
 
 import jax.numpy as jnp
@@ -52,10 +54,9 @@ def file(tmp_path):
 def test_text_gives_the_numbers_and_dates_that_its_file_does(form, file):
     ours, theirs = as_table(form(TEXT)), as_table(file.X)
     assert ours.numbers[1].tolist() == [1001.5, seconds(2024, 2, 2), 0]
-    assert ours.categories[:3].tolist() == [["00", "ROME"], ["01", "Oslo"], ["02", "?"]]
-    assert theirs.categories[:3].tolist() == [["00", "Rome"], ["01", "Oslo"], ["02", ""]]
+    assert ours.categories[:3].tolist() == [["00", "Rome"], ["01", "Oslo"], ["02", ""]]
     np.testing.assert_array_equal(ours.numbers, theirs.numbers)
-    np.testing.assert_array_equal(ours.categories[:, 0], theirs.categories[:, 0])
+    np.testing.assert_array_equal(ours.categories, theirs.categories)
 
 
 @pytest.mark.parametrize("route", ["frame", "file"])
@@ -66,8 +67,7 @@ def test_one_later_row_is_read_as_the_fitted_ones_were(route, file, tmp_path):
     for row in (ROW, read_like(path, Hints(), source_of(model), labelled=False).X):
         table = as_table_like(row, model._fitted.intake.layout)
         assert table.numbers.tolist() == [[1234, seconds(2024, 3, 1), 1]]
-        # A frame's own spellings stand, unless the model came from a file.
-        assert table.categories.tolist() == [["01", "oslo" if route == "frame" else "Oslo"]]
+        assert table.categories.tolist() == [["01", "Oslo"]]
     for name, cell in (("amount", "2.5"), ("day", "12/31/2024")):
         with pytest.raises(pb.InputError, match=f"'{name}', row 1 is '{cell}'.*fitted as"):
             model.predict(ROW | {name: cell})
@@ -90,6 +90,40 @@ def test_declared_categories_stay_categories(tmp_path):
 def test_a_frames_spellings_stay_apart():
     genotypes = ["AA"] * 40 + ["Aa", "aa"]
     assert as_table(pd.DataFrame({"g": genotypes})).categories[:, 0].tolist() == genotypes
+
+
+def test_merged_spellings_are_told_and_declared_ones_stay_apart():
+    frame = pd.DataFrame({"a": ["Polish", "polish", "polish", "?"]})
+    (warning,) = as_table(frame).doubts
+    assert "were merged in 'a'" in warning
+    enum = pl.from_pandas(frame).cast(pl.Enum(frame.a.unique().tolist()))
+    for table in (as_table(frame, ["a"]), as_table(frame.astype("category")), as_table(enum)):
+        assert (table.categories[:, 0].tolist(), table.doubts) == ([*frame.a[:3], ""], ())
+        assert as_table_like({"a": "POLISH"}, table.layout).categories[0, 0] == "POLISH"
+
+
+@pytest.mark.parametrize("towns", [3, 300])
+def test_a_later_category_does_not_depend_on_the_rows_beside_it(towns):
+    names = [f"Town {i}" for i in range(towns)]
+    table = as_table({"town": names * 2, "country": ["FR", "DE"] * towns})
+    later = {"town": [names[-1].upper()] * 2 + [names[-1]], "country": ["NA", "red", "blue"]}
+    categories = as_table_like(later, table.layout).categories
+    assert set(categories[:, 0]) == {table.categories[-1, 0]}
+    assert categories[0, 1] == "NA"
+
+
+@pytest.mark.parametrize(("fitted", "later"), [(True, "TRUE"), (None, "NA"), ("?", None)])
+def test_a_flag_or_a_blank_in_another_form_is_the_same_category(fitted, later):
+    table = as_table(np.array([[fitted], ["other"]] * 2, object), [0])
+    assert as_table_like(np.array([[later]]), table.layout).categories == table.categories[0]
+
+
+def test_numbers_need_no_pyarrow():
+    code = (
+        "import sys, numpy; from pacbayes_jax.tables._table import as_table, as_table_like;"
+        "as_table_like([[1, 2]], as_table(numpy.eye(2)).layout); print('pyarrow' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_offsets_and_periods_are_dates():

@@ -3,8 +3,16 @@
 import datetime
 
 import pytest
+from readers.cells import columns, rows
 
 from pacbayes_jax import InputError
+
+CASED = (
+    ["AA", "Aa", "aa"],
+    ["AABB", "Aabb", "aabb"],
+    ["mW", "MW", "a", "A"],
+    ["DCe", "DcE", "dce"],
+)
 
 
 def with_input(cells, separator="\t"):
@@ -31,6 +39,8 @@ def with_target(cells):
         (["FR", "NA", "DE", "n/a"], ["FR", "NA", "DE", None]),
         (["red", "NA", "None"], ["red", None, "None"]),
         (["red", "Red", "red ", "RED."], ["red"] * 4),
+        (["no", "No", "no", "New York, NY", "NEW YORK, NY"], ["no"] * 3 + ["NEW YORK, NY"] * 2),
+        *((cells, cells) for cells in CASED),
         (["0", "1", "2"] * 4 + ["3+"], ["0", "1", "2"] * 4 + ["3+"]),
         (["10-14", "5-9"], ["10-14", "5-9"]),
         (["?", ""], [None, None]),
@@ -40,7 +50,7 @@ def with_target(cells):
     ],
 )
 def test_inputs(cells, values, read):
-    assert read(with_input(cells)).X["x"].to_pylist() == values
+    assert columns(read(with_input(cells)).X)["x"] == values
 
 
 @pytest.mark.parametrize(
@@ -70,19 +80,19 @@ def test_inputs(cells, values, read):
 def test_a_doubt_names_the_flag_that_settles_it(content, flag, options, first, read):
     with pytest.raises(InputError, match=flag):
         read(content)
-    value = read(content, **options).X[0][0].as_py()
+    value, *_ = rows(read(content, **options).X)[0].values()
     assert (str(value.date()) if isinstance(value, datetime.datetime) else value) == first
 
 
 def test_one_column_settles_another(read):
     data = read("a;b;c;d;y\n1.234;0,5;1/2/2024;13/2/2024;1\n5;1;1/3/2024;1/2/2024;0\n")
-    assert data.X["a"].to_pylist() == [1234, 5]
-    assert data.X["c"][0].as_py() == datetime.datetime(2024, 2, 1)
+    assert columns(data.X)["a"] == [1234, 5]
+    assert columns(data.X)["c"][0] == datetime.datetime(2024, 2, 1)
 
 
 def test_flags_override_a_guess(read):
-    assert read(with_input(["007", "10"]), numeric=("x",)).X["x"].to_pylist() == [7, 10]
-    assert read(with_input(["a", "A", "?"]), exact_text=True).X["x"].to_pylist() == ["a", "A", "?"]
+    assert columns(read(with_input(["007", "10"]), numeric=("x",)).X)["x"] == [7, 10]
+    assert columns(read(with_input(["a", "A", "?"]), exact_text=True).X)["x"] == ["a", "A", "?"]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +122,8 @@ def test_labels_that_are_one_number(read):
 
 def test_an_alphabet_in_both_cases_is_not_merged(read):
     content = with_target("abcdefghijkABCDEFGHIJK")
-    with pytest.raises(InputError, match="--exact-text"):
-        read(content)
+    assert len(set(read(content).y)) == 22
+    assert "were kept apart: 'A', 'B'" in read(content).notes[-1]
     assert len(set(read(content, exact_text=True).y)) == 22
 
 

@@ -11,6 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from readers.cells import columns as columns_of
 
 from pacbayes_jax import InputError
 from pacbayes_jax.readers import Hints, read_first
@@ -65,10 +66,6 @@ def unplaced(row_number):
     return archive(**parts | {"xl/worksheets/sheet2.xml": sheet})
 
 
-def as_matrix(table):
-    return np.column_stack([column.to_numpy() for column in table.columns])
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -89,15 +86,15 @@ def test_one_matrix_in_each_format(content, read, read_later):
     first = read(content)
     other = read("a,b,c,y\n1,2,3,1\n3,1,2,-1\n").source
     for data in (first, read_later(content, first.source), read_later(content, other)):
-        assert np.array_equal(as_matrix(data.X), MATRIX)
+        assert np.array_equal(data.X.numbers, MATRIX)
         assert (data.y.tolist(), data.y.dtype) == (LABELS.tolist(), np.int64)
 
 
 def test_libsvm_keeps_the_fitted_width(read, read_later):
     source = read("1 0:1 2:2\n0 1:1\n").source
-    assert as_matrix(read_later("1 1:5\n", source).X).tolist() == [[0, 5, 0]]
+    assert read_later("1 1:5\n", source).X.numbers.tolist() == [[0, 5, 0]]
     wider = read_later("1 2:5 7:1\n", source)
-    assert as_matrix(wider.X).tolist() == [[0, 0, 5]]
+    assert wider.X.numbers.tolist() == [[0, 0, 5]]
     assert "Features past 2" in wider.notes[1]
     with pytest.raises(InputError, match="could start at 0 or at 1"):
         read_later("1 1:5\n", read("a,b,c,y\n1,2,3,1\n").source)
@@ -127,11 +124,11 @@ def test_idx_labels_are_found_beside_the_images(tmp_path):
 def test_tabs_with_no_quoting(read):
     cells = ['"Fine," she said', '"open', 'a 5" nail']
     data = read("x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells))
-    assert data.X["x"].to_pylist() == cells
+    assert columns_of(data.X)["x"] == cells
 
 
 def test_sheets(read):
-    assert read(unplaced(2)).X.shape == (2, 89)
+    assert read(unplaced(2)).X.numbers.shape == (2, 89)
     assert len(read(workbook(Cover=[["About"]], Data=TABLE)).y) == 8
     both = workbook(Old=TABLE, New=TABLE[:-1])
     with pytest.raises(InputError, match=r"'Old', 'New'\. Choose one with --sheet"):
@@ -141,7 +138,7 @@ def test_sheets(read):
 
 def test_a_stored_number_ignores_the_decimal_mark_of_text(read):
     data = read(workbook(Data=[["a", "b", "y"], [1.234, "0,5", 1], [2, "1,234", 0]]))
-    assert as_matrix(data.X).tolist() == [[1.234, 0.5], [2, 1.234]]
+    assert data.X.numbers.tolist() == [[1.234, 0.5], [2, 1.234]]
 
 
 def test_a_nested_column_can_be_ignored(read):

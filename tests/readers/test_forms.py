@@ -5,7 +5,6 @@ import csv
 import datetime
 import gzip
 import io
-import json
 import lzma
 import sys
 import unicodedata
@@ -18,9 +17,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from readers.cells import columns, stored
 
 import pacbayes_jax as pb
-from pacbayes_jax.readers import Hints, Source, read_first
+from pacbayes_jax.readers import Hints, read_first
+from pacbayes_jax.tables._table import as_table
 
 N = 60
 rng = np.random.default_rng(0)
@@ -142,7 +143,7 @@ FORMS = {
 def test_every_form_gives_the_same_rows(form, read, read_later):
     content = FORMS[form]()
     first = read(content)
-    source = Source.from_dict(json.loads(json.dumps(first.source.to_dict())))
+    source = stored(first.source)
     assert source == first.source
     for data in (
         first,
@@ -150,7 +151,7 @@ def test_every_form_gives_the_same_rows(form, read, read_later):
         read_later(text(), source),
         read_later(content, read(text()).source),
     ):
-        assert data.X.columns == X.columns
+        assert list(columns(data.X).values()) == list(X.to_pydict().values())
         assert data.y.tolist() == FRAME.label.tolist()
 
 
@@ -165,7 +166,7 @@ def test_forms_give_the_same_bound(read):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"]())))
     data = read_first(Path("-"), Hints(), target=None)
-    assert data.X.columns == X.columns
+    assert list(columns(data.X).values()) == list(X.to_pydict().values())
     assert data.notes[0].startswith("Standard input was read as text separated by commas: 60 rows")
 
 
@@ -215,8 +216,10 @@ def test_any_table_survives_any_dialect(read, rows, separator, decimal, quoting,
     for x, *rest in [(0.5, "first", datetime.datetime(2020, 1, 1), 0), *rows]:
         writer.writerow(["" if x is None else repr(x).replace(".", decimal), *rest])
     data = read((above + file.getvalue()).encode(encoding), exact_text=True)
-    columns = [column.to_pylist() for column in data.X.columns]
-    assert list(zip(*columns, data.y.tolist(), strict=True))[1:] == rows
+    xs, words, times, ys = zip(*rows, strict=True)
+    given = as_table({"x": [0.5, *xs], "when": [datetime.datetime(2020, 1, 1), *times]})
+    np.testing.assert_array_equal(data.X.numbers, given.numbers)
+    assert (tuple(data.X.categories[1:, 0]), tuple(data.y[1:])) == (words, ys)
 
 
 @given(st.data(), st.sampled_from(["clean", "ARFF", "gzip", "Parquet", "xlsx", "single quotes"]))

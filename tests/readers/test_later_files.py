@@ -1,6 +1,7 @@
 """Files read for a model that exists, files of predictions, and the CSV that is written."""
 
 import csv
+import dataclasses
 import datetime
 import io
 import subprocess
@@ -11,11 +12,13 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
+from readers.cells import columns, rows, stored
 
 import pacbayes_jax as pb
 from pacbayes_jax import InputError
 from pacbayes_jax.cli._reading import reading_options
 from pacbayes_jax.readers import Hints, Source, csv_bytes, read_predictions
+from pacbayes_jax.tables._table import Layout
 
 FITTED = """id;size;zip;city;day;y
 1;1.234,5;007;Paris;31/01/2024;Yes
@@ -30,10 +33,9 @@ def source(read):
     return read(FITTED, ignore=["id"]).source
 
 
-def of_model(**changes):
-    fields = {"names": ["a", "b"], "categorical": ["b"], "named": True, "image": None}
-    fields |= {"dates": [], "labels": None, "target": None, "groups": None}
-    return Source.of_model(**fields | changes)
+def of_model(names=("a", "b"), categorical=("b",), named=True, dates=(), labels=None):
+    layout = Layout(tuple(names), tuple(categorical), named, tuple(dates))
+    return Source(columns=layout.names, named=named, labels=labels, exact_text=True, layout=layout)
 
 
 @pytest.mark.parametrize(
@@ -49,12 +51,12 @@ def of_model(**changes):
 )
 def test_one_row_is_read_as_the_fitted_file_was(content, source, read_later):
     data = read_later(content, source, labelled=False)
-    assert (data.X.to_pylist(), data.y) == ([ROW], None)
+    assert (rows(data.X), data.y) == ([ROW], None)
 
 
 def test_labels_take_the_fitted_spelling(source, read_later):
-    rows = "".join(f"1,007,Rome,2024-01-01,{label}\n" for label in ("YES", "No.", "maybe"))
-    data = read_later("Test rows\n" + rows, source)
+    lines = "".join(f"1,007,Rome,2024-01-01,{label}\n" for label in ("YES", "No.", "maybe"))
+    data = read_later("Test rows\n" + lines, source)
     assert data.y.tolist() == ["Yes", "No", "maybe"]
     assert "The final dot was dropped from the labels 'No.'." in data.notes
 
@@ -86,14 +88,14 @@ def test_a_cell_is_not_taken_for_an_unnamed_column(read, read_later):
 
 def test_a_blank_last_column_keeps_its_place(read, read_later):
     data = read_later("1,\n2,\n", read("1,5,a\n4,3,b\n").source, labelled=False)
-    assert data.X.to_pydict() == {"1": [1, 2], "2": [None, None]}
+    assert columns(data.X) == {"1": [1, 2], "2": [None, None]}
 
 
 def test_groups_are_read_again_but_not_for_predicting(read, read_later):
     content = "1,p,5,a\n4,P,3,b\n7,p,3,b\n"
     first = read(content, groups="2")
     assert read_later(content, first.source).groups.tolist() == first.groups.tolist() == ["p"] * 3
-    assert read_later("1,5\n", first.source, labelled=False).X.to_pylist() == [{"1": 1, "3": 5}]
+    assert rows(read_later("1,5\n", first.source, labelled=False).X) == [{"1": 1, "3": 5}]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_a_model_from_python_keeps_its_labels(labels, cells, y, read_later):
     source = of_model(labels=labels, dates=["a"])
     data = read_later("b,y,a\nRed,{},2024-01-01\nred,{},\n".format(*cells), source)
     assert (data.y.tolist(), type(data.y.tolist()[0])) == (y, type(y[0]))
-    assert data.X.to_pydict() == {"a": [datetime.datetime(2024, 1, 1), None], "b": ["Red", "red"]}
+    assert columns(data.X) == {"a": [datetime.datetime(2024, 1, 1), None], "b": ["Red", "red"]}
 
 
 @pytest.mark.parametrize(
@@ -125,17 +127,17 @@ def test_a_model_from_python_keeps_dates_and_numbers_apart(dates, cell, kind, re
 def test_a_blank_row_keeps_its_place_when_predicting(spacer, read_later):
     content = f"a,b,y\n,,\n1,x,0\n{spacer}a,b,y\n,,\n,,\n2,x,1\n,,\n"
     data = read_later(content, of_model(), labelled=False)
-    assert data.X["a"].to_pylist() == [None, 1, None, None, 2]
+    assert columns(data.X)["a"] == [None, 1, None, None, 2]
     assert "Rows with nothing in any cell were skipped: 1." in data.notes
     data = read_later(content, of_model())
-    assert data.X["a"].to_pylist() == [1, 2]
+    assert columns(data.X)["a"] == [1, 2]
     assert "Rows with nothing in any cell were skipped: 4." in data.notes
 
 
 def test_a_model_of_an_array_goes_by_position(read_later):
     source = of_model(names=["0", "1"], categorical=[], named=False)
     assert read_later("p,q,r\n1,2,3\n", source).y.tolist() == [3]
-    assert read_later("p,q,r\n1,2,3\n", source, target="p").X.to_pylist() == [{"0": 2, "1": 3}]
+    assert rows(read_later("p,q,r\n1,2,3\n", source, target="p").X) == [{"0": 2, "1": 3}]
 
 
 def test_an_unknown_target_is_not_guessed_among_several(read_later):
@@ -149,19 +151,26 @@ def test_the_stored_form(source):
         "columns": ["id", "size", "zip", "city", "day", "y"],
         "ignored": ["id"],
         "named": True,
-        "text": {"zip": ["007"], "city": ["Paris"]},
-        "dates": ["day"],
         "labels": ["No", "Yes"],
-        "decimal": ",",
-        "date_order": "dmy",
     }
-    assert Source.from_dict(of_model().to_dict()) == of_model()
+    assert stored(source) == source
+    assert source.reading.spellings == {"zip": ("007",), "city": ("Paris",)}
 
 
-@pytest.mark.parametrize("stored", [[], {"columns": "a"}, {"image": [10**6] * 2}, {"other": 1}])
-def test_a_damaged_stored_form(stored):
+def test_format_1_stored_how_its_text_was_read(source, read_later):
+    record = source.to_dict() | {"text": {"zip": [], "city": ["Paris", "AA"]}, "dates": ["day"]}
+    record |= {"decimal": ",", "date_order": "dmy"}
+    old = Source.from_dict(record, dataclasses.replace(source.layout, reading=None), format_1=True)
+    content = "size;zip;city;day\n1.234;120;PARIS;03/04/2024\n1.234;120;aa;03/04/2024\n"
+    assert rows(read_later(content, old, labelled=False).X) == [ROW, ROW | {"city": "AA"}]
+
+
+@pytest.mark.parametrize(
+    "record", [[], None, {"columns": "a"}, {"image": [10**6] * 2}, {"other": 1}, {"labels": [[1]]}]
+)
+def test_a_damaged_stored_form(record, source):
     with pytest.raises(InputError, match="damaged"):
-        Source.from_dict(stored)
+        Source.from_dict(record and source.to_dict() | record, source.layout)
 
 
 def test_predictions_are_typed_and_spelt_as_the_target(save):

@@ -6,9 +6,10 @@ import io
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from readers.cells import columns, rows, stored
 
 from pacbayes_jax import InputError
-from pacbayes_jax.readers import Hints, Source, csv_bytes, read_predictions
+from pacbayes_jax.readers import Hints, csv_bytes, read_predictions
 from pacbayes_jax.tables._table import as_table, as_table_like
 
 LINES = ["x,town,y", *(f"{i},{'ab'[i % 2]},{['no', 'yes'][i % 3 == 0]}" for i in range(8))]
@@ -18,8 +19,8 @@ def with_line(place, line):
     return "\n".join([*LINES[:place], line, *LINES[place:]])
 
 
-def arff(kind, rows):
-    return f"@relation r\n@attribute a {kind}\n@attribute y {{p,P,NA}}\n@data\n" + "\n".join(rows)
+def arff(kind, lines):
+    return f"@relation r\n@attribute a {kind}\n@attribute y {{p,P,NA}}\n@data\n" + "\n".join(lines)
 
 
 @pytest.mark.parametrize(
@@ -37,18 +38,18 @@ def arff(kind, rows):
 def test_stray_punctuation_is_empty(content, read, read_later):
     clean, first = read("\n".join(LINES)), read(content)
     for data in (first, read_later(content, first.source)):
-        assert (data.X.to_pydict(), data.y.tolist()) == (clean.X.to_pydict(), clean.y.tolist())
+        assert (columns(data.X), data.y.tolist()) == (columns(clean.X), clean.y.tolist())
 
 
 def test_only_a_line_of_units_gets_no_answer(read, read_later):
     source = read("\n".join(LINES)).source
     assert len(read_later(with_line(1, "-,,"), source, labelled=False).X) == 8
-    assert read_later(with_line(2, "-,,"), source, labelled=False).X["x"][1].as_py() is None
+    assert columns(read_later(with_line(2, "-,,"), source, labelled=False).X)["x"][1] is None
 
 
-@pytest.mark.parametrize("rows", ["1,a,-\n2,b,+\n3,a,-\n,,-\n", "*,.,-\n.,*,=\n*,*,-\n.,.,=\n"])
-def test_symbols_that_are_categories_keep_their_rows(rows, read):
-    assert len(read("a,b,y\n" + rows, header=True).y) == 4
+@pytest.mark.parametrize("lines", ["1,a,-\n2,b,+\n3,a,-\n,,-\n", "*,.,-\n.,*,=\n*,*,-\n.,.,=\n"])
+def test_symbols_that_are_categories_keep_their_rows(lines, read):
+    assert len(read("a,b,y\n" + lines, header=True).y) == 4
 
 
 def test_one_of_two_columns_with_a_name_can_be_ignored(read, read_later):
@@ -59,7 +60,8 @@ def test_one_of_two_columns_with_a_name_can_be_ignored(read, read_later):
         read(content, ignore=["age"])
     for ignored, ages in (("2", [1, 3]), ("1", [2, 4])):
         first = read(content, ignore=[ignored])
-        assert first.X[0].to_pylist() == read_later(content, first.source).X[0].to_pylist() == ages
+        for data in (first, read_later(content, first.source)):
+            assert list(columns(data.X).values()) == [ages]
     with pytest.raises(InputError, match="The model needs that name"):
         read_later(content, read("age,y\n1,a\n3,b\n").source)
 
@@ -67,9 +69,9 @@ def test_one_of_two_columns_with_a_name_can_be_ignored(read, read_later):
 def test_a_value_can_be_declared_missing(read, read_later):
     content = "a;b;c;y\n-200,0;-200;void;1\n1,5;red;3;-200,0\n"
     first = read(content.replace(";-200,0", ";2"), missing=("-200", "void"))
-    source = Source.from_dict(first.source.to_dict())
+    source = stored(first.source)
     for data in (first, read_later(content, source, labelled=False)):
-        assert data.X.to_pydict() == {"a": [None, 1.5], "b": [None, "red"], "c": [None, 3]}
+        assert columns(data.X) == {"a": [None, 1.5], "b": [None, "red"], "c": [None, 3]}
     later = as_table_like({"a": -200.0, "b": -200, "c": "void"}, as_table(first.X).layout)
     assert (str(later.numbers.tolist()), later.categories.tolist()) == ("[[nan, nan]]", [[""]])
     with pytest.raises(InputError, match=r"'y' needs a value.*row 2 is '-200,0'.*--missing"):
@@ -78,16 +80,16 @@ def test_a_value_can_be_declared_missing(read, read_later):
 
 def test_columns_that_disagree_each_keep_their_own_mark(read, read_later):
     first = read("a;b;c;d;y\n1,5;1.5;31/01/2024;01/31/2024;p\n")
-    source = Source.from_dict(first.source.to_dict())
+    source = stored(first.source)
     later = read_later("A;b;c;d\n1.234;2.5;01/02/2024;01/02/2024\n", source, labelled=False)
-    a, b, c, d = later.X.to_pylist()[0].values()
+    a, b, c, d = rows(later.X)[0].values()
     assert (a, b, c.month, d.month) == (1234, 2.5, 2, 1)
 
 
 def test_int96_times_do_not_wrap(read):
     file, days = io.BytesIO(), [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
     pq.write_table(pa.table({"t": days, "y": [0, 1]}), file, use_deprecated_int96_timestamps=True)
-    assert read(file.getvalue()).X["t"].to_pylist() == days
+    assert columns(read(file.getvalue()).X)["t"] == days
 
 
 def test_a_qid_between_tabs_is_not_dropped(read):
@@ -117,7 +119,7 @@ def test_arff_values_are_as_declared(read, read_later):
 )
 def test_arff_dates_follow_their_pattern(pattern, cell, hour, read):
     data = read(arff(f"date {pattern}", [f"{cell},p", "?,P"]))
-    assert data.X["a"].to_pylist() == [datetime.datetime(2024, 2, 1, hour), None]
+    assert columns(data.X)["a"] == [datetime.datetime(2024, 2, 1, hour), None]
 
 
 def test_an_arff_date_that_defies_its_pattern(read):
@@ -130,7 +132,7 @@ def test_an_arff_date_that_defies_its_pattern(read):
 )
 def test_arff_rows_with_tabs_or_comments(row, read):
     data = read(arff("string", [row]))
-    assert (data.X["a"].to_pylist(), data.y.tolist()) == (["b, c"], ["P"])
+    assert (columns(data.X)["a"], data.y.tolist()) == (["b, c"], ["P"])
 
 
 def test_a_guarded_label_is_read_back(save, read, read_later):
