@@ -15,7 +15,7 @@ NEVER_A_WORD = frozenset(
 NEVER_A_NUMBER = NEVER_A_WORD | {"na", "none", "nil", "missing", "-nan", ".", "-", "--", "\u2013"}
 BOOLEANS = {"false": "0", "true": "1"}
 # Two letters that answer a question are a word, and not a code.
-_CODE = re.compile(r"(?!(no|si|ja|ok)$)(.|[ -~]{2}|(([^\W\d])[/|]?\3\W?)+)")
+_CODE = re.compile(r"(?!(?:no|si|ja|ok)$)(?:.|[ -~]{2}|(?:([^\W\d])[/|]?\1\W?)+)")
 _MIXED_CASE = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]")
 
 
