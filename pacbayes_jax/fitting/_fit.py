@@ -96,7 +96,7 @@ def fit_transformed(
         raise InputError(
             'A data-free prior leaves no rows to fit a transformer on. Use prior="auto".'
         )
-    y, codes = as_target(y, len(X)), as_groups(groups, len(X))
+    y, codes = as_target(y, len(X)), as_groups(groups, len(X), options.format)
     task = read_task(y, options.loss, options.schema)
     seed = Digests.of(whole_digest(X), task.plain, codes).seed(options.seed, options.format)
     order = _order(len(y), seed, codes)
@@ -119,7 +119,7 @@ def fit_with(
 ) -> Model:
     builder = builder_for(options)
     intake, raw = take_in(X, features, options.schema.categorical or ())
-    y, groups = as_target(y, len(raw)), as_groups(groups, len(raw))
+    y, groups = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     task = read_task(y, options.loss, options.schema)
     digests = Digests.of(input_digests(intake, X, raw), task.plain, groups)
     unrounded = make_job(options, raw, task, digests, groups, progress)

@@ -103,7 +103,7 @@ def verify_opened(
 def _rebuilt_differences(model: Model, X: Any, y: Any, groups: Any) -> Iterator[str]:
     fitted = model._fitted
     table = fitted.intake.read(X)
-    codes = as_groups(model._groups(X, groups), len(table))
+    codes = as_groups(model._groups(X, groups), len(table), fitted.options.format)
     options = fitted.options
     task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
     # The same amounts may come as text or as numbers.

@@ -67,7 +67,7 @@ class Fitted:
 
     def check(self, certificate: Certificate, X: Any, y: Any, groups: Any) -> Findings:
         raw = self.intake.read(X)
-        y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
+        y, codes = as_target(y, len(raw)), as_groups(groups, len(raw), self.options.format)
         found = Digests.of(input_digests(self.intake, X, raw), self.target.plain(y), codes)
         differences = tuple(self.digests.differences(found))
         differences = differences or tuple(self._contradictions(found, codes, raw))

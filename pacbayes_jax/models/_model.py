@@ -90,7 +90,7 @@ class Model(Saved):
         """
         route, target, table = self._fitted.route, self._fitted.target, self._fitted.intake(X)
         y = as_target(y, len(table))
-        codes = as_groups(self._groups(X, groups), len(table))
+        codes = as_groups(self._groups(X, groups), len(table), self._fitted.options.format)
         if codes is None and self.certificate.unit == "groups":
             warnings.warn(
                 "The bound counts each group equally, and without groups= this counts each row.",

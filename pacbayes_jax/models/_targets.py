@@ -16,14 +16,13 @@ from pacbayes_jax.losses import _OF_NUMBERS
 from pacbayes_jax.proof._linear import TARGET_ROUNDING
 from pacbayes_jax.tables._cells import (
     Categories,
-    as_categories,
     as_floats,
     column_of,
     is_categorical,
     is_missing,
     is_numeric,
 )
-from pacbayes_jax.tables._labels import label_codes, parsed_amounts
+from pacbayes_jax.tables._labels import group_codes, label_codes, parsed_amounts
 from pacbayes_jax.tables._table import preview
 
 _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
@@ -74,14 +73,11 @@ def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
     return as_target(parsed_amounts(y, decimal), len(y))
 
 
-def as_groups(groups: Any, n: int) -> Indices | None:
-    """Each row's group, numbered from 0 as they first appear."""
+def as_groups(groups: Any, n: int, format: int = 1) -> Indices | None:
+    """Each row's group, numbered from 0 as they first appear. Format 1 merged no spellings."""
     if groups is None:
         return None
-    # Joined files may spell one id as 7, 7.0 and "7", and a group that is split counts twice.
-    ids = as_categories(as_target(groups, n, "groups"))
-    codes: dict[str, int] = {}
-    return np.array([codes.setdefault(i, len(codes)) for i in ids])
+    return group_codes(as_target(groups, n, "groups"), merged=format > 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -91,10 +91,6 @@ def as_floats(owner: str, column: NDArray[Any]) -> Floats:
     return values
 
 
-def as_categories(column: NDArray[Any]) -> list[str]:
-    return [_category(cell) for cell in column.tolist()]
-
-
 def distinct_cells(column: NDArray[Any]) -> tuple[list[str], Indices]:
     """Returns the column's distinct cells as text, and the position of each row's among them."""
     places: dict[str, int] = {}

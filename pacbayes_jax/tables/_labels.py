@@ -1,4 +1,4 @@
-"""A target's cells: which are one class, in what order the classes go, and text as amounts."""
+"""The cells of a target or of groups: which stand for one class, one amount or one id."""
 
 import collections
 import numbers
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError
-from pacbayes_jax.tables._cells import Categories, without_point_zero
+from pacbayes_jax.tables._cells import Categories, distinct_cells, without_point_zero
 from pacbayes_jax.tables._parser import Doubt, Parser
 from pacbayes_jax.tables._reading import Reading
-from pacbayes_jax.tables._words import BOOLEANS, as_numerals, respell, tally, tidy, word_of
+from pacbayes_jax.tables._words import BOOLEANS, as_numerals, fold, respell, tally, tidy, word_of
 
 
 def class_labels(y: NDArray[Any], declared: Sequence[Any] | None, *, merged: bool) -> list[Any]:
@@ -78,6 +78,18 @@ def label_codes(given: Iterable[Any], labels: Sequence[Any], *, merged: bool) ->
         huge = (label for label in strangers if type(label) is int and 2**53 < label < 2**64)
         codes |= {label: codes.get(float(label), -1) for label in huge}
     return np.array([codes.get(label, -1) for label in given], np.intp)
+
+
+def group_codes(ids: NDArray[Any], *, merged: bool) -> Indices:
+    """Returns each row's group, numbered from 0 as they first appear.
+
+    A group that is split counts twice, so 7, 7.0 and "7" are one id. If `merged`, so are all the
+    spellings of a word, even p1 and P1, which as categories stay apart.
+    """
+    cells, places = distinct_cells(ids)
+    words = (without_point_zero(cell.strip()) for cell in cells)
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(fold(w) if merged else w, len(codes)) for w in words])[places]
 
 
 def spelt_amounts(y: NDArray[Any]) -> tuple[Floats, str] | None:
