@@ -1,6 +1,6 @@
 """Feature maps and the intake as a model file holds them: each record's fields, and its kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cattrs
@@ -21,6 +21,11 @@ _KINDS: dict[str, Any] = {
     "stumps": Stumps,
     "radial": Radial,
 }
+_MARKS = Mapping[str, str]
+# As pairs, because a model file takes the mapping {"$array": text} for an array.
+_READING = cattrs.Converter()
+_READING.register_unstructure_hook_func(lambda kind: kind == _MARKS, lambda marks: [*marks.items()])
+_READING.register_structure_hook_func(lambda kind: kind == _MARKS, lambda pairs, _: dict(pairs))
 
 
 def features_record(features: Features) -> dict[str, Any]:
@@ -54,7 +59,7 @@ def _built(record: dict[str, Any]) -> Any:
 
 def intake_record(intake: Intake) -> dict[str, Any]:
     return vars(intake.layout) | {
-        "reading": intake.layout.reading and vars(intake.layout.reading),
+        "reading": intake.layout.reading and _READING.unstructure(intake.layout.reading),
         "function": intake.function is not None,
         "inputs": intake.inputs,
         "image": intake.image,
@@ -73,6 +78,6 @@ def intake_from(record: dict[str, Any], function: Callable[[Any], Any] | None) -
     inputs, image = (record[name] and tuple(record[name]) for name in ("inputs", "image"))
     lists = {name: tuple(record[name]) for name in ("names", "categorical", "dates")}
     familiar = record["familiar"] and Familiar(**record["familiar"])
-    reading = cattrs.structure(record["reading"], Reading) if record.get("reading") else None
+    reading = _READING.structure(record["reading"], Reading) if record.get("reading") else None
     layout = Layout(**lists, named=record["named"], reading=reading)
     return Intake(function, inputs, layout, image, familiar)
