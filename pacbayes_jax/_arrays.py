@@ -18,7 +18,7 @@ _LEAST_UNSPACED = 15  # characters of a script such as Chinese, which has no spa
 
 
 def array_of(values: Any) -> NDArray[Any]:
-    """As np.asarray, but a list that holds text gives objects.
+    """Returns what np.asarray does, except that a list with text in it gives objects.
 
     NumPy would turn the list's numbers into text, and make each cell as wide as the longest.
 
@@ -45,7 +45,7 @@ def refuse_sparse(name: str, values: Any) -> None:
 
 
 def is_free_text(column: NDArray[Any]) -> bool:
-    """Whether the cells are sentences that seldom repeat, and so are no categories."""
+    """Returns whether the cells are sentences that seldom repeat, and so are no categories."""
     sample = column[:: len(column) // _SAMPLE + 1].tolist()
     texts = [cell for cell in sample if isinstance(cell, str) and cell.strip()]
     sentences = set(filter(_is_sentence, texts))
@@ -58,7 +58,7 @@ def _is_sentence(text: str) -> bool:
 
 
 def holds_text(values: Any) -> bool:
-    """Whether any cell of an array, or of lists within lists, is text."""
+    """Returns whether any cell of an array, or of lists within lists, is text."""
     if isinstance(values, np.ndarray):
         kind = values.dtype.kind
         return kind in "SUT" or (kind == "O" and holds_text(values.ravel().tolist()))

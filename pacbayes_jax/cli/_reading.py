@@ -86,7 +86,7 @@ def source_of(model: Saved) -> Source:
 
 
 def is_format_1(model: Any) -> bool:
-    """Whether this model's files must be read by the rules of that format."""
+    """Returns whether this model's files must be read by the rules of that format."""
     from pacbayes_jax.models import Audit, Model
 
     if isinstance(model, Model):

@@ -24,7 +24,7 @@ def check_test_labels(task: Task, held: Dataset | None) -> None:
 
 
 def measure(model: Model, held: Dataset | None) -> tuple[float | None, tuple[str, ...], str | None]:
-    """The risk on the test rows, the notes on them, and why there is no risk if that failed."""
+    """Returns the risk on the test rows, the notes on them, and the error if there is no risk."""
     if held is None:
         return None, (), None
     try:

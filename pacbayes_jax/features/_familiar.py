@@ -15,12 +15,12 @@ from pacbayes_jax.features._encoders import CLIP, Standardiser
 from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
 from pacbayes_jax.tables._table import Table, preview
 from pacbayes_jax.tables._types import FLOATS, rounded_to
-from pacbayes_jax.tables._words import NEVER_A_WORD, fold
+from pacbayes_jax.tables._words import BOOLEANS, NEVER_A_WORD, fold
 
 _LEAST_STRANGERS = 5
 _SAMPLE = 1000
 _SELDOM = 0.01
-_SYNONYMS = dict.fromkeys([*NEVER_A_WORD, "na", "none"], "") | {"false": "0", "true": "1"}
+_SYNONYMS = dict.fromkeys([*NEVER_A_WORD, "na", "none"], "") | BOOLEANS
 _WHY = "the bound holds only for rows like those that were fitted."
 
 
@@ -54,7 +54,7 @@ class Familiar:
         return cls(encoder.centre, encoder.scale, few, crowded, complete=complete)
 
     def surprises(self, table: Table, types: Sequence[str]) -> Iterator[str]:
-        """Warnings. It raises if a column's new type has changed its categories' names."""
+        """Yields a warning for each sign of drift. It raises if a new type renamed a category."""
         complete = set(self.complete or ())
         blank = [name for name, share in _blank_shares(table) if share > 0.5 and name in complete]
         # One row may lack a cell by chance, but hardly half of its cells.
@@ -94,7 +94,7 @@ class Familiar:
 
 
 def _twin(name: str, new: Sequence[str], known: set[str], kind: str | None) -> str | None:
-    """Says so if a category looks like a known one in another form, or in the new type `kind`."""
+    """Returns a sentence if a new category is a known one in another form, or in type `kind`."""
     gists = {_gist(cell): cell for cell in sorted(known)} if new else {}
     pairs = [(cell, gists[gist]) for cell in new if (gist := _gist(cell)) in gists]
     if kind in FLOATS:  # a long code may even turn into another known one
@@ -115,7 +115,7 @@ def _blank_shares(table: Table) -> Iterator[tuple[str, float]]:
 
 
 def _gist(cell: str) -> str:
-    """What survives a change of file format or of type: 007 and 7, True and 1, NA and nothing."""
+    """Returns a key that a change of type keeps: 007 and 7 share it, and so do True and 1."""
     word = fold(cell)
     if word.isdecimal():
         return word.lstrip("0") or "0"
@@ -130,7 +130,7 @@ def _is_most(count: Any, rows: int) -> Any:
 
 
 def _numbers(table: Table) -> Table:
-    """Evenly spaced rows, without their categories."""
+    """Returns evenly spaced rows, without their categories."""
     return Table(table.layout, table.numbers[_spaced(table)], table.categories[_spaced(table), :0])
 
 

@@ -40,7 +40,7 @@ from pacbayes_jax.tables._types import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Intake:
-    """The user's function if any, then the columns, rounded, then the image features if any."""
+    """Turns rows into a table: by the user's function, typing, rounding, then image features."""
 
     function: Callable[[Any], Any] | None
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
@@ -51,7 +51,7 @@ class Intake:
     precision: Precision | None = None
 
     def __call__(self, X: Any) -> Table:
-        """For new rows. `verify` takes the two steps itself, since digests vouch for its rows."""
+        """Returns new rows as the model sees them, and warns if they are unlike the fitted ones."""
         doubts: list[str] = []
         if self.function is not None and self.precision is not None:
             X = X if self.inputs is None else select(X, self.inputs)
@@ -72,7 +72,7 @@ class Intake:
         return ~np.isin(self.layout.names, self.layout.categorical)
 
     def types(self, X: Any) -> Types:
-        """The type in which each column of the layout arrives, for rows that `read` accepts."""
+        """Returns the type in which each column of the layout arrives."""
         names = self.layout.names
         types = column_types(as_frame(X), names if self.layout.named else None)
         if isinstance(X, list | tuple | Mapping):  # there 2 is only a short way to write 2.0
@@ -80,7 +80,7 @@ class Intake:
         return np.resize(types, len(names))
 
     def fits_its_types(self, table: Table) -> bool:
-        """Whether the narrow types on record hold these rows exactly."""
+        """Returns whether the narrow types on record hold these rows exactly."""
         if not (self.kept and self.precision):
             return True
         types = np.array(self.precision.types)
@@ -132,7 +132,7 @@ class Intake:
 def take_in(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
 ) -> tuple[Intake, Table]:
-    """The way to read later rows like these, and these as it reads them, not yet finished."""
+    """Returns how to read later rows like these, and these as a table, not yet rounded."""
     function = None if isinstance(features, str) else features
     mapped = apply(function, X)
     table = as_table(mapped, categorical)
@@ -151,7 +151,7 @@ def take_in(
 
 
 def apply(function: Callable[[Any], Any] | None, X: Any, *, exact: bool = True) -> Any:
-    """What the function makes of X. With `exact`, any JAX in it multiplies at full precision."""
+    """Returns the function's output. With `exact`, any JAX in it multiplies at full precision."""
     if function is None:
         return X
     refuse_sparse("X", X)

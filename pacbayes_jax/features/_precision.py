@@ -72,7 +72,7 @@ class Precision:
         gain: float = 1.0,
         has_ties: bool = False,
     ) -> Self:
-        """From some rows as the model sees them. `gain` is the target's spread over its clip."""
+        """Returns it as measured on some rows. `gain` is the target's spread over its clip."""
         shares = {
             kind: gain * moved_share(numbers, rounded_to(kind, numbers))
             for kind in ("float16", "bfloat16", *STEPS)
@@ -89,13 +89,13 @@ class Precision:
 
     @classmethod
     def guessed(cls, names: Sequence[str], centre: Floats, scale: Floats, has_ties: bool) -> Self:
-        """From all that format 1 recorded. Rounding moves a value by about a quarter of a step."""
+        """Returns an estimate for format 1. Rounding moves a value by about a quarter of a step."""
         sizes = (np.abs(centre) / scale + np.isfinite(scale)) / 4
         shares = {kind: float(jnp.finfo(dtype).eps) * sizes for kind, dtype in FLOATS.items()}
         return cls(names, None, shares, has_ties)
 
     def doubts(self, types: Types, numbers: NDArray[Any] | None = None) -> Iterator[str]:
-        """Warnings about rows of these types. It raises where the bound may well be false."""
+        """Yields warnings about rows of these types. It raises if the bound may well be false."""
         types = np.resize(types, len(self.names))
         changed = types != np.array(self.types or "")
         for kind in dict.fromkeys(types[changed].tolist()):
@@ -114,7 +114,7 @@ class Precision:
             yield from self._traces(types, changed, numbers[:SAMPLE_ROWS])
 
     def as_fitted(self, X: Any) -> Any:
-        """X in the types that were fitted, since a function may compute in those that it gets."""
+        """Returns X in the fitted types, since a function may compute in the types that it gets."""
         fitted, served = np.broadcast_arrays(np.array(self.types), column_types(X))
         for then, now in dict.fromkeys(zip(fitted.tolist(), served.tolist(), strict=True)):
             if then == now or not {then, now} <= set(NUMBERS) - {"bool"}:
@@ -147,7 +147,7 @@ class Precision:
     def _traces(
         self, types: Types, changed: NDArray[np.bool_], numbers: NDArray[Any]
     ) -> Iterator[str]:
-        """Widening a column again does not bring its digits back."""
+        """Yields warnings about columns that seem to have been rounded and then widened again."""
         counts = np.sum(~np.isnan(numbers), axis=0)
         for kind, chances in self.fitting.items():
             suspects = (chances**counts <= _CHANCE) & (types != kind)

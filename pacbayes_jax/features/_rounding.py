@@ -21,7 +21,7 @@ _MOST_PARTNERS = 8
 
 
 def kept_types(layout: Layout, types: Types, seen: Floats, gain: float) -> Types:
-    """The type that each numeric column is rounded to.
+    """Returns the type that each numeric column is rounded to.
 
     Args:
         layout: The columns.
@@ -42,7 +42,7 @@ def kept_types(layout: Layout, types: Types, seen: Floats, gain: float) -> Types
 
 
 def moved_share(numbers: Floats, moved: Floats) -> Floats:
-    """How far each column is `moved`, over its spread. Outliers do not widen the spread."""
+    """Returns how far each column is `moved`, over a spread that outliers do not widen."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         size = np.nanmax(np.abs(numbers), axis=0, initial=np.finfo(float).tiny)
         ordered, count = np.sort(numbers, axis=0), np.sum(~np.isnan(numbers), axis=0)
@@ -55,7 +55,7 @@ def moved_share(numbers: Floats, moved: Floats) -> Floats:
 
 
 def _residual(numbers: Floats, j: int) -> float:
-    """The share of column j's spread that the columns most like it leave unexplained.
+    """Returns the share of column j's spread that the columns most like it leave unexplained.
 
     A start and an end may each span a day, while all that matters is the minutes between them.
     """

@@ -19,7 +19,10 @@ _TRIED_CELLS = 10_000_000  # of a function's input, or of its output
 def with_precision(
     intake: Intake, X: Any, raw: Table, order: Indices, unscored: int, gain: float, has_ties: bool
 ) -> Intake:
-    """`order` has independent rows, and only the first `unscored` of them shape a prediction."""
+    """Returns the intake with each column's rounding, and what narrower types would do.
+
+    `order` lists independent rows, and only the first `unscored` of them shape a prediction.
+    """
     if intake.function is not None:
         precision = _through_function(intake, X, raw, gain, has_ties)
         return dataclasses.replace(intake, precision=precision)
@@ -42,13 +45,13 @@ def with_precision(
 
 
 def _columns(intake: Intake, table: Table) -> Floats:
-    """An image's pixels share their units, so they count as one column."""
+    """Returns the numbers. An image's pixels share their units, so they count as one column."""
     numbers = table.numbers.astype(np.float64)
     return numbers if intake.image is None else numbers.reshape(-1, 1)
 
 
 def _through_function(intake: Intake, X: Any, raw: Table, gain: float, has_ties: bool) -> Precision:
-    """A function may magnify a rounding, as a difference of two times does. So it is tried."""
+    """Returns the effect of narrower types, by trying the function: it may magnify a rounding."""
     step = max(raw.numbers.size, as_array(X[:1]).size * len(raw)) // _TRIED_CELLS + 1
     types, is_wide, share = column_types(X), beyond_float32(X[::step]), 0.0
     if is_wide.any():

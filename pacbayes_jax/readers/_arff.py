@@ -1,11 +1,10 @@
 """Weka's ARFF files, dense or sparse. SciPy's reader knows neither strings nor sparse rows."""
 
-import dataclasses
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import lines
@@ -14,7 +13,7 @@ from pacbayes_jax.readers._java_dates import read_dates
 from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, by_name, gather
 from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._words import respell, tidy
+from pacbayes_jax.tables._words import tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
@@ -29,8 +28,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 Lines = Iterator[tuple[int, str]]
 
 
-@dataclasses.dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     name: str
     kind: str  # numeric, nominal, string or date
     values: Sequence[str] = ()  # a nominal's values, or a date's format
@@ -43,32 +41,22 @@ def read_arff(text: bytes, hints: Hints, notes: list[str]) -> Sheet:
     rows = _rows(content, attributes, len(text))
     columns = by_name([attribute.name for attribute in attributes], gather(rows, len(attributes)))
     sheet = Sheet(columns, True, ["ARFF", *notes])
-    for attribute in attributes:
-        if attribute.kind == "numeric":
-            sheet.numeric.add(attribute.name)
-        elif attribute.kind != "date":
-            sheet.text[attribute.name] = ()
-        elif order := re.match("['\"]?([dM])", attribute.values[0]):
-            sheet.date_order = "dmy" if order[1] == "d" else "mdy"
-        if attribute.kind == "nominal":
-            _check_declared(attribute, columns[attribute.name])
-        if not hints.format_1:
-            _follow_declaration(sheet, attribute)
+    for name, kind, values in attributes:
+        if kind == "numeric":
+            sheet.numeric.add(name)
+        elif kind == "date":
+            if order := re.match("['\"]?([dM])", values[0]):
+                sheet.date_order = "dmy" if order[1] == "d" else "mdy"
+            if not hints.format_1 and (pattern := re.match(rf"{_QUOTED}|[^%]*", values[0])):
+                columns[name] = read_dates(name, columns[name], _unquote(pattern[0].strip()))
+        else:
+            sheet.text[name] = ()
+        if kind == "nominal":
+            declared = list(dict.fromkeys(filter(None, map(tidy, values))))
+            respelt = _as_declared(name, columns[name], declared)
+            if not hints.format_1:
+                sheet.text[name], columns[name] = declared, respelt
     return sheet
-
-
-def _follow_declaration(sheet: Sheet, attribute: Attribute) -> None:
-    name, values = attribute.name, attribute.values
-    if attribute.kind == "nominal":
-        sheet.text[name] = declared = list(dict.fromkeys(filter(None, map(tidy, values))))
-        cells = Cells(name, sheet.columns[name])
-        words = [tidy(cell) for cell in cells.written.to_pylist()]
-        spellings = respell(dict.fromkeys(words, 1), declared, str.casefold)
-        sheet.columns[name] = pa.array(map(spellings.get, words), pa.string()).take(cells.codes)
-    elif attribute.kind == "date":
-        pattern = re.match(rf"{_QUOTED}|[^%]*", values[0])
-        assert pattern is not None
-        sheet.columns[name] = read_dates(name, sheet.columns[name], _unquote(pattern[0].strip()))
 
 
 def _attributes(content: Lines) -> list[Attribute]:
@@ -121,7 +109,7 @@ def _values(number: int, line: str, least: int = 2) -> list[str | None]:
 
 
 def _split(line: str, separator: str) -> list[str | None]:
-    """No values, if a quote is not closed before a separator."""
+    """Returns the line's values, or none if a quote is not closed before a separator."""
     values, position = [], 0
     while match := _VALUES[separator].match(line, position):
         values.append(_value(match[1]))
@@ -153,14 +141,18 @@ def _unquote(token: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
 
 
-def _check_declared(attribute: Attribute, column: pa.Array) -> None:
-    declared = {tidy(value).casefold() for value in attribute.values}
-    for value in column.drop_null().unique().to_pylist():
-        if value and tidy(value).casefold() not in declared:
-            raise InputError(
-                f"Row {pc.index(column, value).as_py() + 1:,} has {value!r:.40}, which the "
-                f"attribute {attribute.name!r} does not declare. Correct one of them."
-            )
+def _as_declared(name: str, column: pa.Array, declared: Sequence[str]) -> pa.Array:
+    """Returns the cells in the letter case that the attribute declares them in."""
+    cells = Cells(name, column)
+    spellings = {word.casefold(): word for word in declared} | {word: word for word in declared}
+    words = map(tidy, cells.written.to_pylist())
+    found = [word and (spellings.get(word) or spellings.get(word.casefold())) for word in words]
+    if None in found:
+        where = cells.first([word is None for word in found])
+        raise InputError(
+            f"In the attribute {name!r}, {where}, which it does not declare. Correct one of them."
+        )
+    return pa.array(found, pa.string()).take(cells.codes)
 
 
 def _bad_line(number: int, line: str, fault: str) -> InputError:

@@ -27,7 +27,7 @@ _LABELS = ("y", "Y", "target", "targets", "labels", "label")
 
 
 def parse_npy(data: bytes) -> NDArray[Any]:
-    """Not np.load, which would allocate whatever the header claims."""
+    """Returns the array, without np.load, which would allocate whatever the header claims."""
     file = io.BytesIO(data)
     with damaged("a NumPy file", *_NPY_ERRORS, tokenize.TokenError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about files from Python 2

@@ -51,7 +51,7 @@ def damaged(kind: str, *errors: type[BaseException]) -> Iterator[None]:
 
 
 def load(path: Path) -> bytes:
-    """The file's content, unpacked if it is gzip, bzip2 or xz. "-" is standard input."""
+    """Returns the file's content, unpacked if it is gzip, bzip2 or xz. "-" is standard input."""
     try:
         if str(path) == "-":
             if sys.stdin is None or sys.stdin.isatty():
@@ -80,7 +80,7 @@ def load(path: Path) -> bytes:
 
 
 def unzip(data: bytes) -> dict[str, bytes]:
-    """Every file of a zip archive, held to the sizes that it declares."""
+    """Returns every file of a zip archive, held to the sizes that it declares."""
     with (
         damaged("a zip archive", *_ZIP_ERRORS, *_STREAM_ERRORS),
         zipfile.ZipFile(io.BytesIO(data)) as archive,
@@ -129,7 +129,7 @@ def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
 
 
 def lines(text: bytes) -> Iterator[str]:
-    """Each line with its end, which is LF, CRLF or CR."""
+    """Yields each line with its end, which is LF, CRLF or CR."""
     with io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="") as file:
         while line := file.readline(_LONGEST_LINE + 1):
             if len(line) > _LONGEST_LINE:
@@ -148,7 +148,7 @@ def _binary() -> InputError:
 
 
 def _read(file: Any, most: int) -> bytes:
-    """Stops soon after `most` bytes."""
+    """Returns the file's content, but stops soon after `most` bytes."""
     content = io.BytesIO()
     while content.tell() <= most and (block := file.read(1 << 22)):
         content.write(block)

@@ -15,10 +15,11 @@ from pacbayes_jax.readers._bytes import lines
 from pacbayes_jax.readers._grid import MOST_TITLE_ROWS, find_table, skipped_note
 from pacbayes_jax.readers._header import Evidence, is_word
 from pacbayes_jax.readers._hints import Hints
-from pacbayes_jax.readers._limits import MOST_CHARACTERS, check_shape, check_width
+from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._strays import is_stray_line, without_padding
+from pacbayes_jax.tables._cells import MOST_CHARACTERS
 from pacbayes_jax.tables._numbers import every, looks_like_number, matches
 from pacbayes_jax.tables._table import preview
 
@@ -36,7 +37,7 @@ class Dialect:
     quote: str
 
     def records(self, text: Iterable[str], *, strict: bool, after: int = 0) -> Iterator[Record]:
-        """The rows; blank ones only if `strict`. `after` counts the lines that came before."""
+        """Yields the rows, with blank ones only if `strict`. `after` counts the earlier lines."""
         if self.separator == " ":
             text = (line.replace("\t", " ").strip() + "\n" for line in text)
         elif strict:
@@ -122,7 +123,7 @@ def _sample(text: bytes, skipped: int) -> list[str]:
 
 
 def _dialect(sample: Sequence[str], separator: str | None) -> Dialect:
-    """The separator under which the most rows have one width, and the cells look cleanest."""
+    """Returns the separator that gives the most rows one width, and the cleanest cells."""
     if separator is not None:
         return Dialect(separator, _quote(sample, separator))
     best, best_score = Dialect(",", _quote(sample, ",")), (-1.0, 0)
@@ -146,7 +147,7 @@ def _dialect(sample: Sequence[str], separator: str | None) -> Dialect:
 
 
 def _quote(sample: Sequence[str], separator: str) -> str:
-    """Single quotes, if they wrap whole cells and apostrophes play no other part."""
+    """Returns the quote: a single one if it wraps whole cells and is never an apostrophe."""
     edge = re.escape(separator)
     text = "".join(sample)
     if "'" not in text or re.search(rf'(^|{edge}) ?"', text, re.MULTILINE):
@@ -171,7 +172,7 @@ def _is_remark(cells: Sequence[str]) -> bool:
 def _above(
     head: Sequence[Record], width: int, hints: Hints
 ) -> tuple[Sequence[Record], list[str] | None]:
-    """The lines above the rows of full width: titles, and perhaps a header of another width."""
+    """Returns the titles above the rows of full width, and any header of another width."""
     check_width(width)
     above = list(itertools.takewhile(lambda record: len(record[1]) != width, head))
     rows = [[cell.strip() for cell in cells] for _, cells in head if len(cells) == width]
@@ -200,7 +201,7 @@ def _are_row_names(cells: Sequence[str]) -> bool:
 def _split(
     body: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
 ) -> list[pa.Array]:
-    """pyarrow takes regular text only: it would let a stray quote swallow rows in silence."""
+    """Returns the columns. pyarrow gets only regular text, as a stray quote would swallow rows."""
     separator, quote = dialect.separator, dialect.quote
     if _is_regular(body, dialect) and (grid := _split_quickly(body, separator, quote, width)):
         return grid

@@ -56,7 +56,7 @@ def read_workbook(
 
 
 def _check_parts(parts: Mapping[str, bytes], size: int) -> None:
-    """calamine fills the rectangle around a sheet's cells, and copies each shared string."""
+    """Refuses a workbook that would fill memory, as calamine pads sheets and copies strings."""
     lengths = [
         len(item)
         for part, content in parts.items()
@@ -78,7 +78,7 @@ def _check_parts(parts: Mapping[str, bytes], size: int) -> None:
 
 
 def _extent(content: bytes) -> tuple[int, int]:
-    """At least a sheet's rows and columns."""
+    """Returns upper bounds on the numbers of a sheet's rows and columns."""
     letters, height = set(), 0
     for cell in _CELL.finditer(content):
         letters.add(cell[1])

@@ -36,7 +36,7 @@ _LIBSVM_LINE = re.compile(r"[-+.\deE,]++(\s++(qid|\d++):[-+.\w]++)*+\s*+(#.*)?")
 
 
 def open_sheet(path: Path, hints: Hints, earlier: Source | None) -> Sheet:
-    """The first of the sheet's notes says what kind of file it was."""
+    """Returns the file's cells. The first of the notes says what kind of file it was."""
     sheet = parse(load(path), hints, earlier)
     labels = hints.labels
     if labels is None and sheet.images is not None and sheet.target is None:
@@ -110,7 +110,7 @@ def _text_format(text: bytes) -> str:
 
 
 def _read_labels(path: Path, rows: int, format_1: bool) -> pa.Array:
-    """An array, or text with one label on each line."""
+    """Returns the labels in an array, or in text that has one on each line."""
     try:
         data = load(path)
         match _binary_format(data):

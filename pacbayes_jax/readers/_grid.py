@@ -1,7 +1,6 @@
 """Finds the table in a grid of text: below any title, with or without a header."""
 
 import collections
-import functools
 import re
 from collections.abc import Callable, Sequence
 
@@ -15,6 +14,7 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._sheet import Sheet, by_name, positions
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._strays import is_stray_column, stray_rows
+from pacbayes_jax.tables._distinct import as_flags
 from pacbayes_jax.tables._numbers import every, matches
 from pacbayes_jax.tables._table import preview
 from pacbayes_jax.tables._words import fold, tidy
@@ -32,8 +32,8 @@ def find_table(
     blank = _rows_equal(grid, [""] * len(grid))
     marked = np.arange(0)
     if grid and not hints.format_1:
-        marked = np.setdiff1d(stray_rows(grid), blank.to_numpy())
-        blank = pa.array(np.union1d(blank.to_numpy(), marked))
+        marked = np.setdiff1d(stray_rows(grid), blank)
+        blank = np.union1d(blank, marked)
     grid = _without(grid, blank)
     if not grid or not len(grid[0]):
         raise InputError("It is empty. Save the table again.")
@@ -44,7 +44,7 @@ def find_table(
     columns = ([""] * len(top) if is_empty(c) else top for c, top in zip(grid, tops, strict=True))
     head = list(zip(*columns, strict=True))
     top, has_header = _find_top(head, hints, earlier)
-    gaps = blank.to_numpy() - np.arange(len(blank))
+    gaps = blank - np.arange(len(blank))
     if top:
         notes.append(skipped_note([next(filter(None, row)) for row in head[:top]]))
     if not has_header:
@@ -52,7 +52,7 @@ def find_table(
         return _unnamed([column[top:] for column in grid], notes, gaps[gaps >= top] - top, is_empty)
     start = top + 1
     # Dashes just below the header are a rule, or the units of numbers that have none.
-    if (is_rule := (gaps == start) & np.isin(blank.to_numpy(), marked)).any():
+    if (is_rule := (gaps == start) & np.isin(blank, marked)).any():
         notes.append("A line of units or dashes below the header was skipped.")
         gaps = gaps[~is_rule]
     if len(head) > start + 3 and Evidence(head[start], head[start + 1 :]).is_units():
@@ -74,7 +74,7 @@ def skipped_note(titles: Sequence[str]) -> str:
 
 
 def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tuple[int, bool]:
-    """The table's first row, and whether it is a header."""
+    """Returns the table's first row, and whether it is a header."""
     reach = 1 if hints.skip_rows is not None else MOST_TITLE_ROWS
     if hints.header is not False and earlier is not None and earlier.named:
         wanted = {fold(name) for name in earlier.inputs if not _UNNAMED.fullmatch(name)}
@@ -107,7 +107,7 @@ def _find_top(head: Sequence[Row], hints: Hints, earlier: Source | None) -> tupl
 
 
 def _as_earlier(row: Row, earlier: Source, verdict: bool | None) -> bool | None:
-    """A few rows say little by themselves, but the model knows its names and categories."""
+    """Returns whether the row is a header, judged also by the model's names and categories."""
     words = {fold(cell) for cell in row if is_word(cell)}
     if earlier.named and 2 * len(words & set(map(fold, earlier.columns))) >= len(row):
         return True
@@ -178,19 +178,17 @@ def _check_no_total(body: Sequence[pa.Array]) -> None:
             return
 
 
-def _rows_equal(grid: Sequence[pa.Array], row: Row) -> pa.Array:
-    """The positions of the rows that have these cells. Most fail in the first column."""
-
-    def narrow(rows: pa.Array, j: int) -> pa.Array:
-        if not len(rows):
-            return rows
-        return rows.filter(pc.equal(pc.utf8_trim_whitespace(grid[j].take(rows)), row[j]))
-
-    return functools.reduce(narrow, range(len(grid)), pa.array(np.arange(len(grid and grid[0]))))
+def _rows_equal(grid: Sequence[pa.Array], row: Row) -> Indices:
+    """Returns the positions of the rows that have these cells. Most fail in the first column."""
+    rows = np.arange(len(grid[0]) if grid else 0)
+    for column, cell in zip(grid, row, strict=True):
+        if len(rows):
+            rows = rows[as_flags(pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell))]
+    return rows
 
 
-def _without(grid: Sequence[pa.Array], rows: pa.Array) -> list[pa.Array]:
+def _without(grid: Sequence[pa.Array], rows: Indices) -> list[pa.Array]:
     if not len(rows):
         return list(grid)
-    kept = pa.array(np.delete(np.arange(len(grid[0])), rows.to_numpy()))
+    kept = pa.array(np.delete(np.arange(len(grid[0])), rows))
     return [column.take(kept) for column in grid]

@@ -52,7 +52,7 @@ class Evidence:
             self.strangers += 1
 
     def is_header(self) -> bool | None:
-        """None if it could be either."""
+        """Returns whether the row holds names, or None if it could be names or data."""
         names, data = self.over_values + self.strangers, self.regulars + len(self.values)
         if not data:
             return True if self.over_values or (names and not self.repeats) else None
@@ -72,11 +72,11 @@ class Evidence:
         return None if names and not self.regulars else False
 
     def is_units(self) -> bool:
-        """Whether this row, just below a header, is a second line of it."""
+        """Returns whether this row, just below a header, is a second line of it."""
         return self.over_values > 0 and not self.regulars and not self.values
 
     def _is_scale(self) -> bool:
-        """Numbers as names rise, like positions, years or wavelengths, where the data do not."""
+        """Returns whether the row's numbers rise, as years or wavelengths do, unlike the data."""
         return self._rises(self.row) and not all(map(self._rises, self.below[:5]))
 
     def _rises(self, row: Row) -> bool:

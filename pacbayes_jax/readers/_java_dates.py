@@ -19,7 +19,7 @@ _USUAL = re.compile(r"$|y{4}\W?M|[dM]")
 
 
 def read_dates(name: str, column: pa.Array, pattern: str) -> pa.Array:
-    """Times in UTC. Cells that stray from a usual pattern are left as text, to be examined."""
+    """Returns times in UTC, or the text itself if some cells stray from a usual pattern."""
     cells, form = Cells(name, column), _PART.sub(_translated, pattern)
     times = [_time(cell, form) for cell in cells.written.to_pylist()]
     wrong = cells.present & np.array([time is None for time in times], bool)

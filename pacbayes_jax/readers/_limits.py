@@ -1,16 +1,10 @@
 """How large a file may be. Each limit is checked before the memory is spent."""
 
-from collections.abc import Iterable, Mapping
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._table import MOST_COLUMNS
 
 MOST_BYTES = 2_000_000_000
 MOST_CELLS = 250_000_000
-MOST_CHARACTERS = 131_072  # in a cell; it is the csv module's own limit
 MOST_FILE_COLUMNS = MOST_COLUMNS + 64  # room for the target, the groups and ignored columns
 MOST_GROWTH = 250
 _ANY_FILE_BYTES = 100_000_000
@@ -18,7 +12,7 @@ _ANY_FILE_CELLS = 10_000_000
 
 
 def most_unpacked(size: int) -> int:
-    """The bytes that a compressed file of this size may unpack to."""
+    """Returns the bytes that a compressed file of this size may unpack to."""
     return min(MOST_BYTES, max(_ANY_FILE_BYTES, MOST_GROWTH * size))
 
 
@@ -38,19 +32,8 @@ def check_width(columns: int) -> None:
         )
 
 
-def check_cells(columns: Mapping[str, pa.Array], names: Iterable[str | None]) -> None:
-    for name in filter(None, names):
-        if columns[name].type in (pa.string(), pa.binary()):
-            lengths = pc.utf8_length(columns[name].view(pa.string()))
-            if (pc.max(lengths).as_py() or 0) > MOST_CHARACTERS:
-                raise InputError(
-                    f"A cell of the column {name!r} is longer than the limit of "
-                    f"{MOST_CHARACTERS:,} characters. Shorten it."
-                )
-
-
 def check_shape(rows: int, columns: int, size: int, on_disk: int = 0) -> None:
-    """`size` is in bytes: a sparse format can describe a vast table in very few.
+    """Refuses a table that is vast for its file of `size` bytes, as a sparse one can be.
 
     `on_disk` of the columns are not held in memory.
     """

@@ -12,7 +12,7 @@ _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^\s|\s$|^$')
 
 
 def csv_bytes(columns: Mapping[str, Sequence[Any]]) -> bytes:
-    """UTF-8 with a header. Text that would run as a formula gets an apostrophe in front.
+    """Returns UTF-8 with a header. Text that would run as a formula gets an apostrophe first.
 
     >>> csv_bytes({"prediction": ["=1+1", "-", -3.5]})
     b"prediction\\n'=1+1\\n-\\n-3.5\\n"
@@ -22,7 +22,7 @@ def csv_bytes(columns: Mapping[str, Sequence[Any]]) -> bytes:
 
 
 def unguarded(cell: str) -> str:
-    """The label that `csv_bytes` wrote as this cell."""
+    """Returns the label that `csv_bytes` wrote as this cell."""
     return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell
 
 

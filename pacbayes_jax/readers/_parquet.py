@@ -65,7 +65,7 @@ def _read_column(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
 
 
 def _moved(column: pa.ChunkedArray, room: NDArray[Any]) -> pa.ChunkedArray:
-    """The same numbers, held in `room`, which for a large table is a temporary file."""
+    """Returns the same numbers, held in `room`, which for a large table is a temporary file."""
     values = pc.fill_null(column, 0).to_numpy()
     kept = room.view(values.dtype)[: len(values)]
     kept[:] = values

@@ -13,7 +13,6 @@ from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers import _labels
 from pacbayes_jax.readers._formats import open_sheet
 from pacbayes_jax.readers._hints import Hints
-from pacbayes_jax.readers._limits import check_cells
 from pacbayes_jax.readers._matching import match_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
@@ -73,7 +72,6 @@ def read_first(
                 raise sheet.ambiguity(twins, f"Rename one, or leave it out with --ignore {spare}.")
         as_numbers |= sheet.numeric - as_text
 
-        check_cells(sheet.columns, [*inputs, target, groups])
         parser = _parser(sheet, hints, [name for name in (*inputs, target) if name not in as_text])
         y, labels = _labels.first_target(
             sheet, parser, target, as_text=target in as_text, as_numbers=target in as_numbers
@@ -128,7 +126,6 @@ def read_like(
         found = match_columns(sheet, source, labelled=labelled, target=target, groups=groups)
         if not labelled:
             sheet.keep_blank_rows()
-        check_cells(sheet.columns, [*found.inputs, *[found.target, found.groups] * labelled])
         # A stack of images has no columns.
         aliases = dict(zip(found.inputs, source.inputs, strict=False))
         used = [own for own, name in aliases.items() if name not in source.layout.categorical]
@@ -177,8 +174,6 @@ def read_predictions(
             raise InputError(f"{target!r} is both the target and the prediction. Name two columns.")
         groups = None if groups is None else sheet.find(groups)
         score = None if score is None else sheet.find(score)
-        named = [target, prediction, score, groups]
-        check_cells(sheet.columns, named)
         parser = _parser(sheet, hints, [name for name in (target, prediction, score) if name])
         as_numbers = target in {*map(sheet.find, hints.numeric), *sheet.numeric}
         y, labels = _labels.first_target(
@@ -195,7 +190,7 @@ def read_predictions(
             f"{_called(sheet, prediction)}."
         ]
         grouping = None if groups is None else _labels.groups(sheet, parser, groups)
-        others = pick and _other_columns(sheet, hints, named, pick)
+        others = pick and _other_columns(sheet, hints, {target, prediction, score, groups}, pick)
         return Dataset(X, y, grouping, _notes(path, sheet, parser, told), others=others)
 
 
@@ -249,7 +244,7 @@ def _blame(path: Path) -> Iterator[None]:
 def _choose_target(
     sheet: Sheet, target: str | None, ignored: Sequence[str], groups: str | None
 ) -> tuple[str, str]:
-    """The target, and the end of a sentence that says why."""
+    """Returns the target, and the end of a sentence that says why."""
     if sheet.images is not None and sheet.target is None:
         raise InputError("It holds images with no labels. Name their file with --labels.")
     if target is not None:

@@ -17,41 +17,24 @@ from pacbayes_jax.tables._words import fold
 
 @dataclasses.dataclass(eq=False)
 class Sheet:
-    """A file's cells, with what the file itself declares about them.
+    """A file's cells, with what the file itself declares about them."""
 
-    Attributes:
-        columns: Text, or the types that the format stores.
-        named: Whether the file names its columns.
-        notes: What was guessed. The first says what kind of file it is.
-        spare: The columns to leave out: an index, or those that are blank and unnamed.
-        text: The columns that are declared as text, each with any categories that it lists.
-        unmerged: The columns that have a categorical type, as a frame's may.
-        numeric: The columns of text that are declared as numbers.
-        narrow: The type of each column that is stored as float16 or float32.
-        twins: Each set of columns that had one name.
-        target: The target, if the format has its own.
-        images: A stack of images, in place of columns.
-        separator: What divided the cells; None if the format has its own way to store a number.
-        date_order: "dmy" or "mdy", if the file declares it.
-        first_index: Where a LIBSVM file's indices start.
-        gaps: For each blank row that was skipped, how many rows are above it.
-    """
-
-    columns: dict[str, pa.Array]
+    columns: dict[str, pa.Array]  # text, or the types that the format stores
     named: bool
     notes: list[str]
-    spare: set[str] = dataclasses.field(default_factory=set)
+    spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed
+    # The columns that are declared as text, each with any categories that the file lists.
     text: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    unmerged: set[str] = dataclasses.field(default_factory=set)
-    numeric: set[str] = dataclasses.field(default_factory=set)
-    narrow: dict[str, str] = dataclasses.field(default_factory=dict)
-    twins: list[list[str]] = dataclasses.field(default_factory=list)
-    target: str | None = None
+    unmerged: set[str] = dataclasses.field(default_factory=set)  # those of a categorical type
+    numeric: set[str] = dataclasses.field(default_factory=set)  # text declared as numbers
+    narrow: dict[str, str] = dataclasses.field(default_factory=dict)  # "float16" or "float32"
+    twins: list[list[str]] = dataclasses.field(default_factory=list)  # columns that had one name
+    target: str | None = None  # where the format itself has one
     images: NDArray[Any] | None = None
-    separator: str | None = None
+    separator: str | None = None  # None if the format has its own way to store a number
     date_order: str | None = None
     first_index: Literal[0, 1] | None = None
-    gaps: Sequence[int] = ()
+    gaps: Sequence[int] = ()  # for each blank row that was skipped, how many rows are above it
 
     def __len__(self) -> int:
         if self.images is not None:
@@ -70,7 +53,7 @@ class Sheet:
         return folded
 
     def keep_blank_rows(self) -> None:
-        """Puts back those above the last row, so that each prediction stays beside its own row."""
+        """Puts back the blank rows above the last, so that each prediction stays beside its row."""
         inner = [gap for gap in self.gaps if gap < len(self)]
         if inner:
             rows = np.insert(np.arange(len(self)), inner, -1)
@@ -79,7 +62,7 @@ class Sheet:
             self.gaps = self.gaps[len(inner) :]
 
     def lookup(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs in case or spacing."""
+        """Returns the column of this name, or else the only one that differs in case or spacing."""
         if name in self.columns:
             return name
         alike = self._folded.get(fold(name), [])
@@ -95,7 +78,7 @@ class Sheet:
         return list(self.columns).index(name) + 1
 
     def find(self, column: str) -> str:
-        """The column that a user means by a name or a position from 1."""
+        """Returns the column that a user means by a name or a position from 1."""
         if (name := self.lookup(column)) is not None:
             for twins in self.twins:
                 if name == twins[0]:
@@ -127,7 +110,7 @@ def by_name(names: Sequence[str], columns: Iterable[pa.Array]) -> dict[str, pa.A
 
 
 def gather(rows: Iterable[Sequence[str | None]], width: int) -> list[pa.Array]:
-    """Rows of text as columns, a batch at a time, because Python's strings are large."""
+    """Returns rows of text as columns. It works in batches, as Python's strings are large."""
     batches, cells = [], list[str | None]()
     for row in rows:
         cells += row

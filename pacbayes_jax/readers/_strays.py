@@ -18,7 +18,7 @@ _FIRST = 20  # cells, by which nearly every column has shown that it holds more
 
 
 def is_stray_line(cells: Sequence[str]) -> bool:
-    """Also a rule such as ----+----, which databases print below a header."""
+    """Returns whether a line is only punctuation, such as the ----+---- below a header."""
     return re.match(_STRAY, "".join(cells).replace("-+-", "")) is not None
 
 
@@ -48,7 +48,7 @@ def is_stray_column(column: pa.Array) -> bool:
 
 
 def stray_rows(grid: Sequence[pa.Array]) -> Indices:
-    """The positions of such rows. One that shares a category with the other rows is data."""
+    """Returns the rows of only punctuation, except those whose symbols are categories."""
     rows = np.arange(len(grid[0]))
     for column in grid:
         if len(rows):
@@ -65,7 +65,7 @@ def stray_rows(grid: Sequence[pa.Array]) -> Indices:
 
 
 def _are_categories(marks: pa.Array, column: pa.Array) -> np.ndarray:
-    """Among numbers and dates, a dash is only a missing value."""
+    """Returns which symbols are categories of the column. Among numbers, a dash is none."""
     cells = Cells("", column)
     if cells.share(cells.matching(r"\d")) > 0.9:
         return np.zeros(len(marks), bool)

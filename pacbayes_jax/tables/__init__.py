@@ -1,4 +1,4 @@
-"""Users' data: arrays, frames and files become a `Table` of numbers and categories."""
+"""One typing engine makes a `Table` of numbers and categories from an array, a frame or a file."""
 
 from pacbayes_jax.tables._schema import Schema
 

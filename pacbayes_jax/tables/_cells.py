@@ -16,6 +16,7 @@ from pacbayes_jax._checks import Floats, Indices, InputError
 
 MOST_COLUMNS = 8192
 MOST_CATEGORIES = 256
+MOST_CHARACTERS = 131_072  # in a file's cell; it is the csv module's own limit
 NUMBER = (numbers.Real, Decimal, np.bool_)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
@@ -28,11 +29,11 @@ class Categories(np.ndarray[Any, Any]):
 
 
 def is_categorical(series: Any) -> bool:
-    return series.dtype in (nw.Categorical, nw.Enum)
+    return isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
 
 
 def column_of(series: Any) -> NDArray[Any]:
-    """A narwhals series, with NaN, NaT or None where it is missing."""
+    """Returns a narwhals series in NumPy, with NaN, NaT or None where it is missing."""
     missing = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime or (series.dtype == nw.Date and not missing.any()):
         return series.to_numpy().astype("datetime64[us]")
@@ -63,7 +64,7 @@ def is_empty(column: NDArray[Any]) -> bool:
 
 
 def is_numeric(column: NDArray[Any]) -> bool:
-    """Whether each cell is a number or a time by its type, and not just by its spelling."""
+    """Returns whether each cell is a number or a time by its type, and not just by its spelling."""
     if column.dtype.kind in "biufMmV":
         return True
     return all(isinstance(cell, NUMBER) or is_missing(cell) for cell in column)
@@ -100,7 +101,7 @@ def distinct_cells(column: NDArray[Any]) -> tuple[list[str], Indices]:
 
 
 def spelt(cell: Any) -> str:
-    """The cell as a file would hold it."""
+    """Returns the cell as a file would hold it."""
     if is_missing(cell):
         return ""
     if isinstance(cell, bytes):
@@ -113,17 +114,17 @@ def spelt(cell: Any) -> str:
 
 
 def commonest(counts: collections.Counter[str], most: int = MOST_CATEGORIES) -> list[str]:
-    """The categories worth keeping. One seen once is not learned from, and may be a person's."""
+    """Returns the categories to keep. One seen once teaches nothing, and may identify a person."""
     return [cell for cell, count in counts.most_common(most) if count > 1]
 
 
 def without_point_zero(cell: str) -> str:
-    """A missing value turns a column of integers into floats; 3.0 is still the category 3."""
+    """Returns "3" for "3.0", because a missing value turns a column of integers into floats."""
     return _WHOLE.sub(r"\1", cell) if cell.endswith("0") else cell
 
 
 def preview(values: Sequence[Any], most: int = 8) -> str:
-    """The first few values, for a message."""
+    """Returns the first few values, for a message."""
     shown = ", ".join(repr(value)[:40] for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 

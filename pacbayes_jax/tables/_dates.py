@@ -34,7 +34,7 @@ def needs_order(cell: str) -> bool:
 
 
 def microseconds(cell: str, order: str) -> int | None:
-    """Since 1970, for a cell in lower case. None if it is no date."""
+    """Returns the time since 1970 of a cell in lower case, or None if it is no date."""
     for form in _FORMS:
         if match := form.fullmatch(cell):
             try:

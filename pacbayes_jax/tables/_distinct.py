@@ -36,6 +36,7 @@ class Cells:
         if missing:
             is_declared = pc.is_in(self.written, pa.array(missing))
             self.written = pc.if_else(is_declared, "", self.written)
+        self.longest = pc.max(pc.utf8_length(self.written)).as_py() or 0
         lowered = pc.utf8_lower(self.written)
         # As a number or a date would be read: in lower case, and null where missing.
         self._lowered = pc.if_else(pc.is_in(lowered, _MISSING), None, lowered)

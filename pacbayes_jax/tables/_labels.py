@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax.tables._cells import Categories, distinct_cells, without_point_zero
-from pacbayes_jax.tables._parser import Doubt, Parser
+from pacbayes_jax.tables._parser import Parser
 from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._words import BOOLEANS, as_numerals, fold, respell, tally, tidy, word_of
 
@@ -41,10 +41,10 @@ def class_labels(y: NDArray[Any], declared: Sequence[Any] | None, *, merged: boo
 
 
 def _one_spelling_each(counts: collections.Counter[Any]) -> list[Any]:
-    """Padding has no say in which spelling is kept, since a file's cells have lost theirs."""
+    """Returns each label's commonest spelling. Padding plays no part, as a file's is gone."""
     text = sorted((x for x in counts if isinstance(x, str)), key=lambda x: (counts[x], x))
     as_given = {tidy(label): label for label in text}
-    spellings = respell(tally(map(tidy, text), map(counts.__getitem__, text)), (), word_of)
+    spellings = respell(tally([*map(tidy, text)], [counts[x] for x in text]), (), word_of)
     return [*(as_given[word] for word in spellings.values()), *counts.keys() - text]
 
 
@@ -106,10 +106,7 @@ def spelt_amounts(y: NDArray[Any]) -> tuple[Floats, str] | None:
 
 def parsed_amounts(y: NDArray[Any], decimal: str) -> Floats:
     """Returns a later target as numbers, by the decimal mark that the fitted one had."""
-    try:
-        return Parser(column=lambda _: y, fitted=Reading({"y": decimal})).numbers("y")
-    except Doubt as doubt:
-        raise InputError(f"{doubt.args[0]} Correct that cell, or convert the target.") from None
+    return Parser(column=lambda _: y, fitted=Reading({"y": decimal})).numbers("y")
 
 
 def _spellings(label: Any) -> list[str]:

@@ -65,7 +65,7 @@ class Numerals:
 
     @functools.cached_property
     def bare(self) -> pa.Array:
-        """With signs in front, and no currency or percent."""
+        """The cells with their signs in front, and without any currency or percent sign."""
         if self.plain:
             return self.cells
         cells = pc.utf8_normalize(self.cells, "NFKC")

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.tables._cells import (
     MOST_CATEGORIES,
+    MOST_CHARACTERS,
     NUMBER,
     Column,
     as_floats,
@@ -47,10 +48,11 @@ _FEW = 10  # distinct cells: so few lose little by being categories
 
 
 class Doubt(InputError):
-    """Its arguments are what is odd about a column, and the remedy for a user of the command."""
+    """A column that allows no sure reading. `finding` says why, without the remedy."""
 
-    def __str__(self) -> str:
-        return " ".join(self.args)
+    def __init__(self, finding: str, remedy: str) -> None:
+        super().__init__(f"{finding} {remedy}")
+        self.finding = finding
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -100,7 +102,13 @@ class Parser:
     def cells(self, name: str, column: Column | None = None) -> "Cells":
         from pacbayes_jax.tables._distinct import Cells  # pyarrow is slow to import
 
-        return Cells(name, self.column(name) if column is None else column, self.missing)
+        cells = Cells(name, self.column(name) if column is None else column, self.missing)
+        if self.is_file and cells.longest > MOST_CHARACTERS:
+            raise InputError(
+                f"A cell of the column {name!r} is longer than the limit of {MOST_CHARACTERS:,} "
+                "characters. Shorten it."
+            )
+        return cells
 
     def stored(self, name: str) -> NDArray[Any] | None:
         """Returns a column that is numbers or times by its type, or None for any other."""
@@ -152,7 +160,7 @@ class Parser:
         if not cells.present.any():
             return np.full(len(cells.codes), np.nan)
         if not cells.orders:
-            raise Doubt(
+            raise self._doubt(
                 f"The column {name!r} should hold dates, but {cells.first(cells.not_dates())}.",
                 "Write it as 2024-01-31, or empty it.",
             )
@@ -169,11 +177,11 @@ class Parser:
             known = set(map(without_point_zero, listed))
             for word in missing_words(counts) - known:
                 del counts[word]
-            spellings = respell(counts, known, self.word_of if merge else str)
-            known.update(commonest(tally(map(spellings.__getitem__, counts), counts.values())))
+            spellings = self._respell(name, counts, known, merge)
+            known.update(commonest(tally([*spellings.values()], [*counts.values()])))
             known.update(["NA"] * are_codes(counts))
             self.spellings[name] = tuple(sorted(known))
-            words = self._respelt(name, words, spellings, known if merge else ())
+            words = _named(words, spellings, known if merge else set())
         return np.array(words, object)[codes]
 
     def categories(self, name: str) -> NDArray[Any]:
@@ -183,15 +191,20 @@ class Parser:
         words, codes = self._words(name, exact=known is None)
         if known is not None:
             counts = tally(words, np.bincount(codes).tolist())
-            merge = fitted not in self.fitted.unmerged
             absent = missing_words(counts) | {"NA"}
             if self.format_1:  # it decided anew for each file whether NA is a code
                 absent = missing_words({*counts, *known})
             for word in absent.difference(known):
                 del counts[word]
-            spellings = respell(counts, known, self.word_of if merge else str)
-            words = self._respelt(name, words, spellings, known if merge else ())
+            merge = bool(known) and fitted not in self.fitted.unmerged
+            spellings = self._respell(name, counts, known, merge)
+            words = _named(words, spellings, set(known if merge and not self.format_1 else ()))
         return np.array(words, object)[codes]
+
+    def _doubt(self, finding: str, remedy: str) -> Doubt:
+        """Returns the error to raise. `remedy` may name a flag, and so is only for a file."""
+        in_python = "Correct that cell, or convert the column to the type that it was fitted as."
+        return Doubt(finding, remedy if self.is_file else in_python)
 
     def _words(self, name: str, *, exact: bool) -> tuple[list[str], NDArray[Any]]:
         """Returns each distinct cell as a category, and the position of each row's."""
@@ -200,30 +213,26 @@ class Parser:
         else:
             cells = self.cells(name)
             written, codes = cells.written.to_pylist(), cells.codes
-        words = [without_point_zero(cell.strip()) for cell in written]
-        if absent := set(map(without_point_zero, self.missing)):
+        clean = str.strip if exact else tidy
+        words = [without_point_zero(clean(cell)) for cell in written]
+        if absent := {without_point_zero(clean(value)) for value in self.missing}:
             words = ["" if word in absent else word for word in words]
-        if not exact:
+        if not (exact or self.format_1):
             # A frame's True is the category 1, as its 3.0 is the category 3.
-            synonyms = {} if self.format_1 else BOOLEANS
-            words = [synonyms.get(word.lower()) or tidy(word) for word in words]
+            words = [BOOLEANS.get(word.lower(), word) for word in words]
         return words, codes
 
-    def _respelt(
-        self, name: str, words: list[str], spellings: dict[str, str], known: Collection[str]
-    ) -> list[str]:
-        if any(word != spelling for word, spelling in spellings.items()):
+    def _respell(
+        self, name: str, counts: Mapping[str, int], known: Collection[str], merge: bool
+    ) -> dict[str, str]:
+        spellings = respell(counts, known, self.word_of if merge else str)
+        if list(spellings) != list(spellings.values()):
             self.merged.append(name)
             self.note("Spellings such as 'red' and 'Red' were merged (--exact-text) in {}.", name)
-        if len(known) >= MOST_CATEGORIES and not self.format_1:
-            # A model may use a category that is not on record. Its name must not then depend on
-            # which spelling is the commonest among the other rows.
-            known = set(known)
-            spellings = {w: s if s in known else word_of(s) for w, s in spellings.items()}
-        return [spellings.get(word, "") for word in words]
+        return spellings
 
     def _floats(self, name: str, column: NDArray[Any]) -> Floats:
-        """A number that was declared missing is so in any spelling, such as -200,00."""
+        """Returns floats, with NaN for each number that was declared missing, however spelt."""
         values = as_floats(f"The column {name!r}", column)
         numerals = as_numerals(self.missing)
         return np.where(np.isin(values, numerals), np.nan, values) if numerals else values
@@ -237,7 +246,7 @@ class Parser:
         elif (flags := cells.booleans()) is not None:
             distinct = flags
         else:
-            raise Doubt(
+            raise self._doubt(
                 f"The column {name!r} should hold numbers, but {cells.first(self._slips(cells))}.",
                 "Correct that cell, or empty it.",
             )
@@ -253,7 +262,7 @@ class Parser:
             return "."
         mark = self.decimal or self._binding.decimals.get(name)
         if mark is not None and mark not in numerals.marks:
-            raise Doubt(
+            raise self._doubt(
                 f"In the column {name!r}, {cells.first(cells.not_numbers(mark))}, which is no "
                 f"number with the decimal mark {mark!r}.",
                 "Correct it, or drop --decimal.",
@@ -279,7 +288,7 @@ class Parser:
         doubtful = has_points and signs == {","} and self.separator == ","
         if len(signs) == 1 and not doubtful:
             return min(signs)
-        raise Doubt(
+        raise self._doubt(
             f"In the column {cells.name!r}, {cells.first(cells.matching('[.,]'))}, and its mark "
             "could be for decimals or for thousands.",
             "Pass --decimal . or --decimal ,",
@@ -306,7 +315,7 @@ class Parser:
             order = given or self._likely_order(cells, differ)
             first = "day" if order == "dmy" else "month"
             if order not in cells.orders:
-                raise Doubt(
+                raise self._doubt(
                     f"In the column {name!r}, {cells.first(cells.not_dates(order))}, which is no "
                     f"date with the {first} first.",
                     "Correct it, or drop --date-order.",
@@ -322,7 +331,7 @@ class Parser:
             return cells.orders[0]
         order = self._own_choice(cells, self.fitted.date_orders) or self._order_sign
         if order is None and differ.any():
-            raise Doubt(
+            raise self._doubt(
                 f"In the column {cells.name!r}, {cells.first(differ)}, and either the day or the "
                 "month could be first.",
                 "Pass --date-order dmy or --date-order mdy.",
@@ -344,7 +353,7 @@ class Parser:
         return min(map(cells.not_numbers, marks), key=cells.share)
 
     def _check_is_text(self, cells: "Cells", is_target: bool) -> None:
-        """One typing slip must not turn a column of numbers or dates into categories."""
+        """Raises if the column looks like numbers or dates that a typing slip has spoilt."""
         if not cells.matching("[0-9\uff10-\uff19]").any():
             return
         name, is_varied = cells.name, len(cells.written) > _FEW
@@ -352,24 +361,36 @@ class Parser:
         # Decimal points beside decimal commas are numbers too, though no one mark fits them.
         share = cells.share(cells.present & ~(cells.not_numbers(".") & cells.not_numbers(",")))
         if share == 1 or (share >= _NEARLY_ALL and (is_varied or is_target)):
-            raise Doubt(
+            raise self._doubt(
                 f"The column {name!r} looks like numbers, but {cells.first(self._slips(cells))}.",
                 f"Correct that cell, {remedy}",
             )
         if share >= 0.5:
             self.note("Read as categories, though mostly numbers: {}.", name)
         if is_varied and cells.dates and cells.share(cells.not_dates()) <= 1 - _NEARLY_ALL:
-            raise Doubt(
+            raise self._doubt(
                 f"The column {name!r} looks like dates, but {cells.first(cells.not_dates())}.",
                 f"Correct that cell, {remedy}",
             )
         if is_varied and cells.matching(r"^[-+]?[\d.,]*\d\D+$")[cells.present].all():
             written = cells.written.filter(cells.present).to_pylist()
             if len({re.sub(r"^[-+]?[\d.,]* ?", "", cell.lower()) for cell in written}) == 1:
-                raise Doubt(
+                raise self._doubt(
                     f"The column {name!r} has a unit in each cell: {cells.first(cells.present)}.",
                     f"Keep the numbers alone, {remedy}",
                 )
+
+
+def _named(words: list[str], spellings: dict[str, str], known: set[str]) -> list[str]:
+    """Returns each word's category. One that has no spelling is missing, and so empty.
+
+    If the `known` categories are as many as are kept, a model may use others. Their names must not
+    depend on which spelling is the commonest among the other rows.
+    """
+    names = [spellings.get(word, "") for word in words]
+    if len(known) < MOST_CATEGORIES:
+        return names
+    return [name if name in known else word_of(name) for name in names]
 
 
 def _if_one(choices: Iterable[str]) -> set[str]:
@@ -385,7 +406,7 @@ def _numbers_among(column: Column) -> "Flags | None":
 
 
 def _check_kind(name: str, column: NDArray[Any], *, is_dates: bool) -> None:
-    """Dates and numbers never stand for each other: a spreadsheet counts days, and we seconds."""
+    """Refuses numbers for dates, and the reverse: spreadsheets count days, and we seconds."""
     if is_dates != (column.dtype.kind == "M") and not is_empty(column):
         raise InputError(
             f"The column {name!r} was fitted as {'dates' if is_dates else 'numbers'}, but now has "

@@ -11,7 +11,7 @@ from pacbayes_jax.tables._cells import MOST_COLUMNS, spelt
 
 
 def as_frame(X: Any) -> Any:
-    """A dict or a list of records as an Arrow table. Anything else is returned as it is."""
+    """Returns a dict or a list of records as an Arrow table, and anything else as it is."""
     if isinstance(X, Mapping):
         columns = _equally_long(X)
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
@@ -30,7 +30,7 @@ def as_frame(X: Any) -> Any:
 
 
 def _equally_long(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """A single value stands for every row, so a dict of nothing else is one row."""
+    """Returns the columns. A single value stands for every row, so a dict of them is one row."""
     if any(isinstance(cells, Mapping) for cells in X.values()):
         raise InputError("X is a dict of dicts. Pass a list of cells for each column, or a frame.")
     lengths = {name: len(cells) for name, cells in X.items() if _is_column(cells)}

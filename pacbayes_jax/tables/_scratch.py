@@ -16,7 +16,7 @@ MOST_BYTES_IN_MEMORY = 160_000_000
 def scratch(
     shape: tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"
 ) -> NDArray[Any]:
-    """Uninitialised. The file has no name, so it is gone with the array, even after a crash."""
+    """Returns an uninitialised array. Any file has no name, so even a crash leaves nothing."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= MOST_BYTES_IN_MEMORY:
         return np.empty(shape, dtype, order)

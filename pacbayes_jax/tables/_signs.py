@@ -15,13 +15,13 @@ _LEAST_OTHERS = 10  # distinct values; among fewer, any may lie far from the res
 
 
 def free_text(table: Table) -> list[str]:
-    """The columns of sentences. They were read as categories, but are neither those nor ids."""
+    """Returns the columns of sentences, which were read as categories but are none."""
     columns = zip(table.layout.categorical, table.categories.T, strict=True)
     return [name for name, cells in columns if is_free_text(cells)]
 
 
 def misreadings(table: Table, amounts: NDArray[Any] | None) -> Iterator[str]:
-    """Warnings about the columns, and about the target if it is `amounts` and not classes."""
+    """Yields warnings about the columns, and about the target if it is `amounts`."""
     yield from table.doubts
     if sentences := free_text(table):
         yield (
@@ -47,7 +47,7 @@ def misreadings(table: Table, amounts: NDArray[Any] | None) -> Iterator[str]:
 
 
 def _sentinel(numbers: NDArray[Any]) -> float | None:
-    """A code such as -200 or 9999: an extreme that repeats, with a gulf between it and the rest."""
+    """Returns a likely code for no value, such as -200: a repeated extreme far from the rest."""
     values, counts = np.unique(numbers[~np.isnan(numbers)].astype(np.float64), return_counts=True)
     if len(values) <= _LEAST_OTHERS:
         return None

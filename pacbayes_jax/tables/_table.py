@@ -14,13 +14,7 @@ from pacbayes_jax._arrays import FREE_TEXT_REMEDY, array_of, holds_text, is_free
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.rows._blocks import host_blocks
 from pacbayes_jax.tables._cells import MOST_COLUMNS as MOST_COLUMNS
-from pacbayes_jax.tables._cells import (
-    Column,
-    as_floats,
-    column_of,
-    is_categorical,
-    is_empty,
-)
+from pacbayes_jax.tables._cells import Column, as_floats, column_of, is_categorical, is_empty
 from pacbayes_jax.tables._cells import preview as preview
 from pacbayes_jax.tables._parser import Doubt, Parser
 from pacbayes_jax.tables._reading import Layout as Layout
@@ -30,9 +24,7 @@ from pacbayes_jax.tables._scratch import scratch
 
 MOST_CLASSES = 1000
 MOST_INTEGER_CLASSES = 30  # a target with more whole numbers is taken for an amount
-_MOST_KEPT_CELLS = 10**7  # beyond, a frame's columns are converted one at a time
-
-_Columns = dict[str, Callable[[], NDArray[Any]]]
+_MOST_KEPT_CELLS = 10**7  # of a larger frame, only one converted column is kept
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,14 +47,14 @@ class Table:
         return Table(self.layout, self.numbers[rows], self.categories[rows])
 
     def copy_of(self, rows: Indices) -> "Table":
-        """As `take`, for any number of rows."""
+        """Returns what `take` does, in a temporary file if the rows are too many for memory."""
         numbers = scratch((len(rows), self.numbers.shape[1]), self.numbers.dtype)
         for places in host_blocks(np.argsort(rows), len(self.layout.names)):
             numbers[places] = self.numbers[rows[places]]
         return Table(self.layout, numbers, self.categories[rows])
 
     def blocks(self) -> Iterator[tuple[slice, "Table"]]:
-        """Every row in order, a little at a time, because the numbers may be in a file."""
+        """Yields every row in order, a block at a time, because the numbers may be in a file."""
         for rows in host_blocks(np.arange(len(self)), len(self.layout.names)):
             span = slice(rows[0], rows[-1] + 1)
             yield span, Table(self.layout, self.numbers[span], self.categories[span])
@@ -74,12 +66,12 @@ def as_table(X: Any, categorical: Sequence[str | int] = ()) -> Table:
         return X
     X = as_frame(X)
     _check_distinct(column_names(X) or ())
-    columns, declared = _columns(X)
+    columns = _columns(X)
     for name in set(map(str, categorical)) - columns.keys():
         raise InputError(f"There is no column {name!r} to treat as categories. {_listing(columns)}")
-    declared = {*declared, *map(str, categorical)}
+    declared = {*map(str, categorical), *(x for x in columns if is_categorical(columns[x]))}
     used = [name for name in columns if name not in declared]
-    parser = Parser(column=lambda name: columns[name](), used=used)
+    parser = Parser(column=_converter(columns), used=used)
     return first_table(parser, list(columns), X, unmerged=declared)
 
 
@@ -91,7 +83,7 @@ def as_table_like(X: Any, layout: Layout) -> Table:
     names = column_names(X)
     if layout.reading is not None:
         _check_distinct(names or (), layout.names if layout.named else None)
-    columns, _ = _columns(X)
+    columns = _columns(X)
     if names is not None and layout.named:
         _require(layout.names, columns)
     elif len(columns) == len(layout.names):
@@ -102,7 +94,7 @@ def as_table_like(X: Any, layout: Layout) -> Table:
             "Pass the same columns, in the same order."
         )
     parser = Parser(
-        column=lambda name: columns[name](),
+        column=_converter(columns),
         fitted=layout.reading or Reading(),
         format_1=layout.reading is None,
     )
@@ -141,7 +133,7 @@ def first_table(
             if parser.is_file:
                 raise
             doubts.append(
-                f"{doubt.args[0]} It was read as categories. Convert it to numbers or dates, or "
+                f"{doubt.finding} It was read as categories. Convert it to numbers or dates, or "
                 "name it in pb.Schema(categorical=)."
             )
         # An empty column might hold anything later, and only categories take anything.
@@ -187,7 +179,8 @@ def later_table(
     else:
         numbers = scratch((n, len(layout.numeric)), order="F")
         for j, name in enumerate(layout.numeric):
-            values = done.pop(name) if name in done else _values(parser, own[name], name in dates)
+            read = parser.dates if name in dates else parser.numbers
+            values = done.pop(name) if name in done else read(own[name])
             numbers[:, j] = as_floats(f"The column {own[name]!r}", values)
     categories = np.empty((n, len(layout.categorical)), object)
     for j, name in enumerate(layout.categorical):
@@ -203,26 +196,14 @@ def later_table(
     return table
 
 
-def _values(parser: Parser, name: str, is_dates: bool) -> NDArray[Any]:
-    try:
-        return parser.dates(name) if is_dates else parser.numbers(name)
-    except Doubt as doubt:
-        if parser.is_file:
-            raise
-        kind = "dates" if is_dates else "numbers"
-        raise InputError(
-            f"{doubt.args[0]} It was fitted as {kind}: correct that cell, or convert the column."
-        ) from None
-
-
 def column_names(X: Any) -> tuple[str, ...] | None:
-    """None unless X is a frame."""
+    """Returns a frame's names as text, or None if X is no frame."""
     frame = _frame(X)
     return None if frame is None else tuple(map(str, frame.columns))
 
 
 def select(X: Any, names: Sequence[str]) -> Any:
-    """These columns of a frame, in this order and in its own type. An array is left as it is."""
+    """Returns these columns of a frame, in this order and in its own type; an array, whole."""
     present = column_names(X)
     if present is None:
         return X
@@ -232,7 +213,7 @@ def select(X: Any, names: Sequence[str]) -> Any:
 
 
 def take_column(X: Any, name: str) -> tuple[Any, NDArray[Any]]:
-    """A frame without this column, and the column."""
+    """Returns a frame without this column, and the column."""
     X = as_frame(X)
     present = column_names(X) or ()
     _check_distinct(present)
@@ -244,7 +225,7 @@ def take_column(X: Any, name: str) -> tuple[Any, NDArray[Any]]:
 
 
 def take_rows(X: Any, rows: Indices) -> Any:
-    """These rows of an array or a frame, in its own type."""
+    """Returns these rows of an array or a frame, in its own type."""
     frame = _frame(X)
     return as_array(X)[rows] if frame is None else frame[rows].to_native()
 
@@ -277,7 +258,7 @@ def _frame(X: Any) -> Any:
 
 
 def _check_distinct(present: Sequence[str], needed: Collection[str] | None = None) -> None:
-    """Columns go by their names as text, so 1 and "1" are one name."""
+    """Refuses a repeated name. Names are compared as text, so 1 and "1" are one."""
     for name, count in collections.Counter(present).items():
         if count > 1 and (needed is None or name in needed):
             raise InputError(f"X has two columns of the same name, {name!r:.40}. Rename one.")
@@ -298,16 +279,12 @@ def _require(names: Sequence[str], present: Collection[str]) -> None:
             raise InputError(f"The model needs the column {name!r}. {_listing(present)}")
 
 
-def _columns(X: Any) -> tuple[_Columns, set[str]]:
-    """Returns a way to get each column, and the names of those with a categorical type."""
+def _columns(X: Any) -> dict[str, Any]:
+    """Returns a frame's series or an array's columns, by name."""
     frame = _frame(X)
     if frame is not None:
         _check_size(frame.shape)
-        series = {str(column.name): column for column in frame.iter_columns()}
-        columns: _Columns = {name: functools.partial(column_of, series[name]) for name in series}
-        if len(frame) * len(columns) <= _MOST_KEPT_CELLS:
-            columns = {name: functools.cache(column) for name, column in columns.items()}
-        return columns, {name for name in series if is_categorical(series[name])}
+        return {str(series.name): series for series in frame.iter_columns()}
     array = as_array(X)
     if array.ndim == 1 and is_free_text(array):
         raise InputError(f"X is free text, and not a table. {FREE_TEXT_REMEDY}")
@@ -317,8 +294,16 @@ def _columns(X: Any) -> tuple[_Columns, set[str]]:
             f"of shape {array.shape}. For a single column, use X.reshape(-1, 1)."
         )
     _check_size((len(array), int(np.prod(array.shape[1:]))))
-    by_position = enumerate(array.reshape(len(array), -1).T)
-    return {str(i): functools.partial(np.asarray, column) for i, column in by_position}, set()
+    return {str(j): column for j, column in enumerate(array.reshape(len(array), -1).T)}
+
+
+def _converter(columns: Mapping[str, Any]) -> Callable[[str], Column]:
+    """Returns a function from a name to its column in NumPy, which converts each only once."""
+    first = next(iter(columns.values()))
+    if isinstance(first, np.ndarray):
+        return lambda name: np.asarray(columns[name])
+    kept = None if len(first) * len(columns) <= _MOST_KEPT_CELLS else 1
+    return functools.lru_cache(kept)(lambda name: column_of(columns[name]))
 
 
 def _check_size(shape: tuple[int, int]) -> None:

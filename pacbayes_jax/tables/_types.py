@@ -28,7 +28,7 @@ STEPS = {WHOLE: 1, DATE: 86_400, "datetime64[h]": 3600, "datetime64[m]": 60}
 
 
 def column_types(X: Any, names: Sequence[str] | None = None) -> Types:
-    """The type of each of a frame's columns, or of those named. An array has just one."""
+    """Returns the type of each of a frame's columns, or of those named. An array has just one."""
     if isinstance(X, Table):
         return np.array(X.types)
     frame = _frame(X)
@@ -61,7 +61,7 @@ def _array_type(array: Any) -> str:
 
 
 def rounded_to(kind: str, numbers: NDArray[Any]) -> Floats:
-    """The numbers as that type would hold them. What is too large for it becomes its largest."""
+    """Returns the numbers as that type would hold them, clipped to its largest."""
     numbers = np.asarray(numbers, np.float64)
     if kind in FLOATS:
         largest = float(jnp.finfo(FLOATS[kind]).max)
@@ -71,7 +71,7 @@ def rounded_to(kind: str, numbers: NDArray[Any]) -> Floats:
 
 
 def beyond_float32(X: Any) -> NDArray[np.bool_]:
-    """For each of `column_types`, whether it holds a number that float32 would change."""
+    """Returns, for each of `column_types`, whether float32 would change any of its numbers."""
     frame, changes = _frame(X), np.isin(column_types(X), NUMBERS)
     for j in np.flatnonzero(changes).tolist():
         given = as_array(X) if frame is None else frame[:, j].cast(nw.Float64).to_numpy()
@@ -80,7 +80,7 @@ def beyond_float32(X: Any) -> NDArray[np.bool_]:
 
 
 def cast(X: Any, columns: NDArray[np.bool_], kind: str) -> Any:
-    """X with these columns in this type of number, in the same kind of container.
+    """Returns X with these columns in this type of number, in the same kind of container.
 
     It is X itself if there are no such columns, or if the container is of an unknown kind.
     """

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from pacbayes_jax.tables._cells import without_point_zero
 
@@ -74,16 +74,20 @@ def respell(
     counts: Mapping[str, int], known: Collection[str], key: Callable[[str], str]
 ) -> dict[str, str]:
     """Returns, for each cell, the known spelling with the same `key`, or else the commonest."""
-    spellings = {word: word for word in known if word in counts}
-    strangers = sorted(counts.keys() - spellings.keys())
-    chosen = {key(word): word for word in known} if strangers else {}
-    for cell in sorted(strangers, key=counts.__getitem__, reverse=True):
-        spellings[cell] = chosen.setdefault(key(cell), cell)
+    spellings, standing = {cell: cell for cell in counts}, set(known)
+    keys = {cell: key(cell) for cell in counts if cell not in standing}
+    chosen = {key(word): word for word in known} if keys else {}
+    if len({*keys.values(), *chosen}) < len(keys) + len(chosen):  # most columns need no sorting
+        for cell in sorted(keys, key=lambda cell: (-counts[cell], cell)):
+            spellings[cell] = chosen.setdefault(keys[cell], cell)
     return spellings
 
 
-def tally(cells: Iterable[str], counts: Iterable[int]) -> collections.Counter[str]:
-    total = collections.Counter[str]()
-    for cell, count in zip(cells, counts, strict=True):
-        total[cell] += count
+def tally(cells: Sequence[str], counts: Sequence[int]) -> collections.Counter[str]:
+    """Returns the sum of the counts of each cell."""
+    total = collections.Counter(dict(zip(cells, counts, strict=True)))
+    if len(total) < len(cells):
+        total.clear()
+        for cell, count in zip(cells, counts, strict=True):
+            total[cell] += count
     return total

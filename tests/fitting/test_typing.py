@@ -168,6 +168,17 @@ def test_a_label_in_two_types_is_one_class():
     assert CertifiedClassifier(features="linear").fit(X, mixed).classes_.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("labels", [["-1", "+1"], ["2", "10", "11"]])
+def test_an_estimator_keeps_text_in_the_order_that_scikit_learn_expects(labels):
+    y = np.array(labels)[np.digitize(X[:, 0], [0, 0.6][: len(labels) - 1])]
+    estimator = CertifiedClassifier(features="linear").fit(X, y)
+    assert estimator.model_.classes.tolist() == labels
+    assert estimator.classes_.tolist() == sorted(labels)
+    scores = estimator.decision_function(X)
+    best = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+    assert estimator.classes_[best].tolist() == estimator.predict(X).tolist()
+
+
 def test_a_target_of_text_is_numbers_unless_it_could_be_classes():
     written = pd.Series([f"{value:.3f}".replace(".", ",") for value in X[:, 0]])
     model, numbers = pb.fit(X, written, **QUICK), X[:, 0].round(3)
