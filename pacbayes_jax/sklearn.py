@@ -152,7 +152,9 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
         if not holds_text(y):  # scikit-learn cannot sort labels such as 1 and "1"
             check_classification_targets(y)
         self._fit(X, y, groups, "zero-one")
-        self.classes_ = self.model_.classes
+        self.classes_ = classes = self.model_.classes
+        if classes is not None and classes.dtype.kind == "U":
+            self.classes_ = np.sort(classes)  # scikit-learn's metrics expect "10" before "2"
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
@@ -161,7 +163,12 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
         scores = self.model_.decision_function(self._rows(X))
         positive = getattr(self.loss, "positive", None)
         assert self.classes_ is not None
-        is_flipped = len(self.classes_) == 2 and positive == self.classes_[0]
+        assert self.model_.classes is not None
+        own = self.model_.classes.tolist()
+        if scores.ndim == 2:
+            return scores[:, [own.index(label) for label in self.classes_.tolist()]]
+        favoured = own[-1] if positive is None else positive
+        is_flipped = len(own) == 2 and favoured == self.classes_[0]
         return np.negative(scores) if is_flipped else scores
 
 
