@@ -5,7 +5,7 @@ This looks at every fitted row, so it may serve a warning and never a prediction
 
 import collections
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -38,10 +38,10 @@ class Familiar:
 
     centre: Floats
     scale: Floats
-    categories: Mapping[str, Collection[str]]
-    crowded: Mapping[str, Collection[str]] | None = None
+    categories: Mapping[str, Sequence[str]]
+    crowded: Mapping[str, Sequence[str]] | None = None
     types: Sequence[str] | None = None
-    complete: Collection[str] | None = None
+    complete: Sequence[str] | None = None
 
     @classmethod
     def of(cls, table: Table) -> Self:
