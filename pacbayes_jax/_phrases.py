@@ -37,6 +37,7 @@ ASSUMPTIONS = {
     # What was read off the data
     "read-off": "Read off the data, but taken as known in advance: {what}.",
     "column-types": "which columns are numbers",
+    "text-forms": "how text writes a number, a date or a missing value",
     "task": "the kind of task",
     "classes": "the list of classes",
     "list": "{first}, {then}",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli._flags import together
 from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
-from pacbayes_jax.readers._source import Source
 
 if TYPE_CHECKING:
     from pacbayes_jax.models._face import Face
+    from pacbayes_jax.readers import Source
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 _OPTIONS = (
@@ -60,24 +60,30 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def source_of(model: Face) -> Source:
-    """How to read a file for this model."""
+    """Returns how to read a file for this model."""
+    from pacbayes_jax.features._arrays import ArrayPreprocessor
     from pacbayes_jax.features._intake import Intake
+    from pacbayes_jax.features._targets import Classes
+    from pacbayes_jax.predictors._external import NO_PREDICTOR
+    from pacbayes_jax.readers import Source
 
-    columns, intake = model._columns(), model._fitted.preprocessor
+    fitted = model._fitted
+    options, preprocessor, target = fitted.options, fitted.preprocessor, fitted.target
+    if not isinstance(preprocessor, Intake | ArrayPreprocessor):
+        raise InputError(NO_PREDICTOR)
+    layout, format_1 = preprocessor.layout, options.format == 1
     if model._source is not None:
-        source = Source.from_dict(model._source)
-    else:
-        source = Source.of_model(**columns._asdict())
-        if isinstance(intake, Intake) and (reading := intake.layout.reading):
-            source = dataclasses.replace(
-                source,
-                decimal=reading.decimal,
-                date_order=reading.date_order,
-                disagreeing=reading.disagreeing,
-            )
-    return dataclasses.replace(source, format_1=is_format_1(model))
-
-
-def is_format_1(model: Any) -> bool:
-    """Whether this model's files must be read by the rules of that format."""
-    return model._fitted.options.format == 1
+        return Source.from_dict(model._source, layout, format_1=format_1)
+    # The model was fitted in Python.
+    image = preprocessor.image if isinstance(preprocessor, Intake) and not layout.named else None
+    return Source(
+        target=None if options.target_name in layout.names else options.target_name,
+        groups=None if options.groups_name in layout.names else options.groups_name,
+        columns=() if image else layout.names,
+        named=layout.named,
+        labels=tuple(target.labels.tolist()) if isinstance(target, Classes) else None,
+        exact_text=True,
+        image=image,
+        layout=layout,
+        format_1=format_1,
+    )

@@ -1,6 +1,7 @@
 """The rows that a network is given: finite arrays of one shape, in float32."""
 
 import dataclasses
+import math
 import warnings
 from typing import Any
 
@@ -11,6 +12,7 @@ from pacbayes_jax._checks import InputError, as_numbers, check_finite
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
 from pacbayes_jax.rows._seeds import digest
+from pacbayes_jax.tables._reading import Layout
 from pacbayes_jax.tables._types import column_types, rounded_to
 
 
@@ -20,6 +22,11 @@ class ArrayPreprocessor(Preprocessor):
 
     shape: tuple[int, ...]
     precision: Precision | None = None  # None in format 1
+
+    @property
+    def layout(self) -> Layout:
+        """The columns of a file that holds such rows, flattened."""
+        return Layout(tuple(map(str, range(math.prod(self.shape)))), (), named=False)
 
     def __call__(self, X: Any) -> NDArray[np.float32]:
         """The proof too saw float32, so only half precision needs a check."""

@@ -20,7 +20,6 @@ from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
 from pacbayes_jax.rows._seeds import canonical, digest
-from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._records import as_frame
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import (
@@ -36,8 +35,6 @@ from pacbayes_jax.tables._types import (
     DATE,
     FLOATS,
     INTEGERS,
-    LOCAL,
-    TEXT,
     Types,
     column_types,
     rounded_to,
@@ -46,7 +43,7 @@ from pacbayes_jax.tables._types import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Intake(Preprocessor):
-    """The user's function if any, then the columns, rounded, then the image features if any."""
+    """Turns rows into a table: by the user's function, typing, rounding, then image features."""
 
     ASSUMPTION = "untouched-rows"
 
@@ -59,7 +56,7 @@ class Intake(Preprocessor):
     precision: Precision | None = None
 
     def __call__(self, X: Any) -> Table:
-        """For new rows. `verify` takes the two steps itself, since digests vouch for its rows."""
+        """Returns new rows as the model sees them, and warns if they are unlike the fitted ones."""
         doubts: list[str] = []
         if self.function is not None and self.precision is not None:
             X = X if self.inputs is None else select(X, self.inputs)
@@ -80,17 +77,15 @@ class Intake(Preprocessor):
         return ~np.isin(self.layout.names, self.layout.categorical)
 
     def types(self, X: Any) -> Types:
-        """The type in which each column of the layout arrives, for rows that `read` accepts."""
+        """Returns the type in which each column of the layout arrives."""
         names = self.layout.names
         types = column_types(as_frame(X), names if self.layout.named else None)
         if isinstance(X, list | tuple | Mapping):  # there 2 is only a short way to write 2.0
             types = np.where(np.isin(types, INTEGERS), "float64", types)
-        elif Reading.attached_to(X) is not None:  # a file's times come in UTC, whatever their zone
-            types = np.where(types == LOCAL, TEXT, types)
         return np.resize(types, len(names))
 
     def fits_its_types(self, table: Table) -> bool:
-        """Whether the narrow types on record hold these rows exactly."""
+        """Returns whether the narrow types on record hold these rows exactly."""
         if not (self.kept and self.precision):
             return True
         types = np.array(self.precision.types)
@@ -158,7 +153,7 @@ def whole_digest(X: Any) -> dict[str, str]:
 def take_in(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
 ) -> tuple[Intake, Table]:
-    """The way to read later rows like these, and these as it reads them, not yet finished."""
+    """Returns how to read later rows like these, and these as a table, not yet rounded."""
     function = None if isinstance(features, str) else features
     mapped = apply(function, X)
     table = as_table(mapped, categorical)
@@ -177,7 +172,7 @@ def take_in(
 
 
 def apply(function: Callable[[Any], Any] | None, X: Any, *, exact: bool = True) -> Any:
-    """What the function makes of X. With `exact`, any JAX in it multiplies at full precision."""
+    """Returns the function's output. With `exact`, any JAX in it multiplies at full precision."""
     if function is None:
         return X
     refuse_sparse("X", X)

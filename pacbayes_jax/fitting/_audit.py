@@ -130,7 +130,7 @@ def audit_answers(
     excerpt: _audit_remarks.Excerpt | None = None,
 ) -> Audit:
     """Returns the audit. `known` says that the list of classes was not read off these rows."""
-    codes, target = as_groups(groups, len(answers)), _target(answers, loss, schema)
+    target = _target(answers, loss, schema)
     options = Options(
         delta=check_delta(delta),
         seed=check_count("seed", seed, at_least=0),
@@ -138,7 +138,7 @@ def audit_answers(
         schema=schema if known else Schema(),
     )
     tested, preprocessor = External(_positive(answers, target, positive)), AnswersPreprocessor()
-    rows = answers.plain(target)
+    rows, codes = answers.plain(target), as_groups(groups, len(answers), options.format)
     digests = Digests.of(preprocessor.digests(rows, rows), rows.y, codes)
     fitted = Fitted(options, preprocessor, target, Holdout(tested, 0), digests)
     sample = fitted.sample(rows, answers.y, codes)
@@ -147,7 +147,7 @@ def audit_answers(
     certificate = fitted.certify(sample)
     cautions = list(_audit_remarks.cautions(answers, sample, codes, excerpt))
     if positive is None:
-        cautions += _audit_remarks.inverted_scores(certificate)
+        cautions += _audit_remarks.inverted_scores(certificate, tested.positive)
     notes = (
         *_audit_remarks.what_was_read(sample, tested.positive),
         *warned(cautions, stacklevel=3),
@@ -156,9 +156,11 @@ def audit_answers(
 
 
 def _positive(answers: Answers, target: Target, label: Any) -> int:
-    """The position of the class that the scores are higher for."""
+    """Returns the position of the class that the scores are higher for."""
     if label is None:
-        return 1
+        # Text sorts as text here, as in scikit-learn, even if it spells numbers.
+        labels = target.labels.tolist() if isinstance(target, Classes) else []
+        return int(list(map(type, labels)) != [str, str] or labels[0] < labels[1])
     if answers.scores is None or not isinstance(target, Classes):
         raise InputError(
             "The positive label says which way the scores run, and there are none. Add scores= or "

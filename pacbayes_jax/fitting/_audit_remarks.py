@@ -61,10 +61,11 @@ def cautions(
         )
 
 
-def inverted_scores(certificate: Certificate) -> Iterator[str]:
-    """For when the caller has not said which way the scores run."""
+def inverted_scores(certificate: Certificate, positive: int) -> Iterator[str]:
+    """Warns of an AUC below chance, for when the caller has not said which way scores run."""
     if certificate.empirical_auc is not None and certificate.empirical_auc < _INVERTED_BELOW:
-        first, last = list(certificate.class_bounds or ())
+        labels = list(certificate.class_bounds or ())
+        first, last = labels[1 - positive], labels[positive]
         yield (
             f"The AUC is {certificate.empirical_auc:.4f}, which is worse than chance. The scores "
             f"were taken to be higher for {last!r}, the label that sorts last. If they are meant "

@@ -76,7 +76,8 @@ def _rebuilt_table(fitted: Fitted, intake: Intake, X: Any, y: Any, groups: Any) 
     task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
     # The same amounts may come as text or as numbers.
     task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
-    job = make_job(options, table, task, fitted.digests, as_groups(groups, len(table)), None)
+    codes = as_groups(groups, len(table), options.format)
+    job = make_job(options, table, task, fitted.digests, codes, None)
     intake, job = settle(intake, X, job)
     route: Route
     # A posterior or a threshold may have seen every row, so the stored one is kept.

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax._checks import InputError
 from pacbayes_jax.features._answers import Answers
-from pacbayes_jax.models._face import Columns, Face
-from pacbayes_jax.predictors._external import NO_PREDICTOR
+from pacbayes_jax.models._face import Face
 from pacbayes_jax.tables._table import take_column
 
 
@@ -32,9 +30,6 @@ class Audit(Face):
         given = X if isinstance(X, dict) else {"predictions": X}
         scores = given.get("scores") if self._fitted.digests.columns["scores"] else None
         return Answers.of(given["predictions"], scores, y).plain(self._fitted.target), groups
-
-    def _columns(self) -> Columns:
-        raise InputError(NO_PREDICTOR)
 
 
 def take_groups(model: Any, X: Any, groups: Any) -> tuple[Any, Any]:

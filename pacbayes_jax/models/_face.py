@@ -1,9 +1,8 @@
 """What `Model`, `Network` and `Audit` share. Each is a thin public face on a `Fitted`."""
 
-import abc
 import dataclasses
 from importlib import metadata
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.certificates._certificate import Certificate
@@ -16,21 +15,8 @@ from pacbayes_jax.models._trace import Trace
 _RECORDED_VERSIONS = (_file.FORMAT, "jax", "numpy", "scipy")
 
 
-class Columns(NamedTuple):
-    """What the command needs in order to read a file for a model that was fitted in Python."""
-
-    names: tuple[str, ...]  # "0", "1" and so on for an array
-    categorical: tuple[str, ...] = ()
-    named: bool = False
-    dates: tuple[str, ...] = ()
-    image: tuple[int, int] | None = None
-    labels: list[Any] | None = None  # None for regression
-    target: str | None = None
-    groups: str | None = None
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Face(abc.ABC):
+class Face:
     _KIND: ClassVar[str]
 
     certificate: Certificate
@@ -51,9 +37,6 @@ class Face(abc.ABC):
     def _inputs(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
         """Returns what the preprocessor takes, and the groups, from the arguments of `verify`."""
         return X, groups
-
-    @abc.abstractmethod
-    def _columns(self) -> Columns: ...
 
     def __repr__(self) -> str:
         name, certificate = type(self).__name__, self.certificate

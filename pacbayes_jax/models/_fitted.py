@@ -87,7 +87,7 @@ class Fitted:
     def risk(self, X: Any, y: Any, groups: Any) -> float:
         """Returns the quantity that the bound bounds, measured on these rows."""
         target, rows = self.target, self.preprocessor(X)
-        y, codes = as_target(y, len(rows)), as_groups(groups, len(rows))
+        y, codes = as_target(y, len(rows)), as_groups(groups, len(rows), self.options.format)
         if codes is None and self.digests.groups is not None:
             warnings.warn(
                 "The bound counts each group equally, and without groups= this counts each row.",
@@ -135,9 +135,12 @@ class Fitted:
         """Yields the code of each fact about the table that the user did not declare."""
         schema = self.options.schema
         if isinstance(self.preprocessor, Intake):
-            declared = set(map(str, schema.categorical or ()))
-            if schema.categorical is None or set(self.preprocessor.layout.categorical) - declared:
+            layout, reading = self.preprocessor.layout, self.preprocessor.layout.reading
+            undeclared = set(layout.categorical) - set(map(str, schema.categorical or ()))
+            if schema.categorical is None or undeclared:
                 yield "column-types"
+            if reading and (undeclared or reading.decimals or reading.date_orders):
+                yield "text-forms"
         if self.options.guesses_task:
             yield "task"
         if isinstance(self.target, Classes) and not schema.classes:

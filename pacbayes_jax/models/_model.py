@@ -7,9 +7,8 @@ import jax
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._targets import Classes
-from pacbayes_jax.models._face import Columns, Face
+from pacbayes_jax.models._face import Face
 from pacbayes_jax.predictors._linear import LinearPredictor, Thresholded
 from pacbayes_jax.tables._table import column_names, take_column
 
@@ -73,17 +72,3 @@ class Model(Face):
         if groups is None and self._fitted.options.groups_name in (column_names(X) or ()):
             groups = self._fitted.options.groups_name
         return X, take_column(X, groups)[1] if isinstance(groups, str) else groups
-
-    def _columns(self) -> Columns:
-        intake, options = self._fitted.preprocessor, self._fitted.options
-        assert isinstance(intake, Intake)
-        return Columns(
-            names=intake.layout.names,
-            categorical=intake.layout.categorical,
-            named=intake.layout.named,
-            dates=intake.layout.dates,
-            image=intake.image,
-            labels=None if self.classes is None else self.classes.tolist(),
-            target=options.target_name,
-            groups=options.groups_name,
-        )

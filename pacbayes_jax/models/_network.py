@@ -1,15 +1,13 @@
 """The public face of a network."""
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
 from numpy.typing import NDArray
 
-from pacbayes_jax.features._arrays import ArrayPreprocessor
 from pacbayes_jax.features._targets import Classes
-from pacbayes_jax.models._face import Columns, Face
+from pacbayes_jax.models._face import Face
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +49,3 @@ class Network(Face):
         An unknown label counts as an error.
         """
         return self._fitted.risk(X, y, None)
-
-    def _columns(self) -> Columns:
-        assert isinstance(self._fitted.preprocessor, ArrayPreprocessor)
-        names = map(str, range(math.prod(self._fitted.preprocessor.shape)))
-        return Columns(tuple(names), labels=self.classes.tolist())

@@ -86,7 +86,7 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
     options, preprocessor = fitted.options, fitted.preprocessor
     raw = preprocessor.read(X)
-    y, codes = as_target(y, len(raw)), as_groups(groups, len(raw))
+    y, codes = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
     if options.format == 1 and isinstance(preprocessor, ArrayPreprocessor):
         joint = _file.digest([raw, fitted.target.plain(y)])
@@ -101,7 +101,7 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     )
     differences = tuple(unsupported(model.certificate, fitted.certify(sample), tolerance))
     checked = [
-        f"The data is the {len(y):,} rows that were certified, by their digests.",
+        f"The data is the {len(y):,} rows that were certified, by a digest of each column.",
         f"The rows were shuffled as the seed {options.seed} gives for this data.",
         "The risk, the KL and the ledger were recomputed from the stored model and the data, and "
         f"agree{f', with rates to within {tolerance:g}' * bool(tolerance)}. No bound is stronger "

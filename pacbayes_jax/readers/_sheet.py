@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,26 +14,26 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._table import preview
 from pacbayes_jax.tables._words import fold
 
-NARROW = {"float16": pa.float16(), "float32": pa.float32()}
-
 
 @dataclasses.dataclass(eq=False)
 class Sheet:
+    """A file's cells, with what the file itself declares about them."""
+
     columns: dict[str, pa.Array]  # text, or the types that the format stores
     named: bool
     notes: list[str]
     spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed
-    text: set[str] = dataclasses.field(default_factory=set)  # declared as categories
-    numeric: set[str] = dataclasses.field(default_factory=set)  # declared as numbers
-    declared: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # their categories
-    # The columns that the file holds in a float narrower than 64 bits, which a model must know.
-    narrow: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)
-    twins: list[list[str]] = dataclasses.field(default_factory=list)  # that had one name
+    # The columns that are declared as text, each with any categories that the file lists.
+    text: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    unmerged: set[str] = dataclasses.field(default_factory=set)  # those of a categorical type
+    numeric: set[str] = dataclasses.field(default_factory=set)  # text declared as numbers
+    narrow: dict[str, str] = dataclasses.field(default_factory=dict)  # "float16" or "float32"
+    twins: list[list[str]] = dataclasses.field(default_factory=list)  # columns that had one name
     target: str | None = None  # where the format itself has one
     images: NDArray[Any] | None = None
     separator: str | None = None  # None if the format has its own way to store a number
     date_order: str | None = None
-    first_index: int | None = None
+    first_index: Literal[0, 1] | None = None
     gaps: Sequence[int] = ()  # for each blank row that was skipped, how many rows are above it
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class Sheet:
         return folded
 
     def keep_blank_rows(self) -> None:
-        """Puts back those above the last row, so that each prediction stays beside its own row."""
+        """Puts back the blank rows above the last, so that each prediction stays beside its row."""
         inner = [gap for gap in self.gaps if gap < len(self)]
         if inner:
             rows = np.insert(np.arange(len(self)), inner, -1)
@@ -62,7 +62,7 @@ class Sheet:
             self.gaps = self.gaps[len(inner) :]
 
     def lookup(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs in case or spacing."""
+        """Returns the column of this name, or else the only one that differs in case or spacing."""
         if name in self.columns:
             return name
         alike = self._folded.get(fold(name), [])
@@ -78,7 +78,7 @@ class Sheet:
         return list(self.columns).index(name) + 1
 
     def find(self, column: str) -> str:
-        """The column that a user means by a name or a position from 1."""
+        """Returns the column that a user means by a name or a position from 1."""
         if (name := self.lookup(column)) is not None:
             for twins in self.twins:
                 if name == twins[0]:
@@ -110,7 +110,7 @@ def by_name(names: Sequence[str], columns: Iterable[pa.Array]) -> dict[str, pa.A
 
 
 def gather(rows: Iterable[Sequence[str | None]], width: int) -> list[pa.Array]:
-    """Rows of text as columns, a batch at a time, because Python's strings are large."""
+    """Returns rows of text as columns. It works in batches, as Python's strings are large."""
     batches, cells = [], list[str | None]()
     for row in rows:
         cells += row

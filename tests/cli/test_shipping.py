@@ -119,7 +119,7 @@ def test_verify_fails_on_changed_data(frame, message):
 def test_a_changed_model_fails_verify_and_is_refused_by_predict(folder):
     run("fit", "t.csv", "--out", "m")
     (folder / "m").write_bytes(
-        (folder / "m").read_bytes().replace(b'bound\\": 0.', b'bound\\": 1.')
+        (folder / "m").read_bytes().replace(b'bound\\": 0.', b'bound\\":-0.')
     )
     result = run("verify", "m", "t.csv")
     assert (result.exit_code, "certificate's bound" in result.stderr) == (1, True)

@@ -110,7 +110,7 @@ def test_the_votes_hold_with_little_to_spare(monkeypatch, count, method, measure
 def test_a_draw_is_the_predictor_that_was_scored(monkeypatch, count):
     assert worst(count("two", "draw", runs=30)) <= limit(30)
     mean = property(lambda self: LinearPredictor(self.prior.features, np.array(MEANS["two"])))
-    monkeypatch.setattr(GaussianRoute, "point_predictor", mean)
+    monkeypatch.setattr(GaussianRoute, "predictor", mean)
     assert count("two", "draw", runs=30)["bound"] > limit(30)
 
 

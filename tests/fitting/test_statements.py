@@ -63,7 +63,7 @@ def test_groups_count_and_not_their_rows(monkeypatch, options, numbers, broken):
     population, runs = patients(numbers=numbers), 20
     assert worst(count_false(population, 80, runs, **options)) <= limit(runs)
     for module in (_fit, _audit):
-        monkeypatch.setattr(module, "as_groups", lambda groups, n: None)
+        monkeypatch.setattr(module, "as_groups", lambda *_: None)
     assert count_false(population, 80, runs, **options)[broken] > limit(runs)
 
 

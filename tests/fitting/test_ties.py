@@ -104,3 +104,9 @@ def test_a_certificate_by_format_1s_rule_is_implied(monkeypatch, tmp_path, kind)
     assert model.certificate.empirical_auc < TRUE_AUC - 0.08
     model.save(tmp_path / "m")
     assert pb.verify(tmp_path / "m", given, Y).certificate == model.certificate
+
+
+def test_scores_are_higher_for_the_text_that_sorts_last_even_if_it_spells_a_number():
+    y = np.array(["10", "2"])[Y]
+    found = pb.audit_predictions(y, y, scores=X[:, 0]).certificate
+    assert found.empirical_auc == pytest.approx(roc_auc_score(Y, X[:, 0]))

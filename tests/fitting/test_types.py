@@ -227,7 +227,6 @@ def test_dates_keep_their_time_and_their_zone():
     [
         (["007", "012"], [7, 12]),
         ([0.1, 0.2], np.float32([0.1, 0.2])),
-        (["True", "x"], [True] * 2),
         ([20_000_000, 20_000_001], np.float32([2e7])),
     ],
 )
@@ -276,7 +275,7 @@ def test_a_rounding_that_was_picked_on_scored_rows_is_found(monkeypatch, prior):
         patch.setattr("pacbayes_jax.features._serving.kept_types", lambda *_: kept)
         cheat = pb.fit(ORDINARY, Y, prior=prior)
     assert "uses no data" not in str(pb.verify(cheat, ORDINARY, Y))
-    with pytest.raises(pb.VerificationError, match="rounded differently"):
+    with pytest.raises(pb.VerificationError, match="differently in 'rounding'"):
         pb.verify(cheat, ORDINARY, Y, rebuild=True)
 
 

@@ -122,10 +122,10 @@ def test_the_bounds_are_the_published_formulas():
     count, measured = np.sum(rows(0)[1] == "no"), free.class_risks["no"]
     drawn = bounds.kl_inv_upper(measured, -math.log(0.0025) / (8 * count))
     expected = bounds.seeger_exact_xi(drawn, free.kl, n=count, delta=0.0225 * grid(free))
-    assert free.class_bounds["no"] == pytest.approx(expected, rel=1e-4)
+    assert free.class_bounds["no"] == pytest.approx(float(expected), rel=1e-4)
     ratio, measured = one.parameters["log_ratio"], one.class_risks["no"]
     expected = bounds.disintegrated(measured, ratio, n=count, delta=0.025 * grid(one))
-    assert one.class_bounds["no"] == pytest.approx(expected, rel=1e-4)
+    assert one.class_bounds["no"] == pytest.approx(float(expected), rel=1e-4)
     assert chain.bound < chain.parameters["bound_at_gamma_half"]
 
 

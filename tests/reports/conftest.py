@@ -29,8 +29,8 @@ def build_kinds():
         return dataclasses.replace(plain, **fields)
 
     def with_loss(source, **fields):
-        """Takes the words for a loss from a real certificate."""
-        words = {name: getattr(source, name) for name in ("loss", "quantity", "max_loss")}
+        """Takes a loss from a real certificate."""
+        words = {name: getattr(source, name) for name in ("_loss", "loss", "quantity", "max_loss")}
         return variant(**words | fields)
 
     def regression(loss):
