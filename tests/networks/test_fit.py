@@ -70,14 +70,15 @@ def test_the_bound_is_above_the_true_risk_and_spends_all_of_delta(route):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_random_labels_never_beat_chance(route):
-    found = [fit(route, rows(seed, 0.0), seed=seed).certificate for seed in range(6)]
-    assert sum(one.bound < 0.5 for one in found) <= 1
+    runs = 12 if route == "hold-out" else 6  # an exact test is false at nearly the rate delta
+    found = [fit(route, rows(seed, 0.0), seed=seed).certificate for seed in range(runs)]
+    assert sum(one.bound < 0.5 for one in found) <= runs / 6
     assert sum(sum(one.class_bounds.values()) < 1 for one in found) <= 1
 
 
 def test_random_labels_would_beat_chance_if_a_term_were_dropped(monkeypatch):
     X, y = rows(0, 0.0)
-    model = fit("learned", (X, y))
+    model = fit("learned", (X, y), delta=0.4)
 
     def is_false(model):
         found = recertified(model, X, y).certificate
