@@ -37,8 +37,8 @@ class Architecture(abc.ABC):
     def apply(self, params: Any, x: Array) -> Array:
         """The class scores of one example."""
 
-    def _forward(self, params: Any, X: Array, *, rough: bool = False) -> Array:
-        """The scores of many rows. `rough` allows the search's cheaper arithmetic."""
+    def _forward(self, params: Any, X: Array, *, fast: bool = False) -> Array:
+        """The scores of many rows. `fast` allows the search's cheaper arithmetic."""
         return jax.vmap(self.apply, (None, 0))(params, X)
 
     def _check(self, params: Any, shape: tuple[int, ...]) -> None:  # noqa: B027

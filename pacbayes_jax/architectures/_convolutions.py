@@ -9,10 +9,10 @@ Layer = dict[str, Array]
 _THIN = 4  # channels. Up to here, a product with patches is several times faster than XLA's.
 
 
-def convolve(layers: list[Layer], X: Array, *, patches: bool = False, rough: bool = False) -> Array:
+def convolve(layers: list[Layer], X: Array, *, patches: bool = False, fast: bool = False) -> Array:
     """Runs the layers, if there are any, and flattens each row.
 
-    `patches` suits a vmap over the weights, and `rough` a gradient inside a loop.
+    `patches` suits a vmap over the weights, and `fast` a gradient inside a loop.
     """
     h = X.reshape(*X.shape[:3], -1) if layers else X
     for layer in layers:
@@ -20,7 +20,7 @@ def convolve(layers: list[Layer], X: Array, *, patches: bool = False, rough: boo
         if patches or w.shape[2] <= _THIN:
             h = _by_patches(h, w)
         else:
-            h = (_trainable if rough else _plain)(h, w)
+            h = (_trainable if fast else _plain)(h, w)
         h = jax.nn.relu(_pool(h) + layer["b"][None, None, None])
     return h.reshape(len(h), -1)
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax._checks import InputError, check_count
-from pacbayes_jax.architectures import _range, _rough
+from pacbayes_jax.architectures import _range, _surrogate
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
@@ -61,10 +61,10 @@ class Layers(Architecture):
     def apply(self, params: list[Layer], x: Array) -> Array:
         return self._forward(params, jnp.asarray(x)[None])[0]
 
-    def _forward(self, params: list[Layer], X: Array, *, rough: bool = False) -> Array:
-        dot = _rough.dot if rough else exact_dot
+    def _forward(self, params: list[Layer], X: Array, *, fast: bool = False) -> Array:
+        dot = _surrogate.dot if fast else exact_dot
         convolutions, dense = separate(params)
-        h = convolve(convolutions, X.astype(dense[0]["w"].dtype), rough=rough)
+        h = convolve(convolutions, X.astype(dense[0]["w"].dtype), fast=fast)
         for layer in dense[:-1]:
             h = jax.nn.relu(dot(h, layer["w"]) + layer["b"][None])
         return exact_dot(h, dense[-1]["w"]) + dense[-1]["b"][None]
@@ -120,8 +120,8 @@ class Layers(Architecture):
         (convolutions, dense), (spreads, dense_spreads) = separate(mean), separate(log_std)
         first, key = jax.random.split(key)
         shared = _draw(convolutions, jax.tree.map(jnp.exp, spelled_out(spreads)), first)
-        h = convolve(shared, X.astype(dense[0]["w"].dtype), rough=True)
-        return _rough.log_right(dense, dense_spreads, h, y, key)
+        h = convolve(shared, X.astype(dense[0]["w"].dtype), fast=True)
+        return _surrogate.log_right(dense, dense_spreads, h, y, key)
 
 
 def mlp(hidden: Sequence[int] = (600, 600, 600)) -> Architecture:

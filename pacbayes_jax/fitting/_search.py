@@ -72,9 +72,9 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
                 start = _bayes_start(candidate, rows.X, rows.y, family)
             elif not prior.unscored and family == "full" and candidate.mean.ndim == 1:
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
-                before, rough = _descend(problem, _as_family(candidate, "diagonal"), bar)
-                assert isinstance(rough, DiagonalGaussian)
-                start = FullGaussian.from_diagonal(rough)
+                before, diagonal = _descend(problem, _as_family(candidate, "diagonal"), bar)
+                assert isinstance(diagonal, DiagonalGaussian)
+                start = FullGaussian.from_diagonal(diagonal)
             path, posterior = _descend(problem, start, bar)
             results.append((np.concatenate([before, path]), posterior))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())

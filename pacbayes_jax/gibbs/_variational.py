@@ -19,7 +19,7 @@ from pacbayes_jax.gaussians import (
 )
 from pacbayes_jax.gaussians._families import check_gaussian
 from pacbayes_jax.gibbs._target import RowFn, Target, row_losses
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training import History, objective, train
 from pacbayes_jax.training._loop import DEFAULT_STEPS
@@ -97,7 +97,7 @@ class _Cubature(Risk):
         pass
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> Pair:
         blocks = posterior._blocks()
 

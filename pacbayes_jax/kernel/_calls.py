@@ -68,7 +68,7 @@ def sum_errors(
     *,
     gradient: bool,
     margin: float = 0.0,
-    relaxed: ArrayLike = False,
+    convex: ArrayLike = False,
     skip: ArrayLike = False,
     cutoff: float = 0.0,
 ) -> tuple[Array, tuple[Array, Array] | None]:
@@ -77,7 +77,7 @@ def sum_errors(
     Returns the sums over the rows of the surrogate and of the error, and the surrogate's slopes.
     """
     weights = jnp.zeros(0, jnp.float32) if weights is None else weights
-    arrays = mean, spread, skip, labels.astype(jnp.float32), weights, relaxed
+    arrays = mean, spread, skip, labels.astype(jnp.float32), weights, convex
     shapes = (2,), *((mean.shape, spread.shape) if gradient else ((0,), (0,)))
     totals, by_mean, by_spread = _call(
         "sum_errors", shapes, X, arrays, (3, 4), margin=margin, cutoff=cutoff

@@ -113,8 +113,8 @@ class PosteriorSearch:
         # (1 - p^q) / q is bounded. It starts near the cross-entropy, which gives up on no row, and
         # ends as the error itself.
         power = jnp.minimum(1, _FIRST_POWER + batch.done / _CONVEX_SHARE)
-        guide = -jnp.expm1(power * log_right).mean() / power
-        return lam * guide + _kl(white), -jnp.expm1(log_right).mean()
+        surrogate = -jnp.expm1(power * log_right).mean() / power
+        return lam * surrogate + _kl(white), -jnp.expm1(log_right).mean()
 
     def _lam(self, state: State) -> Array:
         """The lam whose stationary points are the bound's, at the last chunk's risk and KL."""

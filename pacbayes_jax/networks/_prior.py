@@ -55,7 +55,7 @@ class PriorSearch:
         return State(params, moments, risks.mean())
 
     def _loss(self, params: Any, X: Array, y: Array) -> tuple[Array, Array]:
-        scores = self.architecture._forward(params, X, rough=True)
+        scores = self.architecture._forward(params, X, fast=True)
         targets = optax.smooth_labels(jax.nn.one_hot(y, scores.shape[1]), _SMOOTHING)
         loss = optax.softmax_cross_entropy(scores, targets).mean()
         errors = jnp.mean(scores.argmax(axis=1) != y, dtype=jnp.float32)

@@ -12,7 +12,7 @@ from jax import Array
 
 from pacbayes_jax import kernel
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._scores import (
     Scores,
     Weights,
@@ -34,7 +34,7 @@ Flag = Array | bool
 class Search(NamedTuple):
     """What a default optimiser says about the measurement that it asks for."""
 
-    relaxed: Array  # whether it follows the convex guide
+    convex: Array  # whether it follows the convex surrogate
     finished: Flag  # whether it will discard the result, as a finished run under vmap does
 
 
@@ -43,21 +43,23 @@ class Exact(Risk):
     _numbers_per_score: ClassVar[int] = 32
 
     @abc.abstractmethod
-    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
-        """Each row's guide and loss."""
+    def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
+        """Each row's surrogate and loss."""
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> Pair:
-        return self._table_means(posterior, (X, y, None), relax, False)
+        return self._table_means(posterior, (X, y, None), convex, False)
 
     def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Array | None) -> None:
         check_variance_fits(posterior, column_noise(posterior, X))
 
-    def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Flag) -> Pair:
+    def _table_means(
+        self, posterior: Gaussian, rows: Table, convex: Convex, finished: Flag
+    ) -> Pair:
         """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""
         weights, (X, _, row_weights) = weights_of(posterior), rows
-        search = None if relax is None else Search(relax, finished)
+        search = None if convex is None else Search(convex, finished)
         takes = kernel.accepts(X, *jax.tree.leaves((weights, row_weights)))
         loss = RowLoss(self._plain, self._native if takes else None, self._row_bytes(weights, X))
         return row_means(loss, weights, search, rows)
@@ -74,8 +76,8 @@ class Exact(Risk):
 
     def _weighted(self, moments: Pair, search: Search | None, rows: Table) -> Pair:
         X, y, weights = rows
-        guide, loss = self._losses(scores(*moments), X, y, search and search.relaxed)
-        return (guide, loss) if weights is None else (weights * guide, weights * loss)
+        surrogate, loss = self._losses(scores(*moments), X, y, search and search.convex)
+        return (surrogate, loss) if weights is None else (weights * surrogate, weights * loss)
 
     def _native(
         self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
@@ -83,8 +85,8 @@ class Exact(Risk):
         """One pass of the kernel for the scores, and one to carry their slopes back."""
 
         def sums(moments: Pair) -> Pair:
-            guide, loss = self._weighted(moments, search, rows)
-            return guide.sum(), loss.sum()
+            surrogate, loss = self._weighted(moments, search, rows)
+            return surrogate.sum(), loss.sum()
 
         skip, cutoff = shortcuts(search)
         found = kernel.moments(rows[0], *weights, skip=skip)

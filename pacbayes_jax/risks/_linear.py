@@ -12,7 +12,7 @@ from pacbayes_jax import kernel
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._exact import Exact, Search, shortcuts
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._scores import Scores, Weights, check_shapes, normal_tail
 from pacbayes_jax.rows._means import Pair, Table, Totals
 
@@ -38,10 +38,10 @@ class LinearZeroOne(Exact):
                 "For labels of -1 and 1, pass y > 0; for K classes, a mean of shape (columns, K)."
             )
 
-    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+    def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
         least = self._margin and self._margin * jnp.linalg.norm(X.astype(scores.mean.dtype), axis=1)
         if len(scores.mean) == 1:
-            return _sign_errors(scores, y, least, relax)
+            return _sign_errors(scores, y, least, convex)
         return _class_errors(scores, y, least)
 
     def _native(
@@ -57,7 +57,7 @@ class LinearZeroOne(Exact):
             row_weights,
             gradient=gradient,
             margin=self._margin,
-            relaxed=search is not None and search.relaxed,
+            convex=search is not None and search.convex,
             skip=skip,
             cutoff=cutoff,
         )
@@ -79,18 +79,18 @@ class LinearMargin(LinearZeroOne):
         return self.margin
 
 
-def _sign_errors(scores: Scores, y: Array, least: Array | float, relax: Relax) -> Pair:
-    """Each row's guide and chance of an error, if its score must be right by `least`."""
+def _sign_errors(scores: Scores, y: Array, least: Array | float, convex: Convex) -> Pair:
+    """Each row's surrogate and chance of an error, if its score must be right by `least`."""
     mean, std, certain = (part[0] for part in scores)
     margin = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan)) * mean - least
     z = margin / std
     # A row with no variance is decided by its margin, and a tie is an error.
     errors = jnp.where(certain, margin <= 0, normal_tail(z))
     errors *= jnp.where(jnp.isfinite(margin), 1, jnp.nan)
-    if relax is None:
+    if convex is None:
         return errors, errors
     # The error flattens on badly wrong rows, and a search gives them up. Its tangent at 0 does not.
-    return jnp.where(relax & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
+    return jnp.where(convex & (z < 0), 0.5 - z / math.sqrt(2 * math.pi), errors), errors
 
 
 def _class_errors(scores: Scores, y: Array, least: Array | float) -> Pair:

@@ -14,7 +14,7 @@ from pacbayes_jax._checks import InputError
 from pacbayes_jax.architectures._architecture import Architecture, Draw, check_architecture
 from pacbayes_jax.architectures._layers import Layers, log_stds
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._sampled import Drawn
 
 
@@ -57,7 +57,7 @@ class NetworkZeroOne(Drawn):
         return self.architecture._numbers_per_row(posterior.mean, shape) + math.prod(shape) // 8
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> tuple[Array, Array]:
         assert key is not None
         labels = y.astype(jnp.int32)
@@ -67,11 +67,11 @@ class NetworkZeroOne(Drawn):
         )
         log_right *= jnp.where((labels == y) & (labels >= 0) & (labels < classes), 1, jnp.nan)
         risk = -jnp.expm1(log_right).mean()
-        if relax is None:
+        if convex is None:
             return risk, risk
         # The error flattens on badly wrong rows. This has its value, and a slope that does not.
-        convex = -4 * jnp.expm1(log_right / 4).mean()
-        return jnp.where(relax, convex + jax.lax.stop_gradient(risk - convex), risk), risk
+        sloped = -4 * jnp.expm1(log_right / 4).mean()
+        return jnp.where(convex, sloped + jax.lax.stop_gradient(risk - sloped), risk), risk
 
     def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Any) -> None:
         raise InputError("A score is NaN or infinite. Rescale X, and check the posterior's leaves.")

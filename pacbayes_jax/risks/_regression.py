@@ -15,7 +15,7 @@ from jax.scipy.stats import norm
 from pacbayes_jax._checks import check_finite
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._exact import Exact
-from pacbayes_jax.risks._risk import Relax
+from pacbayes_jax.risks._risk import Convex
 from pacbayes_jax.risks._scores import Scores, check_shapes, normal_tail
 from pacbayes_jax.rows._means import Pair
 
@@ -52,7 +52,7 @@ class LinearRegression(Exact):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)
 
-    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+    def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
         mean, std, certain = (part[0] for part in scores)
         std = jnp.where(certain, math.sqrt(jnp.finfo(std.dtype).eps), std)
         # Far out the loss is 1 anyway, and the formulas would cancel.

@@ -13,7 +13,8 @@ from jax.typing import ArrayLike
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, explaining_memory, is_traced
 from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
 
-Relax = Array | None
+Convex = Array | None
+"""Whether to follow the convex surrogate. It is None outside the default optimisers."""
 
 
 class Risk(abc.ABC):
@@ -27,8 +28,8 @@ class Risk(abc.ABC):
         An exact risk ignores `key`. Bad values in X or y raise where they can be read, and give
         NaN under a transformation.
         """
-        guide, risk = self._measure(posterior, X, y, key)
-        return jax.lax.stop_gradient(risk) + (guide - jax.lax.stop_gradient(guide))
+        surrogate, risk = self._measure(posterior, X, y, key)
+        return jax.lax.stop_gradient(risk) + (surrogate - jax.lax.stop_gradient(surrogate))
 
     @explaining_memory()
     def _measure(
@@ -37,12 +38,12 @@ class Risk(abc.ABC):
         """What training minimises, and the risk. They differ only if there is a surrogate."""
         self._check_key(key)
         X, y = self._checked(posterior, X, y, scan_features=False)
-        guide, risk = _compiled_means(self, posterior, X, y, key)
+        surrogate, risk = _compiled_means(self, posterior, X, y, key)
         # A pass over X would cost a third of the risk itself, so only a NaN prompts one.
-        if not is_traced(guide) and np.isnan(guide):
+        if not is_traced(surrogate) and np.isnan(surrogate):
             self._checked(posterior, X, y)
             self._explain_nan(posterior, X, y, key)
-        return guide, risk
+        return surrogate, risk
 
     def _check_key(self, key: Any) -> None:  # noqa: B027
         """An exact risk needs none."""
@@ -84,12 +85,12 @@ class Risk(abc.ABC):
 
     @abc.abstractmethod
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> tuple[Array, Array]:
-        """A differentiable guide for the search, and the risk, from one pass.
+        """Returns the surrogate that the search differentiates, and the risk, from one pass.
 
-        The guide is the risk itself, or its surrogate, unless `relax` is true. Then it has fewer
-        local minima.
+        The surrogate is the risk itself, or the caller's stand-in for it. Where `convex` is true,
+        it is a convex upper bound, which has fewer local minima.
         """
 
 
@@ -107,8 +108,8 @@ def at_most_one(risk: Array) -> Array:
 def _compiled_means(
     risk: Risk, posterior: Gaussian, X: Array, y: Array, key: Array | None
 ) -> tuple[Array, Array]:
-    guide, value = risk._means(posterior, X, y, key, None)
-    return at_most_one(guide), at_most_one(value)
+    surrogate, value = risk._means(posterior, X, y, key, None)
+    return at_most_one(surrogate), at_most_one(value)
 
 
 def check_risk(risk: Any) -> None:

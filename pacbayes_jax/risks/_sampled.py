@@ -13,7 +13,7 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError, check_finite
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 
 _SEARCH_NORMALS = 2**16  # in one measurement. Rows share draws rather than exceed it.
 _TRIAL_NUMBERS = 2**20  # in the draws that look for the cause of a NaN
@@ -70,7 +70,7 @@ class Sampled(Drawn):
         return sum(np.size(leaf) for leaf in jax.tree.leaves(posterior.mean)) + math.prod(shape)
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> tuple[Array, Array]:
         assert key is not None
         dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(posterior.mean))
@@ -78,11 +78,11 @@ class Sampled(Drawn):
         def row(params: Any, x: Array, y: Array) -> Array:
             output = self.apply_fn(params, x)
             loss = _one_number("loss_fn", self.loss_fn(output, y)).astype(dtype)
-            guide = loss
+            surrogate = loss
             if self.surrogate is not None:
-                guide = _one_number("surrogate", self.surrogate(output, y)).astype(dtype)
+                surrogate = _one_number("surrogate", self.surrogate(output, y)).astype(dtype)
             valid = all_finite(output) & (loss >= 0) & (loss <= 1)
-            return jnp.stack([guide, loss]) * jnp.where(valid, 1, jnp.nan)
+            return jnp.stack([surrogate, loss]) * jnp.where(valid, 1, jnp.nan)
 
         def group(key: Array, rows: Array) -> Array:
             return jax.vmap(row, (None, 0, 0))(posterior.sample(key), X[rows], y[rows])
@@ -92,9 +92,11 @@ class Sampled(Drawn):
         groups = math.ceil(n / size)
         rows = jnp.arange(groups * size).reshape(groups, size) % n
         both = jax.vmap(group)(jax.random.split(key, groups), rows).reshape(-1, 2)[:n]
-        guide, risk = both.mean(axis=0)
+        surrogate, risk = both.mean(axis=0)
         # At a risk of 1 a theorem has no slope, so a larger surrogate lends only its gradient.
-        return guide + jax.lax.stop_gradient(jnp.where(guide < 1, 0, risk - guide)), risk
+        return surrogate + jax.lax.stop_gradient(
+            jnp.where(surrogate < 1, 0, risk - surrogate)
+        ), risk
 
     def _check_has_slope(self, posterior: Gaussian, X: Any, y: Any) -> None:
         x, y = (jax.ShapeDtypeStruct(a.shape[1:], jnp.result_type(a)) for a in (X, y))
@@ -133,10 +135,10 @@ def _trace_slope(risk: Sampled, params: Any, x: Array, y: Array) -> None:
     watched = jax.custom_vjp(lambda params: params)
     watched.defvjp(lambda params: (params, None), note)
 
-    def guide(params: Any) -> Array:
+    def surrogate(params: Any) -> Array:
         return _one_number(name, follow(risk.apply_fn(watched(params), x), y)).astype(float)
 
-    jax.grad(guide)(params)
+    jax.grad(surrogate)(params)
     if not slopes:
         raise InputError(
             f"{name} has no gradient in the weights, as happens after a comparison or an argmax, "

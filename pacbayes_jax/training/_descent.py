@@ -1,7 +1,7 @@
 """The full-batch defaults: propose a step, keep it only if the objective falls, else shorten it.
 
 Every step costs exactly one pass over the rows, so a batch of searches under vmap never waits
-inside a line search. A guided search follows the risk's convex guide first, which steers it past
+inside a line search. A search may follow the risk's convex surrogate first, which steers it past
 most local minima. Either way it reports the best posterior that it has measured.
 """
 
@@ -38,7 +38,7 @@ class _Memory(NamedTuple):
     trial: Gaussian
     rate: Array
     curvature: Any
-    relaxed: Array
+    convex: Array
     goal: Array  # the value that would count as progress
     idle: Array  # steps since the last progress
     best: History  # of the posterior that the user sees
@@ -46,7 +46,7 @@ class _Memory(NamedTuple):
 
 @dataclass(frozen=True)
 class _Descent(abc.ABC):
-    on_guide: Stop | None  # None if it starts on the risk
+    on_surrogate: Stop | None  # None if it starts on the risk
     on_risk: Stop
 
     def init(self, problem: Problem, start: Gaussian) -> _Memory:
@@ -54,11 +54,11 @@ class _Descent(abc.ABC):
         shapes = jax.eval_shape(problem.measure, start, None)
         current, best = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), shapes)
         rate = jnp.ones_like(ravel_pytree(start)[0], shape=())
-        curvature, relaxed = self._blank_curvature(start), jnp.bool_(self.on_guide is not None)
-        return _Memory(current, start, rate, curvature, relaxed, current.value, 0 * rate, best)
+        curvature, convex = self._blank_curvature(start), jnp.bool_(self.on_surrogate is not None)
+        return _Memory(current, start, rate, curvature, convex, current.value, 0 * rate, best)
 
     def probe(self, posterior: Gaussian, memory: _Memory) -> tuple[Gaussian, Array]:
-        return memory.trial, memory.relaxed
+        return memory.trial, memory.convex
 
     def step(self, problem: Problem, posterior: Gaussian, memory: _Memory) -> Progress:
         old = memory.current
@@ -70,7 +70,7 @@ class _Descent(abc.ABC):
         # A vacuous bound may be flat, or infinite. Only its tangent shows which way is down.
         saturated = jnp.minimum(new.value, old.value) >= _VACUOUS
         saturated &= jnp.isinf(new.value) == jnp.isinf(old.value)
-        tangent = old.lam * (new.guide - old.guide) + new.divergence - old.divergence
+        tangent = old.lam * (new.surrogate - old.surrogate) + new.divergence - old.divergence
         fell = jnp.where(saturated, tangent < 0, new.value < old.value)
         keep = first | (fell & jnp.isfinite(ravel_pytree(new.gradient)[0].sum()))
         current = _either(keep, new, old)
@@ -82,8 +82,8 @@ class _Descent(abc.ABC):
         rate = jnp.where(problem.finished, 0, jnp.where(lost, 1, rate))
         trial, rate = self._propose(current, curvature, rate, first | lost)
 
-        stops = self.on_guide or self.on_risk, self.on_risk
-        stop = jax.tree.map(functools.partial(jnp.where, memory.relaxed), *stops)
+        stops = self.on_surrogate or self.on_risk, self.on_risk
+        stop = jax.tree.map(functools.partial(jnp.where, memory.convex), *stops)
         progressed = first | (current.value < memory.goal)
         progressed |= keep & saturated & (tangent < -_LEAST_NATS)
         goal = current.value - stop.share * jnp.abs(current.value)
@@ -91,14 +91,14 @@ class _Descent(abc.ABC):
         # A step that was refused or shortened says less about how much is left to gain.
         idle = jnp.where(progressed, 0, memory.idle + jnp.where(keep & (memory.rate == 1), 1, 0.25))
         ended = idle >= stop.steps
-        # Once the guide has done its work, start again on the risk from the best posterior.
-        switch = memory.relaxed & ended
+        # Once the surrogate has done its work, start again on the risk from the best posterior.
+        switch = memory.convex & ended
         memory = _Memory(
             current._replace(value=jnp.where(switch, jnp.nan, current.value)),
             _either(switch, posterior, trial),
             jnp.where(switch, 1, rate),
             curvature,
-            memory.relaxed & ~switch,
+            memory.convex & ~switch,
             goal,
             idle,
             best,
@@ -169,8 +169,8 @@ def default_method(start: Gaussian) -> _Descent:
     is_slow = isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean)
     patient = Stop(16, 3e-5)
     if isinstance(start, FullGaussian):
-        # The guide is no Gaussian average, so its gradient in the covariance is not its curvature
-        # in the mean. Steps on it are far from Newton's, and ten times as many are needed.
+        # The convex surrogate is no Gaussian average, so its gradient in the covariance is not its
+        # curvature in the mean. Steps on it are far from Newton's, so it needs ten times as many.
         return NaturalGradient(None, patient if is_slow else Stop(3, 1e-4))
     if is_slow:
         return QuasiNewton(Stop(12, 1e-3), patient)

@@ -37,8 +37,8 @@ class Objective:
 
         A risk with a surrogate enters as that surrogate.
         """
-        guide, _ = self.risk._measure(posterior, X, y, key)
-        return self._combine(guide, self._divergence(posterior))
+        surrogate, _ = self.risk._measure(posterior, X, y, key)
+        return self._combine(surrogate, self._divergence(posterior))
 
     @property
     def _order(self) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 from pacbayes_jax import gaussians
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._exact import Exact, Flag
-from pacbayes_jax.risks._risk import Relax, Risk, at_most_one
+from pacbayes_jax.risks._risk import Convex, Risk, at_most_one
 from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training._objective import Objective
 
@@ -26,15 +26,16 @@ class History(NamedTuple):
 
 
 class Point(NamedTuple):
-    """A posterior, with the objective that the search follows there: on the risk, or its guide.
+    """A posterior, with the value and the gradient of the objective on the surrogate there.
 
-    Nearby, any objective that rises with both its terms falls along guide + divergence / lam, for
-    one lam. `gradient` is lam times that gradient: in nats, where a natural step of 1 is Newton's.
+    Nearby, any objective that rises with both its terms falls along surrogate + divergence / lam,
+    for one lam. `gradient` is lam times that gradient, which puts it in nats: there a natural step
+    of 1 is Newton's step.
     """
 
     posterior: Gaussian
     value: Array
-    guide: Array
+    surrogate: Array
     divergence: Array
     lam: Array
     gradient: Gaussian
@@ -48,22 +49,26 @@ class Rows(NamedTuple):
     key: Array | None = None
     weights: Array | None = None  # for an exact risk
 
-    def means(self, risk: Risk, posterior: Gaussian, relax: Relax, finished: Flag = False) -> Pair:
+    def means(
+        self, risk: Risk, posterior: Gaussian, convex: Convex, finished: Flag = False
+    ) -> Pair:
         if not isinstance(risk, Exact):
-            return risk._means(posterior, self.X, self.y, self.key, relax)
-        return risk._table_means(posterior, (self.X, self.y, self.weights), relax, finished)
+            return risk._means(posterior, self.X, self.y, self.key, convex)
+        return risk._table_means(posterior, (self.X, self.y, self.weights), convex, finished)
 
 
 class Summary(NamedTuple):
     """Rows that were measured elsewhere, at the one point that the step will ask about."""
 
-    guide: Array
+    surrogate: Array
     risk: Array
     gradient: Gaussian
 
-    def means(self, risk: Risk, posterior: Gaussian, relax: Relax, finished: Flag = False) -> Pair:
+    def means(
+        self, risk: Risk, posterior: Gaussian, convex: Convex, finished: Flag = False
+    ) -> Pair:
         zero = optax.tree.sub(posterior, jax.lax.stop_gradient(posterior))
-        return self.guide + optax.tree.vdot(self.gradient, zero), self.risk
+        return self.surrogate + optax.tree.vdot(self.gradient, zero), self.risk
 
 
 class Problem(NamedTuple):
@@ -73,31 +78,31 @@ class Problem(NamedTuple):
     rows: Rows | Summary
     finished: Flag = False  # true if the step will be discarded, so that its work may be skipped
 
-    def measure(self, posterior: Gaussian, relax: Relax) -> tuple[Point, History]:
-        """One pass over the rows. The history is of the true objective, relaxed or not."""
+    def measure(self, posterior: Gaussian, convex: Convex) -> tuple[Point, History]:
+        """Returns the point, on the surrogate, and the history entry, on the true risk."""
         objective = self.objective
 
         def terms(posterior: Gaussian) -> tuple[Any, Array]:
-            guide, risk = self.rows.means(objective.risk, posterior, relax, self.finished)
+            surrogate, risk = self.rows.means(objective.risk, posterior, convex, self.finished)
             kl = gaussians.kl(posterior, objective.prior)
             divergence = kl if objective._order is None else objective._divergence(posterior)
-            return (guide, divergence, kl), at_most_one(risk)
+            return (surrogate, divergence, kl), at_most_one(risk)
 
-        (guide, divergence, kl), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
+        (surrogate, divergence, kl), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
         # Both at once, so that the theorem is compiled once.
         combine = jax.vmap(jax.value_and_grad(objective._combine, argnums=(0, 1)), (0, None))
         values, (by_risk, by_divergence) = combine(
-            jnp.stack([at_most_one(guide), risk]), divergence
+            jnp.stack([at_most_one(surrogate), risk]), divergence
         )
         # Where a bound rounds to 1, either slope may round to 0. Any lam leads off that plateau.
         is_sloped = (by_risk > 0) & (by_divergence > 0)
         lam = jnp.where(is_sloped, by_risk / by_divergence, objective._settings["n"])[0]
-        lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(guide.dtype)
+        lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(surrogate.dtype)
         # Nor has a Renyi bound that is infinite. The KL leads back to where it is finite.
         lost = jnp.isinf(values[0])
         (gradient,) = pull_back((lam, (~lost).astype(divergence.dtype), lost.astype(kl.dtype)))
         followed = jnp.where(lost, kl, divergence)
-        point = Point(posterior, values[0], guide, followed, lam, gradient)
+        point = Point(posterior, values[0], surrogate, followed, lam, gradient)
         return point, History(values[1], risk, kl)
 
 
@@ -116,5 +121,5 @@ class Method(Protocol):
     def init(self, problem: Problem, start: Gaussian) -> Any: ...
     def step(self, problem: Problem, posterior: Gaussian, memory: Any) -> Progress: ...
 
-    def probe(self, posterior: Gaussian, memory: Any) -> tuple[Gaussian, Relax]:
+    def probe(self, posterior: Gaussian, memory: Any) -> tuple[Gaussian, Convex]:
         """Where the next step will measure the rows."""

@@ -16,7 +16,7 @@ from pacbayes_jax.risks._risk import at_most_one
 from pacbayes_jax.training import _geometry
 from pacbayes_jax.training._problem import History, Point, Problem, Progress, Summary
 
-_GUIDED_SHARE = 0.3  # of the steps
+_CONVEX_SHARE = 0.3  # of the steps
 _RATE = 0.2
 _MOMENTUM = 0.9
 _ADAM = optax.scale_by_adam(b1=_MOMENTUM, b2=0.99)
@@ -38,8 +38,8 @@ class Optax:
         objective, rows = problem.objective, problem.rows
 
         def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
-            guide, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
-            return objective._combine(guide, objective._divergence(posterior)), risk
+            surrogate, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
+            return objective._combine(surrogate, objective._divergence(posterior)), risk
 
         def elsewhere(posterior: Gaussian) -> Array:
             if isinstance(rows, Summary):
@@ -64,7 +64,7 @@ class Optax:
 
 @dataclass(frozen=True)
 class _Minibatch(abc.ABC):
-    """Follows the guide and then the risk, at a rate that decays to 0 over `steps`."""
+    """Follows the surrogate and then the risk, at a rate that decays to 0 over `steps`."""
 
     steps: int
     pace: float = 1.0
@@ -73,7 +73,7 @@ class _Minibatch(abc.ABC):
         return jnp.int32(0), self._blank(start)
 
     def probe(self, posterior: Gaussian, memory: tuple[Array, Any]) -> tuple[Gaussian, Array]:
-        return posterior, memory[0] < self.steps * _GUIDED_SHARE
+        return posterior, memory[0] < self.steps * _CONVEX_SHARE
 
     def step(self, problem: Problem, posterior: Gaussian, memory: tuple[Array, Any]) -> Progress:
         count, averages = memory

@@ -16,7 +16,7 @@ from jax.flatten_util import ravel_pytree
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
+from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.rows._hosts import gather
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem, Rows, Summary
@@ -41,11 +41,11 @@ def train_streamed(
     if key is not None and hosts > 1:
         key = jax.random.fold_in(key, jax.process_index())
     for i in range(steps):
-        point, relax = method.probe(state.posterior, state._memory)
+        point, convex = method.probe(state.posterior, state._memory)
         means = np.zeros(flat.size + 2)
         if not state.converged:
             for share, piece in _pieces(rows._replace(key=key), i, batch_size):
-                means += share * np.asarray(_measured(objective.risk, point, relax, piece))
+                means += share * np.asarray(_measured(objective.risk, point, convex, piece))
         converged = bool(state.converged)
         if hosts > 1:
             # Hosts that round differently must still stop together.
@@ -53,8 +53,8 @@ def train_streamed(
             converged, means = any(everyone[:, 0]), _pooled(everyone[:, 2:], everyone[:, 1])
         if converged:
             break
-        guide, risk, gradient = np.split(means.astype(flat.dtype), [1, 2])
-        summary = Summary(guide[0], risk[0], unravel(jnp.asarray(gradient)))
+        surrogate, risk, gradient = np.split(means.astype(flat.dtype), [1, 2])
+        summary = Summary(surrogate[0], risk[0], unravel(jnp.asarray(gradient)))
         state, measured = next_state(state, Problem(objective, summary))
         history.append(jax.device_get(measured))
     posterior = state.posterior
@@ -87,7 +87,7 @@ def _pooled(means: Any, counts: Any) -> Floats:
 
 
 @jax.jit(static_argnums=0)
-def _measured(risk: Risk, point: Gaussian, relax: Relax, rows: Rows) -> Array:
-    """The guide, the risk and the guide's gradient, as one vector."""
-    measure = jax.value_and_grad(lambda point: rows.means(risk, point, relax), has_aux=True)
+def _measured(risk: Risk, point: Gaussian, convex: Convex, rows: Rows) -> Array:
+    """The surrogate, the risk and the surrogate's gradient, as one vector."""
+    measure = jax.value_and_grad(lambda point: rows.means(risk, point, convex), has_aux=True)
     return ravel_pytree(measure(point))[0]

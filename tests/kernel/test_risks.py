@@ -69,8 +69,8 @@ def test_tiny_and_larger_tables(agree, scores, shape):
 )
 def test_weights_margins_the_convex_guide_and_other_losses(agree, risk, case):
     def measure(posterior, X, y, weights):
-        def means(posterior, relax):
-            return risk._table_means(posterior, (X, y, weights), relax, False)
+        def means(posterior, convex):
+            return risk._table_means(posterior, (X, y, weights), convex, False)
 
         both = jax.vmap(jax.value_and_grad(means, has_aux=True), (None, 0))
         return both(posterior, jnp.array([True, False]))

@@ -1,4 +1,4 @@
-"""A cheap and smooth guess at a dense network's Gibbs error. It guides the search, and no more."""
+"""A cheap, smooth surrogate for a dense network's Gibbs error. Only the search uses it."""
 
 import contextlib
 import functools
