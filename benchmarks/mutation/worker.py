@@ -21,9 +21,11 @@ MOST_BYTES = 8 * 2**30
 # A module answers to the test file of its own name, unless it is listed here.
 TESTS = {
     "proof._balls": ["bounds/test_balls"],
+    "proof._factors": ["proof/test_divergences", "proof/test_margins"],
     "proof._leaves": ["proof/test_scores", "proof/test_assumed_errors"],
     "proof._scores": ["proof/test_scores", "proof/test_assumed_errors"],
     "proof._sequential": ["proof/test_sequential", "proof/test_assumed_errors"],
+    "proof._twins": ["proof/test_scores", "proof/test_divergences", "proof/test_margins"],
     "certificates._certificate": ["certificates/test_wording"],
     "certificates._certify": [
         "certificates/test_certify",

@@ -18,7 +18,7 @@ from pacbayes_jax.architectures import _range, _surrogate
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
-from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.gaussians import Gaussian
 
 
 @dataclass(frozen=True)
@@ -160,15 +160,8 @@ def separate(layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
 
 
 def log_stds(posterior: Gaussian) -> Any:
-    """The log of each weight's std, shaped like the mean."""
-    if isinstance(posterior, DiagonalGaussian):
-        return posterior.log_std
-    if isinstance(posterior, IsotropicGaussian):
-        return jax.tree.map(lambda leaf: jnp.full_like(leaf, posterior.log_std), posterior.mean)
-    raise InputError(
-        "The posterior is a FullGaussian, but pb.networks needs independent weights. Use a "
-        "DiagonalGaussian, or pb.risks.sampled with the architecture's apply."
-    )
+    """Returns the log of each weight's std, shaped like the mean."""
+    return posterior._log_stds()
 
 
 def _draw(mean: list[Layer], std: list[Layer], key: Array) -> list[Layer]:

@@ -18,7 +18,8 @@ from pacbayes_jax._checks import Floats, Indices, InputError, explaining_memory
 from pacbayes_jax.certificates._ledger import divide
 from pacbayes_jax.features._maps import Features
 from pacbayes_jax.fitting._job import Job
-from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.gaussians._families import family_named
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models.routes._gaussian import Prior
 from pacbayes_jax.models.routes._route import Sample
@@ -41,13 +42,13 @@ _LARGEST = 10**15  # its square fits in float32
 
 @explaining_memory()
 def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
-    """The candidate whose bound trained lowest, its posterior, that one's family, and its path."""
+    """Returns the index of the best candidate prior, its posterior, the family and the trace."""
     sample, d = job.sample, len(prior.candidates[0].mean)
     is_classes = bool(sample.class_count)
     indices, weights, n = _training_rows(sample, prior.unscored, max(1, MOST_ENTRIES // d))
-    family = _family(job.options.posterior, len(indices), d)
+    family = family_named(_family_name(job.options.posterior, len(indices), d))
     # A column of zeros leaves its weight at the prior, unless one std serves all the weights.
-    height, width = _padded(len(indices)), d if family == "isotropic" else _padded(d)
+    height, width = _padded(len(indices)), d if family._HAS_ONE_STD else _padded(d)
     rows = Rows(
         _matrix(job, prior.features, indices, (height, width), unit_rows=is_classes),
         _pad(np.clip(sample.y[indices], -_LARGEST, _LARGEST), height),
@@ -67,14 +68,13 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
         for given in dict.fromkeys(prior.candidates):  # a repeat stands for other features
             candidate = given._of(_pad(given.mean, width), jnp.asarray(given.log_std))
             problem = Problem(training.objective(risk, candidate, **theorem), rows)
-            start, before = _as_family(candidate, family), np.empty((0, 2))
+            start, before = family._starting_at(candidate), np.empty((0, 2))
             if not prior.unscored and not is_classes:
                 start = _bayes_start(candidate, rows.X, rows.y, family)
-            elif not prior.unscored and family == "full" and candidate.mean.ndim == 1:
+            elif not prior.unscored and family._TAKES_NATURAL_STEPS and candidate.mean.ndim == 1:
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
-                before, diagonal = _descend(problem, _as_family(candidate, "diagonal"), bar)
-                assert isinstance(diagonal, DiagonalGaussian)
-                start = FullGaussian.from_diagonal(diagonal)
+                before, diagonal = _descend(problem, DiagonalGaussian._starting_at(candidate), bar)
+                start = family._starting_at(diagonal)
             path, posterior = _descend(problem, start, bar)
             results.append((np.concatenate([before, path]), posterior))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
@@ -82,13 +82,14 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     bounds, risks = (np.nan_to_num(path, nan=1).clip(0, 1) * sample.target.units.largest).T.tolist()
     curves = {LOSS: risks, BOUND: bounds}
     trace = Trace("Training the posterior", "steps", list(range(1, len(path) + 1)), curves)
-    return chosen, _trimmed(posterior, d), family, trace
+    return chosen, posterior._trimmed(d), family._NAME, trace
 
 
 def _training_rows(sample: Sample, start: int, most: int) -> tuple[Indices, Floats, int]:
-    """Rows, their weights in the certified risk, and the n that all the scored ones are worth.
+    """Returns the rows to train on, their weights in the certified risk, and the bound's n.
 
-    Of more rows than memory holds, the first are a random sample. The proof scores them all.
+    If there are more than `most`, it takes the first, which are a random sample because the order
+    is shuffled. The proof still scores them all.
     """
     order, n = sample.order, len(sample.order) - start
     rows, sizes = order.span(start), order.sizes(start)
@@ -105,7 +106,7 @@ def _margin(prior: Prior) -> float:
 
 
 def _padded(size: int) -> int:
-    """The next of four sizes to each doubling, so that similar tables share compiled code."""
+    """Rounds up to one of four sizes per doubling, so that similar tables share compiled code."""
     step = max(8, 2 ** (size.bit_length() - 3))
     return math.ceil(size / step) * step
 
@@ -117,17 +118,7 @@ def _pad(values: Any, length: int) -> Array:
     )
 
 
-def _trimmed(posterior: Gaussian, d: int) -> Gaussian:
-    """The first d weights' own distribution."""
-    leaves = jax.tree.map(
-        lambda leaf: np.array(leaf)[:d] if leaf.ndim else np.array(leaf), posterior
-    )
-    if isinstance(leaves, FullGaussian):
-        return leaves._of(leaves.mean, leaves.log_diagonal, leaves.lower[:, :d].copy())
-    return leaves
-
-
-def _family(family: str, n: int, d: int) -> str:
+def _family_name(family: str, n: int, d: int) -> str:
     if family == "full" and d > MOST_FULL_FEATURES:
         raise InputError(
             f"A full covariance over {d:,} features is past the limit of {MOST_FULL_FEATURES:,}. "
@@ -141,7 +132,10 @@ def _family(family: str, n: int, d: int) -> str:
 def _matrix(
     job: Job, features: Features, rows: Indices, shape: tuple[int, int], *, unit_rows: bool
 ) -> Array:
-    """The features in float32. A classifier ignores a row's length, which could overflow."""
+    """Returns the features in float32, padded with zeros to this shape.
+
+    A classifier ignores a row's length, so `unit_rows` scales each row to keep it from overflowing.
+    """
     matrix = np.zeros(shape, np.float32)
     for places in host_blocks(np.arange(len(rows)), shape[1]):
         piece = features(job.table.take(rows[places]))
@@ -151,15 +145,11 @@ def _matrix(
     return jax.device_put(matrix)
 
 
-def _as_family(prior: IsotropicGaussian, family: str) -> Gaussian:
-    if family == "full":
-        # Classes share one factor: a tenth of the work for ten, and nearly as tight.
-        return FullGaussian(prior.mean, prior.std * jnp.eye(len(prior.mean)))
-    return DiagonalGaussian(prior.mean, prior.std) if family == "diagonal" else prior
+def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: type[Gaussian]) -> Gaussian:
+    """Returns the posterior of Bayesian linear regression, as a start near the targets.
 
-
-def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: str) -> Gaussian:
-    """Bayesian linear regression. Far from the targets, a clipped loss has no slope to follow."""
+    Far from the targets, a clipped loss has no slope to follow.
+    """
     design, noise = np.asarray(X, np.float64), 0.5
     gram = design.T @ design / noise**2
     precision = gram + np.diag(1e-10 * gram.diagonal() + 1 / float(prior.std) ** 2)
@@ -168,15 +158,11 @@ def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: str) -> G
     upper = np.flip(np.linalg.cholesky(np.flip(precision / np.outer(size, size))))
     factor = solve_triangular(upper, np.diag(1 / size)).T
     mean = factor @ (factor.T @ (design.T @ np.asarray(y))) / noise**2
-    if family == "full":
-        return FullGaussian(mean, factor)
-    if family == "diagonal":
-        return DiagonalGaussian(mean, 1 / size)
-    return IsotropicGaussian(mean, np.mean(size**2) ** -0.5)
+    return family._approximating(mean, factor, size)
 
 
 def _descend(problem: Problem, start: Gaussian, bar: tqdm) -> tuple[Floats, Gaussian]:
-    """Each step's objective and risk, and the last posterior."""
+    """Returns each step's objective and risk, and the last posterior."""
     state, path = first_state(default_method(start), problem, start), []
     for _ in range(_MOST_STEPS):
         state, measured = next_state(state, problem)

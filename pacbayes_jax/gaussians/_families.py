@@ -1,14 +1,13 @@
-"""The three families of Gaussians.
+"""What every family of Gaussians answers for, and the checks that they share.
 
-Their leaves are unconstrained, so any gradient step leaves them valid. The leaves define the
-distribution: `std` and `scale_tril` are read back from them, to rounding.
+A family's leaves are unconstrained, so any gradient step leaves them valid. The leaves define
+the distribution: `std` and `scale_tril` are read back from them, to rounding.
 """
 
 import abc
 import dataclasses
-from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +15,26 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import InputError, as_numbers, check_finite, is_traced
+from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite, is_traced
 from pacbayes_jax.gaussians import _layout
-from pacbayes_jax.gaussians._layout import Blocks
+from pacbayes_jax.gaussians._blocks import Blocks, Weights
 
-MOST_FULL_WEIGHTS = 16_384
 _RESCALE = "Rescale the weights, or work in float64 under jax.enable_x64."
+
+
+class ScoreWeights(Protocol):
+    """A posterior as a pytree that is ready to multiply rows, and gives K scores for each."""
+
+    @property
+    def mean(self) -> Array:
+        """The mean, of shape (K, d). Two classes, or a regression, have K = 1."""
+
+    @property
+    def numbers_per_row(self) -> int:
+        """About how many numbers `moments` and its gradient hold for each row."""
+
+    def moments(self, X: Array) -> tuple[Array, Array]:
+        """Returns each score's mean and variance, as arrays that broadcast to (K, rows)."""
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
@@ -29,6 +42,11 @@ class Gaussian(abc.ABC):
     """A Gaussian over a pytree of weights. It is never batched: use vmap."""
 
     mean: Any
+    _NAME: ClassVar[str]  # in model files, and in `fit`'s posterior=
+    # One std cannot adapt to the columns' scales, and a column of zeros changes its KL.
+    _HAS_ONE_STD: ClassVar[bool] = False
+    # The default optimisers call `_natural_step` if this is true, and otherwise `_inverse_fisher`.
+    _TAKES_NATURAL_STEPS: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         # Not register_dataclass: that calls the constructor, which would take logs again.
@@ -46,16 +64,95 @@ class Gaussian(abc.ABC):
     def sample(self, key: Array) -> Any:
         """One draw, shaped like the mean. A Gibbs risk is that of a fresh draw for each row."""
         check_not_narrowed(self)
-        blocks = self._blocks()
-        noise = jax.random.normal(key, blocks.mean.shape, blocks.mean.dtype)
-        return _layout.unflatten(blocks.at(noise), self.mean)
+        mean = _layout.flatten(self.mean)
+        return _layout.unflatten(
+            self._at(jax.random.normal(key, mean.shape, mean.dtype)), self.mean
+        )
 
-    @abc.abstractmethod
+    # The distribution. A family gives either `_blocks`, or each of the five methods after it.
+
     def _blocks(self, xp: ModuleType = jnp) -> Blocks:
-        """The flat view. It checks the shapes, which vmap or tree.map may have changed."""
+        """Returns the triangular form. It checks the shapes, which vmap may have changed."""
+        raise InputError(
+            f"A {type(self).__name__} has no triangular factor, which this call needs. Use a "
+            "DiagonalGaussian or a FullGaussian here."
+        )
+
+    def _at(self, noise: Array) -> Array:
+        """Returns the draw that standard normal noise gives. Both have the shape (K, d)."""
+        return self._blocks().at(noise)
+
+    def _kl(self, prior: "Gaussian") -> Array:
+        return self._blocks().whitened(prior._blocks()).kl()
+
+    def _renyi(self, prior: "Gaussian", alpha: ArrayLike) -> Array:
+        return self._blocks().whitened(prior._blocks()).renyi(alpha)
+
+    def _score_weights(self) -> ScoreWeights:
+        """Returns what a linear model's scores need. A family with correlations overrides it."""
+        blocks = self._blocks()
+        return Weights(blocks.mean, jnp.exp(2 * blocks.log_scale))
+
+    def _variances(self) -> Floats:
+        """Returns each weight's variance, of shape (K, d), in float64 on the host."""
+        blocks = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self)._blocks(np)
+        with np.errstate(over="ignore"):
+            variances = np.exp(2 * blocks.log_scale)
+        return variances if blocks.lower is None else variances + np.sum(blocks.lower**2, axis=-1)
+
+    def _log_stds(self) -> Any:
+        """Returns the log of each weight's std, shaped like the mean, if they are independent."""
+        raise InputError(
+            f"The posterior is a {type(self).__name__}, but pb.networks needs independent weights. "
+            "Use a DiagonalGaussian, or pb.risks.sampled with the architecture's apply."
+        )
+
+    # The Fisher metric, in which a step does not depend on the scale of the columns.
+
+    def _inverse_fisher(self) -> Self:
+        """Returns the diagonal of the inverse metric, leaf by leaf."""
+        raise NotImplementedError
+
+    def _natural_step(self, gradient: Self, rate: Array) -> tuple[Self, Array]:
+        """Returns the Gaussian after a natural-gradient step, and the rate that it could use."""
+        raise NotImplementedError
+
+    def _step_length(self, gradient: Self) -> Array:
+        """Returns about how many stds a natural step at a rate of 1 moves the mean."""
+        raise NotImplementedError
+
+    # Where the search for a linear model starts and ends.
+
+    @classmethod
+    @abc.abstractmethod
+    def _starting_at(cls, gaussian: "Gaussian") -> "Gaussian":
+        """Returns the same distribution in this family.
+
+        `gaussian` is isotropic. For a family that takes natural steps, it may also be diagonal.
+        """
+
+    @classmethod
+    @abc.abstractmethod
+    def _approximating(cls, mean: Floats, factor: Floats, root_precisions: Floats) -> Self:
+        """Returns a member near N(mean, factor factor').
+
+        `root_precisions` is the square root of the diagonal of that Gaussian's precision.
+        """
+
+    def _trimmed(self, d: int) -> Self:
+        """Returns the distribution of the first d weights, on the host. The others are padding."""
+        return jax.tree.map(lambda leaf: np.array(leaf)[:d] if leaf.ndim else np.array(leaf), self)
+
+    def _narrowed(self, factors: Floats) -> Self | None:
+        """Returns this Gaussian with each column's std times its factor, or None if it cannot."""
+        return None
+
+    def _with_mean(self, mean: Any) -> Self:
+        return self._of(mean, *(getattr(self, x.name) for x in dataclasses.fields(self)[1:]))
 
     @classmethod
     def _of(cls, *parts: Any) -> Self:
+        """Returns the Gaussian with exactly these leaves, which it does not check."""
         self = object.__new__(cls)
         self._set(*parts)
         return self
@@ -72,154 +169,9 @@ class Gaussian(abc.ABC):
             )
 
 
-@dataclasses.dataclass(frozen=True, init=False, eq=False)
-class IsotropicGaussian(Gaussian):
-    """N(mean, std^2 I), with one std for all weights. It stays so in training.
-
-    Args:
-        mean: Any pytree of floats.
-        std: One positive number.
-    """
-
-    log_std: Array
-
-    def __init__(self, mean: Any, std: ArrayLike) -> None:
-        mean = _as_mean(mean)
-        log_std = _log_of("std", std, _dtype(mean))
-        if log_std.ndim:
-            raise InputError(
-                f"std must be one number, got the shape {log_std.shape}. "
-                "Use DiagonalGaussian for one per weight."
-            )
-        self._set(mean, log_std)
-
-    @property
-    def std(self) -> Array:
-        return jnp.exp(self.log_std)
-
-    def _blocks(self, xp: ModuleType = jnp) -> Blocks:
-        self._require(np.ndim(self.log_std) == 0)
-        mean = _layout.flatten(self.mean, xp)
-        return Blocks(mean, xp.broadcast_to(self.log_std, mean.shape), None)
-
-
-@dataclasses.dataclass(frozen=True, init=False, eq=False)
-class DiagonalGaussian(Gaussian):
-    """Independent weights, each with its own mean and std.
-
-    Args:
-        mean: Any pytree of floats.
-        std: Positive numbers that broadcast to `mean`: one number, or a prefix of its tree.
-
-    >>> DiagonalGaussian(mean={"w": jnp.zeros(2)}, std=1.0).std
-    {'w': Array([1., 1.], dtype=float32)}
-    """
-
-    log_std: Any
-
-    def __init__(self, mean: Any, std: Any) -> None:
-        mean = _as_mean(mean)
-
-        def spread(part: Any, means: Any) -> Any:
-            return jax.tree.map(
-                lambda leaf: jnp.broadcast_to(_log_of("std", part, leaf.dtype), leaf.shape), means
-            )
-
-        try:
-            whole = isinstance(mean, Array)
-            log_std = spread(std, mean) if whole else jax.tree.map(spread, std, mean)
-        except InputError:
-            raise
-        except (TypeError, ValueError):
-            raise InputError(
-                f"std, of shape {_layout.describe(std)}, does not broadcast to the mean, of shape "
-                f"{_layout.describe(mean)}. Pass one number, or one for each weight."
-            ) from None
-        self._set(mean, log_std)
-
-    @property
-    def std(self) -> Any:
-        return jax.tree.map(jnp.exp, self.log_std)
-
-    def _blocks(self, xp: ModuleType = jnp) -> Blocks:
-        self._require(_layout.shapes(self.log_std) == _layout.shapes(self.mean))
-        return Blocks(_layout.flatten(self.mean, xp), _layout.flatten(self.log_std, xp), None)
-
-
-@dataclasses.dataclass(frozen=True, init=False, eq=False)
-class FullGaussian(Gaussian):
-    """N(mean, L L'), with L = `scale_tril`.
-
-    Args:
-        mean: Any pytree of floats, d in all. One (d, K) array stands for K independent classes.
-        scale_tril: A lower-triangular (d, d) factor with a positive diagonal. Classes share it,
-            unless its shape is (K, d, d).
-    """
-
-    log_diagonal: Array
-    lower: Array  # only the entries below the diagonal count
-
-    def __init__(self, mean: Any, scale_tril: ArrayLike) -> None:
-        mean = _as_mean(mean)
-        check_full_size(_layout.block_shape(mean)[1])
-        factor = _as_floats("scale_tril", scale_tril, _dtype(mean))
-        if factor.shape not in _factor_shapes(mean):
-            raise InputError(
-                f"scale_tril must have the shape {' or '.join(map(str, _factor_shapes(mean)))} "
-                f"for a mean of shape {_layout.describe(mean)}, got {factor.shape}."
-            )
-        if not is_traced(factor) and np.triu(factor, 1).any():
-            raise InputError(
-                "scale_tril has entries above its diagonal. For a covariance matrix, pass "
-                "jnp.linalg.cholesky(covariance)."
-            )
-        diagonal = jnp.diagonal(factor, axis1=-2, axis2=-1)
-        log_diagonal = _log_of("The diagonal of scale_tril", diagonal, factor.dtype)
-        self._set(mean, log_diagonal, jnp.tril(factor, -1))
-
-    @classmethod
-    def from_diagonal(cls, gaussian: IsotropicGaussian | DiagonalGaussian) -> Self:
-        """The very same distribution, free to gain correlations in training."""
-        if not isinstance(gaussian, IsotropicGaussian | DiagonalGaussian):
-            raise InputError(
-                "from_diagonal takes an IsotropicGaussian or a DiagonalGaussian, "
-                f"got {type(gaussian).__name__}."
-            )
-        check_full_size(_layout.block_shape(gaussian.mean)[1])
-        log_scale = gaussian._blocks().log_scale
-        if not _layout.is_per_class(gaussian.mean):
-            log_scale = log_scale[0]
-        lower = jnp.zeros((*log_scale.shape, log_scale.shape[-1]), log_scale.dtype)
-        return cls._of(gaussian.mean, log_scale, lower)
-
-    @property
-    def scale_tril(self) -> Array:
-        """The Cholesky factor of the covariance."""
-        lower = self._blocks().lower.reshape(self.lower.shape)
-        # Multiplying by the identity instead would make the gradient a slow sum of products.
-        on_diagonal = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=bool), lower.shape)
-        return jnp.where(on_diagonal, jnp.exp(self.log_diagonal)[..., None], lower)
-
-    @property
-    def std(self) -> Any:
-        return _layout.unflatten(jnp.linalg.norm(self._blocks().factor(), axis=-1), self.mean)
-
-    def _blocks(self, xp: ModuleType = jnp) -> Blocks:
-        shape = np.shape(self.lower)
-        self._require(
-            shape in _factor_shapes(self.mean) and np.shape(self.log_diagonal) == shape[:-1]
-        )
-        mean = _layout.flatten(self.mean, xp)
-        lower = xp.tril(self.lower, -1).reshape(-1, *shape[-2:])
-        return Blocks(mean, xp.broadcast_to(self.log_diagonal, mean.shape), lower)
-
-
-def check_full_size(d: int) -> None:
-    if d > MOST_FULL_WEIGHTS:
-        raise InputError(
-            f"A full covariance over {d:,} weights takes {4 * d * d / 1e9:,.0f} GB a copy, and the "
-            f"limit is {MOST_FULL_WEIGHTS:,} weights. Use a DiagonalGaussian."
-        )
+def family_named(name: str) -> type[Gaussian]:
+    """Returns the family with this `_NAME`, and raises KeyError if there is none."""
+    return {vars(family).get("_NAME"): family for family in Gaussian.__subclasses__()}[name]
 
 
 def check_gaussian(name: str, value: Any) -> None:
@@ -231,7 +183,7 @@ def check_gaussian(name: str, value: Any) -> None:
 
 
 def check_not_narrowed(gaussian: Gaussian) -> None:
-    """The proof reads float64 leaves exactly, but without x64 JAX would draw from rounded ones."""
+    """Raises if JAX would round the leaves, and so draw from a Gaussian that was not certified."""
     for leaf in jax.tree.leaves(gaussian):
         if jax.dtypes.canonicalize_dtype(leaf.dtype) != leaf.dtype:
             raise InputError(
@@ -252,23 +204,18 @@ def check_pair(posterior: Gaussian, prior: Gaussian) -> None:
         )
 
 
-def _factor_shapes(mean: Any) -> Iterable[tuple[int, ...]]:
-    classes, d = _layout.block_shape(mean)
-    return [(d, d), (classes, d, d)] if _layout.is_per_class(mean) else [(d, d)]
-
-
-def _dtype(mean: Any) -> Any:
+def dtype_of(mean: Any) -> Any:
     return jnp.result_type(*jax.tree.leaves(mean))
 
 
-def _as_mean(mean: Any) -> Any:
-    mean = jax.tree.map(lambda leaf: _as_floats("mean", leaf), mean)
+def as_mean(mean: Any) -> Any:
+    mean = jax.tree.map(lambda leaf: as_floats("mean", leaf), mean)
     if not _layout.block_shape(mean)[0] * _layout.block_shape(mean)[1]:
         raise InputError("mean is empty. Pass at least one weight.")
     return mean
 
 
-def _as_floats(name: str, value: Any, dtype: Any = None) -> Array:
+def as_floats(name: str, value: Any, dtype: Any = None) -> Array:
     if is_traced(value):
         value = jnp.asarray(value)
     elif not isinstance(value, Array):
@@ -284,8 +231,8 @@ def _as_floats(name: str, value: Any, dtype: Any = None) -> Array:
     return jnp.asarray(value, dtype)
 
 
-def _log_of(name: str, value: Any, dtype: Any) -> Array:
-    array = _as_floats(name, value, dtype)
+def log_of(name: str, value: Any, dtype: Any) -> Array:
+    array = as_floats(name, value, dtype)
     if not is_traced(value):
         least = float(as_numbers(name, value).astype(np.float64).min(initial=np.inf))
         if least <= 0:

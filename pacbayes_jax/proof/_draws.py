@@ -6,21 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 from flint import arb
 
-from pacbayes_jax._checks import Floats, Indices
+from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
 from pacbayes_jax.proof._balls import BALLS, as_balls, precise, round_up
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
 from pacbayes_jax.proof._scores import miss_upper
 
 
 def sum_upper(values: Floats) -> float:
-    """At least the sum of numbers that are not negative, in whatever order NumPy adds them."""
+    """Returns at least the sum of non-negative numbers, in whatever order NumPy adds them."""
     return float(values.sum()) * (1 + 2 * (values.size + 2) * U)
 
 
 def monte_carlo_upper(sums: Sequence[float], draws: int, delta: float) -> tuple[float, float]:
-    """Bounds on the expectation of the mean of independent draws in [0, 1], and on that mean.
+    """Returns upper bounds on the expected mean of independent draws in [0, 1], and on the mean.
 
     The first fails with probability delta. The draws' own expectations may differ (Hoeffding 1963).
     """
@@ -30,7 +30,7 @@ def monte_carlo_upper(sums: Sequence[float], draws: int, delta: float) -> tuple[
 
 
 def last_layer_upper(mean: Floats, std: Floats, scores: Floats, y: Indices) -> Floats:
-    """For each row, a number whose expectation is at least the chance that class y does not win.
+    """Returns, for each row, a number whose expectation is at least the chance that y loses.
 
     The scores are one draw of independent N(mean, std^2). With two classes that chance is a normal
     tail. With more, it is a product of tails once the right class's own score is given.
@@ -46,13 +46,18 @@ def last_layer_upper(mean: Floats, std: Floats, scores: Floats, y: Indices) -> F
 
 
 def is_wrong(scores: Floats, y: Indices) -> Floats:
-    """1 unless class y alone has the largest score."""
+    """Returns 1 for each row, unless class y alone has the largest score."""
     own = np.take_along_axis(scores, y[:, None], axis=1)
     return ((scores >= own).sum(axis=1) > 1).astype(np.float64)
 
 
 def log_ratio_upper(weights: Floats, posterior: Gaussian, prior: Gaussian) -> float:
-    """At least ln(posterior / prior) at these flat weights, for Gaussians without correlations."""
+    """Returns at least ln(posterior / prior) at these flat weights, which must be independent."""
+    if not {type(posterior), type(prior)} <= {IsotropicGaussian, DiagonalGaussian}:
+        raise InputError(
+            "A network's single draw is proved only for independent weights. Make the posterior "
+            "and the prior DiagonalGaussians."
+        )
     ours, theirs = exact_blocks("posterior", posterior), exact_blocks("prior", prior)
     near, far = (((weights - b.mean) / np.exp(b.log_scale)) ** 2 / 2 for b in (ours, theirs))
     terms = np.concatenate([far, -near, theirs.log_scale, -ours.log_scale]).ravel()
@@ -63,7 +68,7 @@ def log_ratio_upper(weights: Floats, posterior: Gaussian, prior: Gaussian) -> fl
 
 
 def grid_share(delta: float, indices: Sequence[int]) -> float:
-    """delta times 6 / (pi j)^2 for each j, rounded down. Over all indices, these sum to delta."""
+    """Returns delta times 6 / (pi j)^2 for each j, rounded down. All the shares sum to delta."""
     with precise():
         return -round_up(-math.prod((6 / (arb.pi() * j) ** 2 for j in indices), start=arb(delta)))
 
@@ -71,7 +76,10 @@ def grid_share(delta: float, indices: Sequence[int]) -> float:
 def stage_upper(
     f: Sequence[float], kl: float, previous: float, gamma: float, **setting: float
 ) -> float:
-    """`recursive_step`. Its event does not involve gamma, so it holds at 0 and 1 as well."""
+    """Returns an upper bound on `recursive_step`.
+
+    The theorem's event does not involve gamma, so the bound also holds for a gamma of 0 or 1.
+    """
     known = {"f": tuple(f), "kl": kl, "previous_bound": previous, "gamma": gamma, **setting}
     with precise():
         bound = round_up(FORMULAS["recursive_step"].body(BALLS, **as_balls(known)))

@@ -5,7 +5,7 @@ import numpy as np
 
 from pacbayes_jax._checks import InputError, as_numbers
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.gaussians._layout import Blocks
+from pacbayes_jax.gaussians._blocks import Blocks
 
 U = 2.0**-53
 """The relative error of one float64 operation."""
@@ -19,8 +19,16 @@ UNDERFLOW = 2.0**-480
 _LOG_SCALE_LIMIT = 138.0  # keeps every scale between 2^-200 and 2^200
 
 
+def product_error(terms: int) -> float:
+    """Returns twice the most that a dot product can err by, relative to its terms' total size.
+
+    It allows for one `exp` in each term, and for a few more roundings afterwards.
+    """
+    return 2 * ((terms + 8) * U + EXP_ERROR)
+
+
 def exact_blocks(name: str, gaussian: Gaussian) -> Blocks:
-    """The flat view, in NumPy. Widening a float is exact."""
+    """Returns the triangular form in NumPy's float64, which holds any narrower float exactly."""
     widened = jax.tree.map(lambda leaf: as_numbers(name, leaf).astype(np.float64), gaussian)
     blocks = widened._blocks(np)
     for part, values in blocks._asdict().items():

@@ -1,6 +1,5 @@
 """Enclosures of the score w.x of a linear model, whose weights are Gaussian or fixed."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,8 @@ from scipy.special import ndtr
 
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks
+from pacbayes_jax.proof._leaves import UNDERFLOW, U, product_error
+from pacbayes_jax.proof._twins import twin_of
 
 PHI_ERROR = 2.0**-45
 """Assumed of SciPy's normal distribution function, absolutely; the tests measure it."""
@@ -27,38 +27,21 @@ class Scores(NamedTuple):
 
 
 class Scorer:
-    """Weights of shape (d,) or (d, K), prepared once for many blocks of rows."""
+    """Gives the `Scores` of blocks of rows, for weights of shape (d,) or (d, K)."""
 
     def __init__(self, weights: Gaussian | Floats) -> None:
-        self._std = self._factor = None
         if isinstance(weights, Gaussian):
-            blocks = exact_blocks("posterior", weights)
-            self._mean = blocks.mean.T
-            if blocks.lower is None:
-                self._std = np.exp(blocks.log_scale)
-            else:
-                # One factor that all the classes share is applied once.
-                shared = blocks._replace(log_scale=blocks.log_scale[: len(blocks.lower)])
-                self._factor = shared.factor(np)
-                self._reach = np.linalg.norm(self._factor, axis=2).T + UNDERFLOW
+            twin = twin_of("posterior", weights)
+            self._mean, self._stds = twin.mean.T, twin.score_stds
         else:
-            self._mean = weights.reshape(len(weights), -1)
+            self._mean, self._stds = weights.reshape(len(weights), -1), _no_stds
         self.width = len(self._mean)
 
     def __call__(self, x: Floats) -> Scores:
-        slack = 2 * ((self.width + 8) * U + EXP_ERROR)
-        size = np.abs(x)
         with np.errstate(all="ignore"):
-            mean, mean_error = x @ self._mean, slack * (size @ np.abs(self._mean)) + UNDERFLOW
-            if self._factor is not None:
-                std = _norms(x @ factor for factor in self._factor)
-                # The entries of L'x can cancel, so their error is absolute, as the mean's is.
-                std_error = slack * (std + size @ self._reach)
-            elif self._std is not None:
-                std = _norms(x * scale for scale in self._std)
-                std_error = slack * std
-            else:
-                std = std_error = np.zeros_like(mean)
+            mean = x @ self._mean
+            mean_error = product_error(self.width) * (np.abs(x) @ np.abs(self._mean)) + UNDERFLOW
+            std, std_error = self._stds(x)
         scores = Scores(*np.broadcast_arrays(mean, mean_error, std, std_error + UNDERFLOW))
         if not all((np.abs(part) < 2.0**500).all() for part in scores):
             raise InputError("A score overflows float64. Rescale X or the posterior.")
@@ -66,7 +49,7 @@ class Scorer:
 
 
 def miss_upper(margin: Floats, std: Floats, std_error: Floats) -> Floats:
-    """At least P(N(a, s^2) <= 0), for any a >= `margin` and any s within the error of `std`."""
+    """Returns at least P(N(a, s^2) <= 0), for any a >= `margin` and s within `std`'s error."""
     # The worst std is the largest for a right margin, and the smallest for a wrong one.
     worst = np.where(margin > 0, std + std_error, std - std_error)
     with np.errstate(all="ignore"):
@@ -74,5 +57,5 @@ def miss_upper(margin: Floats, std: Floats, std_error: Floats) -> Floats:
     return np.minimum(1.0, ndtr(-z) + (PHI_ERROR + 4 * U))
 
 
-def _norms(matrices: Iterable[Floats]) -> Floats:
-    return np.sqrt(np.stack([np.einsum("ij,ij->i", m, m) for m in matrices], axis=1))
+def _no_stds(x: Floats) -> tuple[Floats, Floats]:
+    return np.zeros(()), np.zeros(())

@@ -11,17 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax import kernel
-from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gaussians._blocks import Weights
+from pacbayes_jax.gaussians._families import Gaussian, ScoreWeights
 from pacbayes_jax.risks._risk import Convex, Risk
-from pacbayes_jax.risks._scores import (
-    Scores,
-    Weights,
-    check_variance_fits,
-    column_noise,
-    moments,
-    scores,
-    weights_of,
-)
+from pacbayes_jax.risks._scores import Scores, check_variance_fits, column_noise, scores
 from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
 
 # A search forms a full covariance's curvature without the rows that weigh less than this share of
@@ -44,7 +37,7 @@ class Exact(Risk):
 
     @abc.abstractmethod
     def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
-        """Each row's surrogate and loss."""
+        """Returns each row's surrogate and loss."""
 
     def _means(
         self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
@@ -57,22 +50,24 @@ class Exact(Risk):
     def _table_means(
         self, posterior: Gaussian, rows: Table, convex: Convex, finished: Flag
     ) -> Pair:
-        """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""
-        weights, (X, _, row_weights) = weights_of(posterior), rows
+        """Returns the weighted means of the surrogate and of the loss.
+
+        The rows' weights, if there are any, must have a mean of 1. Padding has a weight of 0.
+        """
+        weights, (X, _, row_weights) = posterior._score_weights(), rows
         search = None if convex is None else Search(convex, finished)
-        takes = kernel.accepts(X, *jax.tree.leaves((weights, row_weights)))
+        takes = isinstance(weights, Weights) and kernel.accepts(
+            X, *jax.tree.leaves((weights, row_weights))
+        )
         loss = RowLoss(self._plain, self._native if takes else None, self._row_bytes(weights, X))
         return row_means(loss, weights, search, rows)
 
-    def _row_bytes(self, weights: Weights, X: Array) -> int:
-        count, d = weights.mean.shape
-        # A row and its square; or its product with each factor, and that product's slopes.
-        products = 3 * d * (len(weights.spread) if weights.is_full else 1)
+    def _row_bytes(self, weights: ScoreWeights, X: Array) -> int:
         size = jnp.result_type(X, weights.mean, jnp.float32).itemsize
-        return size * (products + count * self._numbers_per_score)
+        return size * (weights.numbers_per_row + len(weights.mean) * self._numbers_per_score)
 
-    def _plain(self, weights: Weights, search: Search | None, rows: Table) -> Pair:
-        return self._weighted(moments(weights, rows[0]), search, rows)
+    def _plain(self, weights: ScoreWeights, search: Search | None, rows: Table) -> Pair:
+        return self._weighted(weights.moments(rows[0]), search, rows)
 
     def _weighted(self, moments: Pair, search: Search | None, rows: Table) -> Pair:
         X, y, weights = rows
@@ -82,7 +77,7 @@ class Exact(Risk):
     def _native(
         self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
     ) -> Totals:
-        """One pass of the kernel for the scores, and one to carry their slopes back."""
+        """Returns the totals, from one pass of the kernel for the scores and one for the slopes."""
 
         def sums(moments: Pair) -> Pair:
             surrogate, loss = self._weighted(moments, search, rows)
@@ -98,5 +93,5 @@ class Exact(Risk):
 
 
 def shortcuts(search: Search | None) -> tuple[Flag, float]:
-    """The kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
+    """Returns the kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
     return (False, 0.0) if search is None else (search.finished, _SEARCH_CUTOFF)

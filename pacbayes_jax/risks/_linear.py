@@ -11,9 +11,10 @@ from jax import Array
 from pacbayes_jax import kernel
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gaussians._blocks import Weights
 from pacbayes_jax.risks._exact import Exact, Search, shortcuts
 from pacbayes_jax.risks._risk import Convex, Risk
-from pacbayes_jax.risks._scores import Scores, Weights, check_shapes, normal_tail
+from pacbayes_jax.risks._scores import Scores, check_shapes, normal_tail
 from pacbayes_jax.rows._means import Pair, Table, Totals
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)

@@ -9,18 +9,7 @@ import numpy as np
 from jax import Array
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.gaussians import FullGaussian, Gaussian, _layout
-
-
-class Weights(NamedTuple):
-    """A posterior, ready to multiply rows. Two classes or a regression have K = 1 score."""
-
-    mean: Array  # (K, d)
-    spread: Array  # the variances, (K, d); or factors, (K, d, d) or one that is shared, (1, d, d)
-
-    @property
-    def is_full(self) -> bool:
-        return self.spread.ndim == 3
+from pacbayes_jax.gaussians import Gaussian, _layout
 
 
 class Scores(NamedTuple):
@@ -47,22 +36,10 @@ def check_shapes(
         )
 
 
-def weights_of(posterior: Gaussian) -> Weights:
-    blocks = posterior._blocks()
-    if isinstance(posterior, FullGaussian):
-        return Weights(blocks.mean, posterior.scale_tril.reshape(blocks.lower.shape))
-    return Weights(blocks.mean, jnp.exp(2 * blocks.log_scale))
-
-
 def column_noise(posterior: Gaussian, X: Any) -> Floats:
-    """For each column, the largest std that it gives a score. It runs on the host, in float64."""
-    blocks = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), posterior)._blocks(np)
-    with np.errstate(over="ignore"):
-        variance = np.exp(2 * blocks.log_scale)
-    if blocks.lower is not None:
-        variance = variance + np.sum(blocks.lower**2, axis=-1)
+    """Returns the largest std that each column gives a score, in float64 on the host."""
     ends = np.array([np.asarray(X).min(axis=0), np.asarray(X).max(axis=0)], np.float64)
-    return np.abs(ends).max(axis=0) * np.sqrt(variance.max(axis=0))
+    return np.abs(ends).max(axis=0) * np.sqrt(posterior._variances().max(axis=0))
 
 
 def check_variance_fits(posterior: Gaussian, noise: Floats) -> None:
@@ -76,19 +53,6 @@ def check_variance_fits(posterior: Gaussian, noise: Floats) -> None:
         )
 
 
-def moments(weights: Weights, X: Array) -> tuple[Array, Array]:
-    """Each score's mean and variance. It is the plain twin of `kernel.moments`."""
-    X = X.astype(jnp.result_type(X, weights.mean, jnp.float32))
-    if weights.is_full:
-        return _products(X, weights.mean), jnp.sum((X @ weights.spread) ** 2, axis=-1)
-    return _products(X, weights.mean), _products(X * X, weights.spread)
-
-
-def _products(X: Array, vectors: Array) -> Array:
-    # XLA's CPU back end is much faster on a vector than on a matrix of one column.
-    return (X @ vectors[0])[None] if len(vectors) == 1 else (X @ vectors.T).T
-
-
 def scores(mean: Array, variance: Array) -> Scores:
     certain = variance == 0
     mean *= jnp.where(jnp.isfinite(variance), 1, jnp.nan)
@@ -96,5 +60,5 @@ def scores(mean: Array, variance: Array) -> Scores:
 
 
 def normal_tail(z: Array) -> Array:
-    """Phi(-z)."""
+    """Returns Phi(-z), the chance that a standard normal exceeds z."""
     return jax.lax.erfc(z / math.sqrt(2)) / 2

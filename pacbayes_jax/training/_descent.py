@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian, _layout
-from pacbayes_jax.training import _geometry, _lbfgs
+from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax.training import _lbfgs
 from pacbayes_jax.training._problem import History, Point, Problem, Progress
 
 T = TypeVar("T")
@@ -123,20 +123,18 @@ def _either(condition: Array, then: T, otherwise: T) -> T:
 
 
 class NaturalGradient(_Descent):
-    """For a full covariance. A rate of 1 is Newton's step on the mean and the precision."""
+    """A damped natural gradient. A rate of 1 is Newton's step on the mean and the precision."""
 
     def _propose(
         self, point: Point, curvature: Any, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
-        assert isinstance(point.posterior, FullGaussian)
-        assert isinstance(point.gradient, FullGaussian)
-        length = _geometry.step_length(point.posterior, point.gradient)
+        length = point.posterior._step_length(point.gradient)
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
-        return _geometry.natural_step(point.posterior, point.gradient, rate)
+        return point.posterior._natural_step(point.gradient, rate)
 
 
 class QuasiNewton(_Descent):
-    """For independent weights: L-BFGS in the Fisher metric."""
+    """L-BFGS that starts from a diagonal Fisher metric."""
 
     def _blank_curvature(self, start: Gaussian) -> _lbfgs.Pairs:
         return _lbfgs.no_pairs(_flat(start))
@@ -152,7 +150,7 @@ class QuasiNewton(_Descent):
         self, point: Point, curvature: _lbfgs.Pairs, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
         flat, unravel = ravel_pytree(point.posterior)
-        metric = _flat(_geometry.inverse_fisher(point.posterior))
+        metric = _flat(point.posterior._inverse_fisher())
         direction = _lbfgs.direction(curvature, _flat(point.gradient), metric)
         length = jnp.sqrt(direction @ (direction / metric))
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
@@ -164,11 +162,12 @@ def _flat(tree: Any) -> Array:
 
 
 def default_method(start: Gaussian) -> _Descent:
+    """Returns the full-batch optimiser that suits this posterior."""
     # Progress can be slow, or come in bursts with lulls between: one std cannot adapt to the
     # columns' scales, and many classes make saddles and long valleys.
-    is_slow = isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean)
+    is_slow = start._HAS_ONE_STD or _layout.is_per_class(start.mean)
     patient = Stop(16, 3e-5)
-    if isinstance(start, FullGaussian):
+    if start._TAKES_NATURAL_STEPS:
         # The convex surrogate is no Gaussian average, so its gradient in the covariance is not its
         # curvature in the mean. Steps on it are far from Newton's, so it needs ten times as many.
         return NaturalGradient(None, patient if is_slow else Stop(3, 1e-4))

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count, explaining_memory, is_traced
-from pacbayes_jax.gaussians._families import FullGaussian, Gaussian, check_pair
+from pacbayes_jax.gaussians._families import Gaussian, check_pair
 from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._sampled import Drawn
 from pacbayes_jax.rows._hosts import check_hosts
@@ -140,7 +140,7 @@ def train(
             batch_size = None
     drawn = isinstance(objective.risk, Drawn)
     if optimizer is None and (drawn or batch_size is not None):
-        noisy = NaturalMomentum if isinstance(start, FullGaussian) else NaturalAdam
+        noisy = NaturalMomentum if start._TAKES_NATURAL_STEPS else NaturalAdam
         method = noisy(steps, _DRAWN_PACE if drawn else 1.0)
     hosts = check_hosts(hosts)
     rows, traced = Rows(X, y, key), is_traced(objective, start, X, y, key)

@@ -11,9 +11,8 @@ from jax import Array
 
 from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.gaussians import FullGaussian, Gaussian
+from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import at_most_one
-from pacbayes_jax.training import _geometry
 from pacbayes_jax.training._problem import History, Point, Problem, Progress, Summary
 
 _CONVEX_SHARE = 0.3  # of the steps
@@ -91,30 +90,27 @@ class _Minibatch(abc.ABC):
 
 
 class NaturalMomentum(_Minibatch):
-    """For a full covariance: the natural gradient, with momentum in the mean."""
+    """The natural gradient, with momentum in the mean."""
 
     def _blank(self, start: Gaussian) -> Any:
         return optax.tree.zeros_like(start.mean)
 
     def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        posterior, gradient = point.posterior, point.gradient
-        assert isinstance(posterior, FullGaussian)
-        averages = optax.tree.update_moment(gradient.mean, averages, _MOMENTUM, 1)
-        assert isinstance(gradient, FullGaussian)
-        smoothed = gradient._of(averages, gradient.log_diagonal, gradient.lower)
+        averages = optax.tree.update_moment(point.gradient.mean, averages, _MOMENTUM, 1)
+        smoothed = point.gradient._with_mean(averages)
         # No step moves the mean by more than one standard deviation.
-        rate = decay * jnp.minimum(_RATE, 1 / _geometry.step_length(posterior, smoothed))
-        return _geometry.natural_step(posterior, smoothed, rate)[0], averages
+        rate = decay * jnp.minimum(_RATE, 1 / point.posterior._step_length(smoothed))
+        return point.posterior._natural_step(smoothed, rate)[0], averages
 
 
 class NaturalAdam(_Minibatch):
-    """For independent weights: Adam, with each mean's step measured in its own std."""
+    """Adam in a diagonal Fisher metric, so with each mean's step measured in its own std."""
 
     def _blank(self, start: Gaussian) -> Any:
         return _ADAM.init(start)
 
     def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        unit = jax.tree.map(jnp.sqrt, _geometry.inverse_fisher(point.posterior))
+        unit = jax.tree.map(jnp.sqrt, point.posterior._inverse_fisher())
         direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
         step = optax.tree.mul(unit, direction)
         return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages

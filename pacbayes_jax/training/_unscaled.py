@@ -12,8 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pacbayes_jax._checks import Floats
-from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian
+from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._scores import check_variance_fits, column_noise
 from pacbayes_jax.training._faults import Result, has_failed
 
@@ -24,7 +23,7 @@ _DROWNED = 1e4  # the ratio between two columns' noise
 def rescued(
     result: Result, search: Callable[[Gaussian], Result] | None, start: Gaussian, X: Any, y: Any
 ) -> Result:
-    """The result, or a better one if it stalled on unscaled columns and `search` can be rerun."""
+    """Returns the result, or a better one from `search` if it stalled on unscaled columns."""
     trivial = 1 - np.bincount(np.asarray(y).astype(np.intp)).max() / len(y)
     if _final(result[1].risk) <= _STALLED * trivial:
         return result
@@ -33,8 +32,8 @@ def rescued(
     least = noise[noise > 0].min(initial=np.inf)
     if noise.max() < _DROWNED * least:
         return result
-    if search is not None and isinstance(start, DiagonalGaussian | FullGaussian):
-        again = search(_narrowed(start, least / np.maximum(noise, least)))
+    if search is not None and (narrowed := start._narrowed(least / np.maximum(noise, least))):
+        again = search(jax.device_put(narrowed))
         if not has_failed(again) and _final(again[1].objective) < _final(result[1].objective):
             result = again
     if _final(result[1].risk) > _STALLED * trivial:
@@ -48,16 +47,5 @@ def rescued(
 
 
 def _final(values: Any) -> float:
-    """The level at which a history ends. A minibatch's entries are noisy, so it takes several."""
+    """Returns the mean of a history's last tenth, since a minibatch's entries are noisy."""
     return float(np.asarray(values)[-max(1, len(values) // 10) :].mean())
-
-
-def _narrowed(start: DiagonalGaussian | FullGaussian, factors: Floats) -> Gaussian:
-    """The Gaussian with each column's weights spread less by that column's factor."""
-    host = jax.device_get(start)
-    if isinstance(host, FullGaussian):
-        shifts = np.broadcast_to(np.log(factors), host.log_diagonal.shape)
-        spreads = [host.log_diagonal + shifts, host.lower * np.exp(shifts)[..., None]]
-    else:
-        spreads = [(host.log_std.T + np.log(factors)).T]
-    return start._of(start.mean, *jax.device_put([x.astype(host.mean.dtype) for x in spreads]))

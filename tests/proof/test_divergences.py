@@ -9,9 +9,10 @@ from flint import arb, arb_mat
 from scipy.linalg import solve_triangular
 
 import pacbayes_jax as pb
-from pacbayes_jax.proof import _divergences
+from pacbayes_jax.proof import _factors
 from pacbayes_jax.proof._balls import precise
-from pacbayes_jax.proof._divergences import exact_sum, kl_upper, norm_upper, renyi_upper
+from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
+from pacbayes_jax.proof._factors import exact_sum, norm_upper
 
 import exact
 
@@ -61,7 +62,7 @@ def test_nothing_rests_on_the_accuracy_of_the_triangular_solver(error, monkeypat
     rng = np.random.default_rng(0)
     posterior, prior = exact.draw_gaussian("full", rng, std=0.6), exact.draw_gaussian("full", rng)
     monkeypatch.setattr(
-        "pacbayes_jax.proof._divergences.solve_triangular",
+        "pacbayes_jax.proof._factors.solve_triangular",
         lambda *args, **options: solve_triangular(*args, **options) * (1 + error),
     )
     assert_tight(posterior, prior, 1e-7)
@@ -163,15 +164,15 @@ def test_a_norm_carries_its_whole_budget(coarse):
 
 def test_a_norm_covers_the_rounding_of_its_sum_without_the_budget(monkeypatch):
     for name in ("U", "EXP_ERROR"):
-        monkeypatch.setattr(_divergences, name, 0)
+        monkeypatch.setattr(_factors, name, 0)
     with precise():
         assert norm_upper(np.eye(1), np.array([[1, 2.0**-30]]), 0) > 1 + arb(2.0**-61)
 
 
 def test_squares_of_balls_reach_their_far_ends():
     with precise():
-        assert _divergences._squares(arb_mat([[1, 1e-100]])) > 1
-    assert 13 <= _divergences._squares(arb_mat([[arb(1, 1), arb(-2, 1)]])) < 13.001
+        assert _factors._squares(arb_mat([[1, 1e-100]])) > 1
+    assert 13 <= _factors._squares(arb_mat([[arb(1, 1), arb(-2, 1)]])) < 13.001
 
 
 @pytest.mark.parametrize("family", ["diagonal", "full"])
@@ -186,10 +187,8 @@ def test_a_diagonal_priors_squares_carry_their_whole_budget(family, coarse):
 
 
 def test_an_inverse_that_is_used_pays_for_its_defect(monkeypatch):
-    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", 1)
-    monkeypatch.setattr(
-        _divergences, "solve_triangular", lambda a, b, lower: 0.99 * np.linalg.inv(a)
-    )
+    monkeypatch.setattr(_factors, "_SMALL_DEFECT", 1)
+    monkeypatch.setattr(_factors, "solve_triangular", lambda a, b, lower: 0.99 * np.linalg.inv(a))
     posterior, prior = pair_of("full", "full")
     both = np.column_stack([posterior.scale_tril, posterior.mean - prior.mean])
     squares = np.sum(np.linalg.solve(prior.scale_tril, both) ** 2)
@@ -201,8 +200,8 @@ def test_a_whitener_that_is_used_pays_for_its_defect(monkeypatch):
     # M is 2 * 1 - 0.25 times the identity, and the whitener makes that 0.99.
     posterior = exact.from_leaves(np.ones(4), np.full(4, np.log(0.5)), np.zeros((4, 4)))
     prior = exact.from_leaves(np.zeros(4), 0)
-    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", 1)
-    monkeypatch.setattr(_divergences, "_whitener", lambda *_: np.eye(4) * (0.99 / 1.75) ** 0.5)
+    monkeypatch.setattr(_factors, "_SMALL_DEFECT", 1)
+    monkeypatch.setattr(_factors, "_whitener", lambda *_: np.eye(4) * (0.99 / 1.75) ** 0.5)
     ratio = 0.99 / (1 - 0.01 * 4**0.5)
     budget = 4 / 1.75 * (ratio - 1) + 4 * np.log(ratio) / 2
     assert (
@@ -212,7 +211,7 @@ def test_a_whitener_that_is_used_pays_for_its_defect(monkeypatch):
 
 def test_nothing_rests_on_the_solvers_zeros(monkeypatch):
     monkeypatch.setattr(
-        _divergences, "solve_triangular", lambda a, b, lower: np.linalg.solve(a, b) + 0.01
+        _factors, "solve_triangular", lambda a, b, lower: np.linalg.solve(a, b) + 0.01
     )
     assert_tight(*pair_of("full", "full"), 1e-12)
 
@@ -220,14 +219,14 @@ def test_nothing_rests_on_the_solvers_zeros(monkeypatch):
 @pytest.mark.parametrize("scale", [0.01, 0.3, 1])
 def test_no_whitener_passes_a_mixture_that_is_not_positive_definite(scale, monkeypatch):
     # Two negative directions leave the determinant positive.
-    monkeypatch.setattr(_divergences, "_whitener", lambda *_: np.diag([scale, scale, 1]))
+    monkeypatch.setattr(_factors, "_whitener", lambda *_: np.diag([scale, scale, 1]))
     posterior = exact.from_leaves(np.ones(3), [0.35, 0.35, 0], np.zeros((3, 3)))
     assert renyi_upper(posterior, exact.from_leaves(np.zeros(3), 0), 2.0) == np.inf
 
 
 @pytest.mark.parametrize("defect", [0, 1e-8], ids=["on balls", "in floats"])
 def test_each_class_pays_for_its_own_factor(defect, monkeypatch):
-    monkeypatch.setattr(_divergences, "_SMALL_DEFECT", defect)
+    monkeypatch.setattr(_factors, "_SMALL_DEFECT", defect)
     classes = [pair_of("full", "full", seed) for seed in range(3)]
     posterior, prior = (
         exact.from_leaves(
@@ -240,3 +239,15 @@ def test_each_class_pays_for_its_own_factor(defect, monkeypatch):
     exact.assert_above(kl_upper(posterior, prior), sum(exact.kl(*c) for c in classes), 1e-11)
     truth = sum(exact.renyi(*pair, 2) for pair in classes)
     exact.assert_above(renyi_upper(posterior, prior, 2.0), truth, 1e-11)
+
+
+@pytest.mark.parametrize("name", ["posterior", "prior"])
+def test_a_subclass_has_no_twin(name):
+    class Wider(pb.DiagonalGaussian):
+        def sample(self, key):
+            return 2 * super().sample(key)
+
+    known = exact.from_leaves([0], [0])
+    pair = {"posterior": known, "prior": known, name: Wider._of(known.mean, known.log_std)}
+    with pytest.raises(pb.InputError, match=f"{name} is a Wider.*: IsotropicGaussian, Diagonal"):
+        kl_upper(**pair)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
+from pacbayes_jax import InputError
 from pacbayes_jax.proof import _draws
 
 import reference
@@ -112,3 +113,10 @@ def test_a_stage_of_the_recursion_is_just_above_the_exact_one(slack):
         truth = reference.recursive_step(f, 5, gamma=gamma, previous_bound=0.2, **setting)
         found = _draws.stage_upper(f, 5.0, 0.2, gamma, **setting)
         assert_above(found, min(1, max(0, truth)), slack if 0 < truth < 1 else 0)
+
+
+@pytest.mark.parametrize("side", [1, -1], ids=["posterior", "prior"])
+def test_a_log_ratio_refuses_correlations(side):
+    pair = from_leaves([0, 0], [0, 0], [[0, 0], [1, 0]]), from_leaves([0, 0], 0)
+    with pytest.raises(InputError, match="only for independent weights"):
+        _draws.log_ratio_upper(np.zeros((1, 2)), *pair[::side])
