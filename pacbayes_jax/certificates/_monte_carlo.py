@@ -31,6 +31,7 @@ from pacbayes_jax.certificates._ledger import Share, divide
 from pacbayes_jax.certificates._units import ERROR_RATE, Units
 from pacbayes_jax.gaussians._families import Gaussian, check_not_narrowed
 from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
+from pacbayes_jax.proof._twins import twin_of
 from pacbayes_jax.risks._sampled import Drawn, key_of
 from pacbayes_jax.rows._blocks import host_blocks
 
@@ -165,7 +166,7 @@ class Draws:
 
 def _check_not_flushed(posterior: Gaussian) -> None:
     """JAX takes a number below its type's range as 0, which would make a random weight certain."""
-    blocks = jax.device_get(posterior)._blocks(np)
+    blocks = twin_of("posterior", posterior)
     kind = max((jnp.finfo(leaf.dtype) for leaf in jax.tree.leaves(posterior)), key=lambda k: k.tiny)
     least = float(kind.tiny / kind.eps)
     if np.any((blocks.log_scale < math.log(least)) & (np.abs(blocks.mean) < least)):
