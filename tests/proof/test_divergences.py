@@ -9,7 +9,7 @@ from flint import arb, arb_mat
 from scipy.linalg import solve_triangular
 
 import pacbayes_jax as pb
-from pacbayes_jax.proof import _factors
+from pacbayes_jax.proof import _factors, _leaves
 from pacbayes_jax.proof._balls import precise
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
 from pacbayes_jax.proof._factors import exact_sum, norm_upper
@@ -165,6 +165,7 @@ def test_a_norm_carries_its_whole_budget(coarse):
 def test_a_norm_covers_the_rounding_of_its_sum_without_the_budget(monkeypatch):
     for name in ("U", "EXP_ERROR"):
         monkeypatch.setattr(_factors, name, 0)
+        monkeypatch.setattr(_leaves, name, 0)
     with precise():
         assert norm_upper(np.eye(1), np.array([[1, 2.0**-30]]), 0) > 1 + arb(2.0**-61)
 

@@ -94,7 +94,7 @@ def test_the_log_ratio_carries_its_whole_budget(coarse):
 def test_the_log_ratio_loses_no_small_term():
     weights = np.array([1] + [2.0**-27] * 1000)
     found = _draws.log_ratio_upper(
-        weights[None], from_leaves(weights, 0), from_leaves(0 * weights, 0)
+        weights[None], from_leaves(weights, 0 * weights), from_leaves(0 * weights, 0)
     )
     assert_above(found, (1 + 1000 * mp.mpf(2) ** -54) / 2, 1e-14)
 
