@@ -94,9 +94,8 @@ class Sampled(Drawn):
         both = jax.vmap(group)(jax.random.split(key, groups), rows).reshape(-1, 2)[:n]
         surrogate, risk = both.mean(axis=0)
         # At a risk of 1 a theorem has no slope, so a larger surrogate lends only its gradient.
-        return surrogate + jax.lax.stop_gradient(
-            jnp.where(surrogate < 1, 0, risk - surrogate)
-        ), risk
+        excess = jnp.where(surrogate < 1, 0, surrogate - risk)
+        return surrogate - jax.lax.stop_gradient(excess), risk
 
     def _check_has_slope(self, posterior: Gaussian, X: Any, y: Any) -> None:
         x, y = (jax.ShapeDtypeStruct(a.shape[1:], jnp.result_type(a)) for a in (X, y))
