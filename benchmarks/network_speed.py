@@ -19,7 +19,7 @@ import numpy as np
 import pacbayes_jax as pb
 from pacbayes_jax.architectures._factored import constant
 from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
-from pacbayes_jax.networks._runner import CHUNK, advance
+from pacbayes_jax.networks._runner import CHUNK, advance, first_state
 
 BATCH, STD, FULL_PASSES = 250, 0.03, 150_000
 
@@ -29,13 +29,13 @@ def train(network, X, y, chunks=12):
     mean = network.init(jax.random.key(0), X.shape[1:], 10)
     prior = Factorised(mean, jax.tree.map(lambda leaf: constant(leaf, math.log(STD)), mean))
     search = jax.device_put(PosteriorSearch(network, None, prior, float(len(y)), None))
-    state, rng, times = jax.tree.map(jax.numpy.array, search.start()), np.random.default_rng(0), []
+    state, rng, times = first_state(search), np.random.default_rng(0), []
     for chunk in range(chunks):
         start, rows = time.perf_counter(), rng.integers(len(y), size=(CHUNK, BATCH))
         state = advance(search, state, X[rows], y[rows], np.zeros(2, np.uint32), chunk, chunks)
         jax.block_until_ready(state)
         times.append((time.perf_counter() - start) / CHUNK)
-    return search.posterior(state.white).gaussian(), prior.gaussian(), np.median(times[1:])
+    return search.posterior(state.params).gaussian(), prior.gaussian(), np.median(times[1:])
 
 
 def main():

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pacbayes_jax.gaussians._blocks import standard_kl
+
 
 class Factored(NamedTuple):
     """Stands for the log stds `inputs + outputs` of one array of weights."""
@@ -19,7 +21,7 @@ class Factored(NamedTuple):
 
 
 def constant(weights: Any, log_std: float) -> Any:
-    """One log std for all of these weights: factored, unless they have under two axes."""
+    """Returns one log std for all these weights. It is factored if they have two axes or more."""
     if np.ndim(weights) < 2:
         return np.full(np.shape(weights), log_std, np.float32)
     *inputs, outputs = np.shape(weights)
@@ -31,7 +33,7 @@ def is_factored(part: Any) -> bool:
 
 
 def spelled_out(log_std: Any) -> Any:
-    """The tree with a log std for every weight."""
+    """Returns the tree with a log std for every weight."""
 
     def leaf(part: Any) -> Any:
         return part.inputs + _row(part) if is_factored(part) else part
@@ -48,9 +50,9 @@ def widened(part: Any, by: Array) -> Any:
 
 
 def kl_of(part: Any) -> Array:
-    """KL(N(0, std^2) || N(0, I))."""
+    """Returns KL(N(0, std^2) || N(0, I)), without forming a std for every weight."""
     if not is_factored(part):
-        return jnp.sum(jnp.expm1(2 * part) / 2 - part)
+        return standard_kl(log_std=part)
     inputs, outputs = part
     crossed = jnp.expm1(2 * inputs).sum() * jnp.expm1(2 * outputs).sum() / 2
     return crossed + outputs.size * kl_of(inputs) + inputs.size * kl_of(outputs)

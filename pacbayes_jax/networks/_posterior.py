@@ -10,20 +10,22 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from pacbayes_jax.architectures import _factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.bounds._inverse import kl_inv_upper
 from pacbayes_jax.gaussians import DiagonalGaussian
-from pacbayes_jax.networks._runner import Batch
+from pacbayes_jax.gaussians._blocks import standard_kl
+from pacbayes_jax.networks._runner import Batch, Loss
+from pacbayes_jax.training._problem import value_and_lam
 
-_MOMENTUM = 0.9
 _FIRST_POWER = 0.2
 _CONVEX_SHARE = 0.5  # of the steps
 _OTHER_NATS = 10.0  # roughly what a theorem adds to the KL
+_DECAY = optax.cosine_decay_schedule(1, 1)  # over the share of the steps taken
 
 
 class Factorised(NamedTuple):
@@ -36,7 +38,7 @@ class Factorised(NamedTuple):
         return DiagonalGaussian._of(self.mean, _factored.spelled_out(self.log_std))
 
 
-class White(NamedTuple):
+class Whitened(NamedTuple):
     """A posterior, measured in its prior's standard deviations."""
 
     shift: Any
@@ -44,20 +46,13 @@ class White(NamedTuple):
     widening: Any  # for each group of leaves, the log of a factor on the prior's std
 
 
-_RATES = White(shift=0.04, log_ratio=0.005, widening=0.005)
-
-
-class State(NamedTuple):
-    white: White
-    moments: tuple[White, White]  # running means of the gradient and of its square
-    risk: Any
-    kl: Any
+_RATES = Whitened(shift=0.04, log_ratio=0.005, widening=0.005)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class PosteriorSearch:
-    """Minimises risk + KL / lam. With no `lam`, it follows that of the kl bound on `n` rows.
+    """Minimises risk + KL / lam. With no `lam`, it minimises the kl bound on `n` rows.
 
     `groups` numbers each leaf's group, if the prior's width is to be learned for each group.
     """
@@ -68,14 +63,13 @@ class PosteriorSearch:
     n: float
     lam: float | None
 
-    def start(self) -> State:
-        widening = np.zeros(1 + max(self.groups or [0]), np.float32)
-        shift, log_ratio = jax.tree.map(np.zeros_like, self.prior)
-        zeros = White(shift, log_ratio, widening)
-        return State(zeros, (zeros, zeros), np.float32(0.5), np.float32(0))
+    def start(self) -> Whitened:
+        shift, log_ratio = optax.tree.zeros_like(self.prior)
+        return Whitened(shift, log_ratio, jnp.zeros(1 + max(self.groups or [0]), jnp.float32))
 
     @jax.jit
-    def posterior(self, white: White) -> Factorised:
+    def posterior(self, white: Whitened) -> Factorised:
+        """Returns the posterior in the weights' own coordinates."""
         tree = jax.tree.structure(self.prior.mean)
         parts = jax.tree.leaves(self.prior.log_std, is_leaf=_factored.is_factored)
         if self.groups is not None:
@@ -87,27 +81,24 @@ class PosteriorSearch:
         )
         return Factorised(mean, jax.tree.map(jnp.add, log_std, white.log_ratio))
 
-    def advance(self, state: State, batches: Batch) -> State:
-        step = functools.partial(self._step, self._lam(state) if self.lam is None else self.lam)
-        (white, moments), risks = jax.lax.scan(step, (state.white, state.moments), batches)
-        return State(white, moments, risks.mean(dtype=jnp.float32), _kl(white))
+    def optimizer(self, steps: ArrayLike) -> optax.GradientTransformation:
+        # The loss is in nats, so with eps_root=1 a gradient under 1 takes a plain natural step.
+        adams = {rate: optax.adam(rate, eps=0, eps_root=1) for rate in _RATES}
+        # Adam's first steps follow a few noisy gradients, and each stray step costs KL. So the rate
+        # rises as fast as the momentum fills.
+        schedule = optax.scale_by_schedule(lambda i: (1 - 0.9 ** (i + 1)) * _DECAY(i / steps))
+        return optax.chain(optax.partition(adams, _RATES), schedule)
 
-    def _step(self, lam: Any, carry: Any, batch: Batch) -> tuple[Any, Array]:
-        """Adam. The objective is in nats, so a gradient under 1 takes a plain natural step."""
-        white, (means, squares) = carry
-        gradient, risk = jax.grad(self._nats, has_aux=True)(white, lam, batch)
-        means = optax.tree.update_moment(gradient, means, _MOMENTUM, 1)
-        kept = jnp.minimum(0.999, batch.step / (batch.step + 1))
-        squares = jax.tree.map(lambda v, g: kept * v + (1 - kept) * g * g, squares, gradient)
-        decay = (1 + jnp.cos(jnp.pi * batch.done)) / 2
-        rates = jax.tree.broadcast(_RATES, white)
-        white = jax.tree.map(
-            lambda p, g, v, rate: p - decay * rate * g * jax.lax.rsqrt(1 + v),
-            *(white, means, squares, rates),
-        )
-        return (white, (means, squares)), risk
+    def loss(self, white: Whitened, risk: Array) -> Loss:
+        lam: ArrayLike | None = self.lam
+        if lam is None:
+            # The bound's slopes would give a huge lam at a risk of 0, or after the KL overshoots.
+            risk = jnp.clip(risk, jnp.minimum(1 / self.n, 0.1), 0.5)
+            lam = tangent_lam(risk, jnp.minimum(_kl(white), self.n) + _OTHER_NATS, self.n)
+        return functools.partial(self._nats, lam)
 
-    def _nats(self, white: White, lam: Array, batch: Batch) -> tuple[Array, Array]:
+    def _nats(self, lam: Any, white: Whitened, batch: Batch) -> tuple[Array, Array]:
+        """Returns lam times the surrogate plus the KL, and the error rate."""
         mean, log_std = self.posterior(white)
         log_right = self.architecture._log_right(mean, log_std, batch.X, batch.y, batch.key)
         # (1 - p^q) / q is bounded. It starts near the cross-entropy, which gives up on no row, and
@@ -116,13 +107,17 @@ class PosteriorSearch:
         surrogate = -jnp.expm1(power * log_right).mean() / power
         return lam * surrogate + _kl(white), -jnp.expm1(log_right).mean()
 
-    def _lam(self, state: State) -> Array:
-        """The lam whose stationary points are the bound's, at the last chunk's risk and KL."""
-        risk = jnp.clip(state.risk, jnp.minimum(1 / self.n, 0.1), 0.5)
-        bound = jnp.minimum(kl_inv_upper(risk, (state.kl + _OTHER_NATS) / self.n), 0.9)
-        return self.n * (jax.scipy.special.logit(bound) - jax.scipy.special.logit(risk))
+
+@jax.jit
+def tangent_lam(risk: Array, nats: Array, n: Array) -> Array:
+    """Returns the lam of the kl bound on n rows, at this risk and this total cost in nats.
+
+    It is also the lam at which Catoni's bound is least.
+    """
+    return value_and_lam(lambda risk, nats: kl_inv_upper(risk, nats / n), risk, nats, n)[1]
 
 
-def _kl(white: White) -> Array:
+def _kl(white: Whitened) -> Array:
     spreads = jax.tree.leaves(white.log_ratio, is_leaf=_factored.is_factored)
-    return optax.tree.norm(white.shift, squared=True) / 2 + sum(map(_factored.kl_of, spreads))
+    parts = [*map(standard_kl, jax.tree.leaves(white.shift)), *map(_factored.kl_of, spreads)]
+    return jnp.asarray(sum(parts))

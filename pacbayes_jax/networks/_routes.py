@@ -8,16 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.architectures import _factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.architectures._layers import Layers, separate
-from pacbayes_jax.bounds import kl_inv_upper
 from pacbayes_jax.models._network_parts import Parts, grid_index, grid_log_std, groups_of
 from pacbayes_jax.networks._jitter import Augment
-from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
+from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch, tangent_lam
 from pacbayes_jax.networks._prior import PriorSearch
 from pacbayes_jax.networks._runner import Runner
 from pacbayes_jax.proof._draws import is_wrong
@@ -71,8 +69,8 @@ def learned(job: Job, cut: int) -> Parts:
     search = PosteriorSearch(parts.head, None, prior, float(n), lam)
     X, y = job.rows(cut)
     steps = _steps(job.epochs, "learned", n, BATCH)
-    state = job.runner.run("posterior", search, parts.inputs(X), y, steps, BATCH)
-    posterior = jax.device_get(search.posterior(state.white))
+    white = job.runner.run("posterior", search, parts.inputs(X), y, steps, BATCH)
+    posterior = jax.device_get(search.posterior(white))
     return dataclasses.replace(parts, gaussians=(prior.gaussian(), posterior.gaussian()), lam=lam)
 
 
@@ -91,7 +89,7 @@ def recursive(job: Job, starts: tuple[int, ...]) -> Parts:
         X, y = job.rows(start if stop == n else 0, stop)
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
         steps = _steps(job.epochs, "data-free", stop - start, BATCH)
-        white = job.runner.run(name, search, X, y, steps, BATCH).white
+        white = job.runner.run(name, search, X, y, steps, BATCH)
         if on_grid:
             grid = tuple(map(grid_index, log_stds + white.widening))
             parts = dataclasses.replace(parts, grid=grid)
@@ -106,7 +104,7 @@ def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
     scale = (_size([X]) or 1.0) if built_in else 1.0
     search = PriorSearch(job.architecture, job.augment, job.params, scale)
     steps = _steps(job.prior_epochs, "prior", len(y), PRIOR_BATCH)
-    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH).params
+    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH)
     if built_in:
         params[0]["w"] = params[0]["w"] / np.float32(scale)
     return params
@@ -115,11 +113,10 @@ def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
 def _catoni_lam(
     parts: Parts, mean: Any, X: NDArray[Any], y: Indices, n: int, delta: float
 ) -> float:
-    """The best lam for the error on rows that the mean never saw, and a KL of 1."""
+    """Returns the best lam for the error on rows that the mean never saw, and a KL of 1."""
     errors = is_wrong(parts.scores(mean, X), y).sum() if len(y) else 0
     risk = min((errors + 1) / (len(y) + 2), 0.5)
-    bound = min(float(kl_inv_upper(risk, (1 - math.log(delta)) / n)), 0.99)
-    return float(f"{n * (logit(bound) - logit(risk)):.3g}")
+    return float(f"{float(tangent_lam(risk, 1 - math.log(delta), n)):.3g}")
 
 
 def _log_stds(parts: Parts, mean: Any, given: float | None, width: float) -> NDArray[Any]:

@@ -3,12 +3,15 @@
 import math
 import os
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
+from jax.typing import ArrayLike
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
@@ -28,15 +31,30 @@ class Batch(NamedTuple):
     X: Array
     y: Array
     key: Array
-    step: Array  # the steps before this one
-    done: Array  # their share of all the steps
+    done: Array  # the share of all the steps that came before this one
+
+
+Loss = Callable[[Any, Batch], tuple[Array, Array]]
+"""From the parameters and a batch to the value to minimise, and the error rate."""
 
 
 class Search(Protocol):
-    """A pytree of settings, with pure methods on a pytree of state."""
+    """What to minimise, from where and how. It is a pytree, and its methods are pure."""
 
-    def start(self) -> Any: ...
-    def advance(self, state: Any, batches: Batch) -> Any: ...
+    def start(self) -> Any:
+        """Returns the first parameters."""
+
+    def optimizer(self, steps: ArrayLike) -> optax.GradientTransformation:
+        """Returns the optimiser for a run of this length, which may be traced."""
+
+    def loss(self, params: Any, risk: Array) -> Loss:
+        """Returns the loss for the next chunk, given where the last one ended and its error."""
+
+
+class State(NamedTuple):
+    params: Any
+    optimizer: optax.OptState
+    risk: Array  # the mean error in the last chunk
 
 
 class Runner:
@@ -55,14 +73,14 @@ class Runner:
     def run(
         self, name: str, search: Search, X: NDArray[Any], y: NDArray[Any], steps: int, size: int
     ) -> Any:
-        """The state after at least `steps` steps, each on `size` of these rows."""
+        """Returns the parameters after at least `steps` steps, each on `size` of these rows."""
         self._searches += 1
         chunks, first = math.ceil(steps / CHUNK), 0
-        state = search.start()
+        search = jax.device_put(search)
+        state = first_state(search)
         if name in self._saved:
             first, leaves = self._saved[name]
-            state = jax.tree.unflatten(jax.tree.structure(state), leaves)
-        search, state = jax.device_put(search), jax.tree.map(jnp.array, state)
+            state = jax.tree.unflatten(jax.tree.structure(state), map(jnp.array, leaves))
         last_saved = time.monotonic()
         bar = tqdm(
             desc=name, total=chunks * CHUNK, initial=first * CHUNK, disable=not self._progress
@@ -83,10 +101,10 @@ class Runner:
                 if chunk + 1 == chunks or time.monotonic() - last_saved >= _SAVE_EVERY:
                     self._save(name, chunk + 1, state)
                     last_saved = time.monotonic()
-        return jax.device_get(state)
+        return jax.device_get(state.params)
 
     def _rows(self, n: int, chunk: int, size: int) -> Indices:
-        """This chunk's part of an endless run of shuffled epochs."""
+        """Returns this chunk's part of an endless run of shuffled epochs."""
         epoch, offset = divmod(chunk * CHUNK * size, n)
         orders = [
             np.random.default_rng([self._seed, self._searches, epoch + i]).permutation(n)
@@ -111,11 +129,26 @@ class Runner:
         raise InputError(f"checkpoint={os.fspath(path)!r} {cause}. Name a new file.")
 
 
+@jax.jit
+def first_state(search: Search) -> State:
+    params = search.start()
+    return State(params, search.optimizer(1).init(params), jnp.float32(0.5))
+
+
 @jax.jit(donate_argnums=1)
 def advance(
-    search: Search, state: Any, X: Array, y: Array, words: Array, chunk: Array, chunks: Array
-) -> Any:
-    key = jax.random.fold_in(key_of(words), chunk)
-    count = (chunk * CHUNK + jnp.arange(CHUNK)).astype(jnp.float32)
-    keys = jax.random.split(key, CHUNK)
-    return search.advance(state, Batch(X, y, keys, count, count / (chunks * CHUNK)))
+    search: Search, state: State, X: Array, y: Array, words: Array, chunk: Array, chunks: Array
+) -> State:
+    """Returns the state after one chunk of steps. X and y hold a batch for each step."""
+    optimizer, loss = search.optimizer(chunks * CHUNK), search.loss(state.params, state.risk)
+
+    def step(carry: tuple[Any, optax.OptState], batch: Batch) -> tuple[Any, Array]:
+        params, memory = carry
+        gradient, risk = jax.grad(loss, has_aux=True)(params, batch)
+        updates, memory = optimizer.update(gradient, memory, params)
+        return (optax.apply_updates(params, updates), memory), risk
+
+    keys = jax.random.split(jax.random.fold_in(key_of(words), chunk), CHUNK)
+    done = (chunk * CHUNK + jnp.arange(CHUNK)).astype(jnp.float32) / (chunks * CHUNK)
+    (params, memory), risks = jax.lax.scan(step, state[:2], Batch(X, y, keys, done))
+    return State(params, memory, risks.mean(dtype=jnp.float32))

@@ -1,5 +1,6 @@
 """One measurement of an objective, as every optimiser sees it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -90,20 +91,28 @@ class Problem(NamedTuple):
 
         (surrogate, divergence, kl), pull_back, risk = jax.vjp(terms, posterior, has_aux=True)
         # Both at once, so that the theorem is compiled once.
-        combine = jax.vmap(jax.value_and_grad(objective._combine, argnums=(0, 1)), (0, None))
-        values, (by_risk, by_divergence) = combine(
-            jnp.stack([at_most_one(surrogate), risk]), divergence
-        )
-        # Where a bound rounds to 1, either slope may round to 0. Any lam leads off that plateau.
-        is_sloped = (by_risk > 0) & (by_divergence > 0)
-        lam = jnp.where(is_sloped, by_risk / by_divergence, objective._settings["n"])[0]
-        lam = jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE).astype(surrogate.dtype)
-        # Nor has a Renyi bound that is infinite. The KL leads back to where it is finite.
+        both, n = jnp.stack([at_most_one(surrogate), risk]), objective._settings["n"]
+        values, lams = jax.vmap(lambda r: value_and_lam(objective._combine, r, divergence, n))(both)
+        lam = lams[0].astype(surrogate.dtype)
+        # An infinite Renyi bound has no slope. The KL leads back to where it is finite.
         lost = jnp.isinf(values[0])
         (gradient,) = pull_back((lam, (~lost).astype(divergence.dtype), lost.astype(kl.dtype)))
         followed = jnp.where(lost, kl, divergence)
         point = Point(posterior, values[0], surrogate, followed, lam, gradient)
         return point, History(values[1], risk, kl)
+
+
+def value_and_lam(
+    objective: Callable[[Array, Array], Array], risk: Array, divergence: Array, n: Any
+) -> tuple[Array, Array]:
+    """Returns the objective's value, and the lam at which risk + divergence / lam is tangent to it.
+
+    That lam is the ratio of the objective's two slopes.
+    """
+    value, (by_risk, by_divergence) = jax.value_and_grad(objective, (0, 1))(risk, divergence)
+    # Where a bound rounds to 1, either slope may round to 0. Any lam leads off that plateau.
+    lam = jnp.where((by_risk > 0) & (by_divergence > 0), by_risk / by_divergence, n)
+    return value, jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE)
 
 
 class Progress(NamedTuple):

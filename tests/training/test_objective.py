@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import REFUSED
+from pacbayes_jax.training._problem import value_and_lam
 
 import exact
 
@@ -107,3 +108,14 @@ def test_a_theorem_that_does_not_hold_for_every_posterior_is_refused(theorem):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(pb.InputError, match=message):
         pb.objective(**{"risk": RISK, "prior": PRIOR, "n": 12} | changes)
+
+
+@pytest.mark.parametrize(("risk", "n"), [(0.01, 200), (0.1, 5000), (0.5, 100_000)])
+def test_catonis_best_lam_is_the_ratio_of_the_kl_bounds_slopes(risk, n):
+    def kl_bound(risk, kl):
+        return pb.bounds.kl_inv_upper(risk, (kl - np.log(0.05)) / n)
+
+    bound, lam = map(float, value_and_lam(kl_bound, risk, 1.0, n))
+    lams = lam * np.array([1, 0.9, 1.1])
+    least, *others = pb.bounds.catoni(risk, 1.0, n=n, delta=0.05, lam=lams).tolist()
+    assert pytest.approx(bound, 1e-5) == least < min(others)
