@@ -31,14 +31,14 @@ class Architecture(abc.ABC):
 
     @abc.abstractmethod
     def init(self, key: Array, shape: tuple[int, ...], classes: int) -> Any:
-        """Untrained weights, for examples of this shape."""
+        """Returns untrained weights, for examples of this shape."""
 
     @abc.abstractmethod
     def apply(self, params: Any, x: Array) -> Array:
-        """The class scores of one example."""
+        """Returns the class scores of one example."""
 
     def _forward(self, params: Any, X: Array, *, fast: bool = False) -> Array:
-        """The scores of many rows. `fast` allows the search's cheaper arithmetic."""
+        """Returns the scores of many rows. `fast` allows the search's cheaper arithmetic."""
         return jax.vmap(self.apply, (None, 0))(params, X)
 
     def _check(self, params: Any, shape: tuple[int, ...]) -> None:  # noqa: B027
@@ -55,15 +55,15 @@ class Architecture(abc.ABC):
 
     @abc.abstractmethod
     def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
-        """Draws with exactly the law of an independent set of weights for each row."""
+        """Returns a function that draws scores exactly as fresh weights for each row would."""
 
     @abc.abstractmethod
     def _numbers_per_row(self, params: Any, shape: tuple[int, ...]) -> int:
-        """About how many numbers the sampler holds for each row."""
+        """Returns about how many numbers the sampler holds for each row."""
 
     @abc.abstractmethod
     def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: Array) -> Array:
-        """For the search alone: a smooth guess at the log of each row's chance of being right."""
+        """Returns a smooth guess at the log of each row's chance of being right, for the search."""
 
 
 @dataclass(frozen=True, eq=False)

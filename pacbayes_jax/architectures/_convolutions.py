@@ -38,7 +38,7 @@ def _plain(h: Array, w: Array) -> Array:
 
 
 def _backward(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    """Both gradients in the forward layout. In a loop, XLA's CPU code for others is far slower."""
+    """Returns both gradients as forward convolutions, which XLA runs far faster in a CPU loop."""
     h, w = saved
     flipped, by_channel, as_kernel = jax.lax.optimization_barrier(
         (w[::-1, ::-1].swapaxes(2, 3), h.swapaxes(0, 3), slope.transpose(1, 2, 0, 3))

@@ -154,7 +154,7 @@ def cnn(channels: Sequence[int] = (32, 64, 64), hidden: Sequence[int] = (128,)) 
 
 
 def separate(layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
-    """The convolutions, and the dense layers."""
+    """Returns the convolutions, and the dense layers."""
     count = sum(jax.tree.leaves(layer["w"])[0].ndim == 4 for layer in layers)
     return layers[:count], layers[count:]
 
@@ -176,7 +176,7 @@ def _normal(key: Array, mean: Array, std: Array) -> Array:
 
 @jax.jit(static_argnums=1)
 def _init(key: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Layer]:
-    """He's initialisation."""
+    """Returns weights by He's initialisation, and biases of 0."""
     sizes = [math.prod(shape) for shape in shapes]
     noise, layers = jax.random.normal(key, (sum(sizes),), jnp.float32), []
     for shape, size in zip(shapes, sizes, strict=True):

@@ -12,7 +12,7 @@ from jax import Array
 
 
 def underflow(means: Array, variances: Array) -> Callable[[Array], Array]:
-    """For these weights, a function from their inputs to the most std that each unit can lose."""
+    """Returns a function from the inputs to the most std that underflow can take from a unit."""
     tiny = float(jnp.finfo(variances.dtype).tiny)
     edge, largest = math.sqrt(tiny), jnp.sqrt(variances.max(axis=0))
     # Each term of a variance can vanish as a product, through its weight, or through its input.
@@ -31,14 +31,14 @@ def underflow(means: Array, variances: Array) -> Callable[[Array], Array]:
 
 
 def is_harmless(lost: Array, std: Array, size: Array) -> Array:
-    """For each row, whether every unit's loss is mere rounding, beside its std or beside `size`."""
+    """Returns, for each row, whether each unit's lost std is negligible beside `std` or `size`."""
     eps = float(jnp.finfo(std.dtype).eps)
     # Stds add by their squares.
     return (jnp.isfinite(std) & (lost <= jnp.maximum(math.sqrt(eps) * std, eps * size))).all(axis=1)
 
 
 def leaves_the_winner(lost: Array, std: Array, mean: Array) -> Array:
-    """As `is_harmless` for the last layer, whose best mean must be 0. There only leads count."""
+    """Returns `is_harmless` for the last layer, where only leads count. The best mean must be 0."""
     is_best = jnp.arange(mean.shape[1])[None] == mean.argmax(axis=1)[:, None]
     second = jnp.where(is_best, -jnp.inf, mean).max(axis=1, keepdims=True)
     # The proof counts a certain tie as an error, which no lost noise could make worse.

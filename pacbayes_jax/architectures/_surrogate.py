@@ -64,7 +64,7 @@ def log_right(
     y: Array,
     key: Array,
 ) -> Array:
-    """About the log of each row's chance of beating every other class.
+    """Returns about the log of each row's chance of beating every other class.
 
     The last hidden layer is not drawn. Its many independent units make the scores nearly normal,
     so their moments give a smooth error whose gradient has little noise.
@@ -101,14 +101,14 @@ def _variance(squares: Array, log_std: dict[str, Any]) -> Array:
 
 
 def _noise(key: Array, like: Array) -> Array:
-    """Nearly normal, at a fraction of the cost: the number of heads in 16 tosses."""
+    """Returns cheap noise that is nearly normal: the standardised count of heads in 16 tosses."""
     words = jax.random.bits(key, (len(like), math.ceil(like.shape[1] / 2)), jnp.uint32)
     heads = jax.lax.population_count(jnp.concatenate([words >> 16, words & 0xFFFF], axis=1))
     return heads[:, : like.shape[1]].astype(like.dtype) / 2 - 4
 
 
 def _relu_moments(mean: Array, std: Array) -> tuple[Array, Array]:
-    """The mean and the variance of max(0, N(mean, std^2))."""
+    """Returns the mean and the variance of max(0, N(mean, std^2))."""
     z = jnp.clip(mean / std, -6, 6)
     on = (1 + jax.lax.erf(z / math.sqrt(2))) / 2
     density = jnp.exp(-z * z / 2) / math.sqrt(2 * math.pi)

@@ -16,7 +16,7 @@ def _never_negative(divergence: Array) -> Array:
 
 
 def kl(posterior: Gaussian, prior: Gaussian) -> Array:
-    """KL(posterior || prior), in nats, between Gaussians of any two families.
+    """Returns KL(posterior || prior), in nats, between Gaussians of any two families.
 
     >>> from pacbayes_jax import IsotropicGaussian
     >>> print(kl(IsotropicGaussian(jnp.ones(4), 1.0), IsotropicGaussian(jnp.zeros(4), 1.0)))
@@ -27,7 +27,7 @@ def kl(posterior: Gaussian, prior: Gaussian) -> Array:
 
 
 def renyi(posterior: Gaussian, prior: Gaussian, *, alpha: ArrayLike) -> Array:
-    """The Renyi divergence D_alpha(posterior || prior), for alpha > 0. At 1 it is the KL.
+    """Returns the Renyi divergence D_alpha(posterior || prior), for alpha > 0. At 1 it is the KL.
 
     Above 1 it is +inf, with a zero gradient, once the posterior's variance in any direction
     reaches alpha / (alpha - 1) times the prior's.
@@ -38,7 +38,7 @@ def renyi(posterior: Gaussian, prior: Gaussian, *, alpha: ArrayLike) -> Array:
 
 
 def f_divergence(posterior: Gaussian, prior: Gaussian, *, p: ArrayLike) -> Array:
-    """The f-divergence of f(x) = x^p - 1, for p > 1: exp((p - 1) D_p) - 1.
+    """Returns the f-divergence of f(x) = x^p - 1, for p > 1: exp((p - 1) D_p) - 1.
 
     It is the one in the bound for hostile data (Alquier and Guedj 2018).
     """
@@ -50,7 +50,7 @@ def f_divergence(posterior: Gaussian, prior: Gaussian, *, p: ArrayLike) -> Array
 
 
 def chi_square(posterior: Gaussian, prior: Gaussian) -> Array:
-    """exp(D_2) - 1. It is +inf once a variance reaches twice the prior's."""
+    """Returns exp(D_2) - 1. It is +inf once a variance reaches twice the prior's."""
     return f_divergence(posterior, prior, p=2)
 
 

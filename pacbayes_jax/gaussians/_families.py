@@ -62,14 +62,13 @@ class Gaussian(abc.ABC):
         """The standard deviation of each weight."""
 
     def sample(self, key: Array) -> Any:
-        """One draw, shaped like the mean. A Gibbs risk is that of a fresh draw for each row."""
+        """Returns one draw, shaped like the mean. A Gibbs risk takes a fresh draw for each row."""
         check_not_narrowed(self)
         mean = _layout.flatten(self.mean)
-        return _layout.unflatten(
-            self._at(jax.random.normal(key, mean.shape, mean.dtype)), self.mean
-        )
+        noise = jax.random.normal(key, mean.shape, mean.dtype)
+        return _layout.unflatten(self._at(noise), self.mean)
 
-    # The distribution. A family gives either `_blocks`, or each of the five methods after it.
+    # The distribution. A family that has no `_blocks` overrides the five methods that call it.
 
     def _blocks(self, xp: ModuleType = jnp) -> Blocks:
         """Returns the triangular form. It checks the shapes, which vmap may have changed."""

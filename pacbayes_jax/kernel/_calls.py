@@ -24,14 +24,14 @@ Shape = tuple[int, ...]
 
 
 def accepts(X: Array, *floats: Array) -> bool:
-    """Whether the kernel reads rows of this type, and the other arrays are in its own float32."""
+    """Returns whether the kernel reads rows of this type, and the other arrays are float32."""
     return X.dtype.name in _TYPES_OF_X and all(array.dtype == jnp.float32 for array in floats)
 
 
 def moments(
     X: Array, mean: Array, spread: Array, *, skip: ArrayLike = False
 ) -> tuple[Array, Array]:
-    """Each score's mean and variance on each row: X m and X^2 v, or |X L|^2 for a factor.
+    """Returns each score's mean and variance on each row: X m and X^2 v, or |X L|^2 for a factor.
 
     Their shapes are (K, rows), but a shared factor gives one variance: (1, rows).
     """
@@ -86,7 +86,7 @@ def sum_errors(
 
 
 def step_factors(factors: Array, slopes: Array, rate: Array) -> tuple[Array, Array]:
-    """The natural gradient's step on factors of shape (F, d, d), and the rate that it used.
+    """Returns factors of shape (F, d, d) after a natural-gradient step, and the rate it used.
 
     At a rate of 0 it does no work, and gives the factors back.
     """
@@ -143,7 +143,7 @@ def _call(
 
 
 def _result_like(operand: Array, shape: Shape) -> Any:
-    """Inside shard_map, a result must vary over the devices as the operand does."""
+    """Returns a result's type. Inside shard_map, it must vary over devices as the operand does."""
     like = jax.typeof(operand)
     whole = like.sharding.update(spec=jax.P())
     return like.update(shape=shape, dtype=np.dtype("float32"), weak_type=False, sharding=whole)

@@ -16,7 +16,7 @@ _SETTING = "PACBAYES_KERNEL"
 
 
 def instructions() -> str | None:
-    """The instruction set that the kernel uses, or None if plain JAX runs in its place.
+    """Returns the instruction set that the kernel uses, or None if plain JAX runs in its place.
 
     It is the widest that the processor has, up to the one that PACBAYES_KERNEL names.
     """
@@ -26,7 +26,7 @@ def instructions() -> str | None:
 
 
 def describe() -> str:
-    """What a linear model trains on by default, in words."""
+    """Returns, in words, what a linear model trains on by default."""
     device = jax.devices()[0]
     if device.platform == "cpu" and instructions():
         return f"the native CPU kernel, with {instructions()} instructions"
@@ -34,7 +34,7 @@ def describe() -> str:
 
 
 def widest_allowed() -> int:
-    """Its place in the list. It loads nothing, since programs for a GPU call it too."""
+    """Returns the index of the widest allowed instruction set, without loading the kernel."""
     return INSTRUCTION_SETS.index(_setting()) if _setting() in INSTRUCTION_SETS else 0
 
 
@@ -46,7 +46,7 @@ def _setting() -> str:
 
 @functools.cache
 def usable() -> tuple[str, ...]:
-    """The instruction sets that can run here. If there are none, it says why, once."""
+    """Returns the instruction sets that can run here. If there are none, it warns once."""
     found = importlib.util.find_spec(f"{__package__}._native")
     if found is None:
         return _explain("was not built. Install GCC or Clang")

@@ -25,7 +25,7 @@ Flag = Array | bool
 
 
 class Search(NamedTuple):
-    """What a default optimiser says about the measurement that it asks for."""
+    """The flags that a default optimiser passes with a measurement."""
 
     convex: Array  # whether it follows the convex surrogate
     finished: Flag  # whether it will discard the result, as a finished run under vmap does

@@ -48,7 +48,7 @@ class NetworkZeroOne(Drawn):
         return X, y
 
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
-        """`_checked` does, since the number of classes can depend on the shape of X."""
+        """Leaves the labels to `_checked`: the number of classes can depend on the shape of X."""
 
     def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Draw]:
         return self.architecture._sampler(posterior, X)

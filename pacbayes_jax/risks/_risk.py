@@ -23,7 +23,7 @@ class Risk(abc.ABC):
     def __call__(
         self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: Array | None = None
     ) -> Array:
-        """The posterior's Gibbs risk, averaged over the rows, and differentiable.
+        """Returns the posterior's Gibbs risk, averaged over the rows. It is differentiable.
 
         An exact risk ignores `key`. Bad values in X or y raise where they can be read, and give
         NaN under a transformation.
@@ -35,7 +35,7 @@ class Risk(abc.ABC):
     def _measure(
         self, posterior: Gaussian, X: Any, y: Any, key: Array | None
     ) -> tuple[Array, Array]:
-        """What training minimises, and the risk. They differ only if there is a surrogate."""
+        """Returns the surrogate that training minimises, and the risk. They are often the same."""
         self._check_key(key)
         X, y = self._checked(posterior, X, y, scan_features=False)
         surrogate, risk = _compiled_means(self, posterior, X, y, key)
@@ -46,7 +46,7 @@ class Risk(abc.ABC):
         return surrogate, risk
 
     def _check_key(self, key: Any) -> None:  # noqa: B027
-        """An exact risk needs none."""
+        """Raises if the risk needs a key and this is not one."""
 
     def _check_has_slope(self, posterior: Gaussian, X: Any, y: Any) -> None:  # noqa: B027
         """Raises if it is plain that training would have no gradient to follow."""

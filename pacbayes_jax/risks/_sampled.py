@@ -30,11 +30,11 @@ class Drawn(Risk):
 
     @abc.abstractmethod
     def _sampler(self, posterior: Gaussian, X: Array, y: Array) -> Callable[[Array], Any]:
-        """For a certificate: each call gives every row an independent draw."""
+        """Returns a function of a key that gives every row an independent draw, for certifying."""
 
     @abc.abstractmethod
     def _numbers_per_row(self, posterior: Gaussian, shape: tuple[int, ...]) -> int:
-        """About how many numbers a draw holds for each row. It sets blocks and default passes."""
+        """Returns about how many numbers a row's draw holds, to size the blocks and the passes."""
 
     def _check_key(self, key: Any) -> None:
         if key is None:
@@ -188,7 +188,7 @@ def check_key(key: Any) -> None:
 
 
 def key_of(words: Any) -> Array:
-    """Two 32-bit words as a key. Only threefry promises independent draws under vmap."""
+    """Returns a threefry key from two 32-bit words. Only it promises independence under vmap."""
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 

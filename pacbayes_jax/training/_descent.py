@@ -34,11 +34,11 @@ class Stop(NamedTuple):
 
 
 class _Memory(NamedTuple):
-    current: Point  # its value is NaN at the start of a phase
-    trial: Gaussian
+    current: Point  # the last step that was kept; its value is NaN at the start of a phase
+    trial: Gaussian  # the proposal that the next step measures
     rate: Array
     curvature: Any
-    convex: Array
+    convex: Array  # whether this phase follows the convex surrogate
     goal: Array  # the value that would count as progress
     idle: Array  # steps since the last progress
     best: History  # of the posterior that the user sees
@@ -118,7 +118,7 @@ class _Descent(abc.ABC):
 
 
 def _either(condition: Array, then: T, otherwise: T) -> T:
-    """As `where` on each leaf, but XLA would compile each of those as a function of its own."""
+    """Returns one of two pytrees. A `where` on each leaf would take XLA longer to compile."""
     return jax.lax.cond(condition, lambda: then, lambda: otherwise)
 
 

@@ -16,7 +16,7 @@ Result = tuple[Gaussian, History]
 
 
 def has_failed(result: Result) -> bool:
-    """A few NaN steps are no failure, since an optimizer may be built to skip them."""
+    """Returns whether the search broke down. An optimizer may skip a few NaN steps unharmed."""
     posterior, history = result
     is_finite = all(np.isfinite(leaf).all() for leaf in map(np.asarray, jax.tree.leaves(posterior)))
     objective, _, kl = map(np.asarray, history)

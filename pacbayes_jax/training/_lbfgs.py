@@ -9,41 +9,41 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-_PLACES = 21
+_SLOTS = 21
 
 
 class Pairs(NamedTuple):
-    """The latest moves and the changes of gradient that they caused, in a ring of places."""
+    """The latest moves and the changes of gradient that they caused, in a ring of slots."""
 
     moves: Array
     changes: Array
     products: Array  # of each move with its change
     # The inverse of R, where R[i, j] is moves[i] . changes[j] if pair i is no newer than pair j.
-    # A place that is not in use has a row and a column of zeros.
+    # A slot that is not in use has a row and a column of zeros.
     inverse: Array
     newest: Array
 
 
 def no_pairs(like: Array) -> Pairs:
-    pairs, square = (jnp.zeros((_PLACES, size), like.dtype) for size in (like.size, _PLACES))
+    pairs, square = (jnp.zeros((_SLOTS, size), like.dtype) for size in (like.size, _SLOTS))
     return Pairs(pairs, pairs, square[0], square, jnp.uint32(0))
 
 
 def forget(pairs: Pairs, wanted: Array) -> Pairs:
-    """Frees every place, if that is wanted."""
+    """Frees every slot, if that is wanted."""
     products, inverse = (jnp.where(wanted, 0, part) for part in (pairs.products, pairs.inverse))
     return pairs._replace(products=products, inverse=inverse)
 
 
 def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
-    """Frees the next place, and adds the pair there if it is wanted and has positive curvature."""
-    place = (pairs.newest + 1) % _PLACES
+    """Frees the next slot, and adds the pair there if it is wanted and has positive curvature."""
+    slot = (pairs.newest + 1) % _SLOTS
     moves, changes = (
-        past.at[place].set(jnp.where(wanted, latest, 0), mode="promise_in_bounds")
+        past.at[slot].set(jnp.where(wanted, latest, 0), mode="promise_in_bounds")
         for past, latest in ((pairs.moves, move), (pairs.changes, change))
     )
-    overlaps, here = _dots(moves, change), jnp.arange(_PLACES, dtype=place.dtype) == place
-    product = overlaps[place]
+    overlaps, here = _dots(moves, change), jnp.arange(_SLOTS, dtype=slot.dtype) == slot
+    product = overlaps[slot]
     taken = wanted & (product > 0)
     # R is triangular in the order of age. So its inverse just loses the oldest pair's row and
     # column, and gains a column.
@@ -51,11 +51,11 @@ def remember(pairs: Pairs, move: Array, change: Array, wanted: Array) -> Pairs:
     column = (here - _dots(inverse, overlaps)) / jnp.where(taken, product, 1)
     inverse = jnp.where(taken & here[None], column[:, None], inverse)
     products = jnp.where(taken & here, product, pairs.products)
-    return Pairs(moves, changes, products, inverse, jnp.where(taken, place, pairs.newest))
+    return Pairs(moves, changes, products, inverse, jnp.where(taken, slot, pairs.newest))
 
 
 def direction(pairs: Pairs, gradient: Array, metric: Array) -> Array:
-    """The gradient times the estimate of the inverse Hessian. `metric` is the first estimate."""
+    """Returns the gradient times the estimated inverse Hessian, whose first guess is `metric`."""
     product, change = pairs.products[pairs.newest], pairs.changes[pairs.newest]
     scale = jnp.where(product > 0, product / _dots(pairs.changes, metric * change)[pairs.newest], 1)
     shares = _dots(pairs.inverse, _dots(pairs.moves, gradient))

@@ -21,7 +21,7 @@ from pacbayes_jax.training._faults import Result, check_result
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem, Rows
 from pacbayes_jax.training._state import State, first_state, next_state, train_compiled
-from pacbayes_jax.training._stochastic import NaturalAdam, NaturalMomentum, Optax
+from pacbayes_jax.training._stochastic import Minibatch, Optax
 from pacbayes_jax.training._streaming import train_streamed
 from pacbayes_jax.training._unscaled import rescued
 
@@ -140,8 +140,7 @@ def train(
             batch_size = None
     drawn = isinstance(objective.risk, Drawn)
     if optimizer is None and (drawn or batch_size is not None):
-        noisy = NaturalMomentum if start._TAKES_NATURAL_STEPS else NaturalAdam
-        method = noisy(steps, _DRAWN_PACE if drawn else 1.0)
+        method = Minibatch(steps, _DRAWN_PACE if drawn else 1.0)
     hosts = check_hosts(hosts)
     rows, traced = Rows(X, y, key), is_traced(objective, start, X, y, key)
     if hosts > 1 and traced:
@@ -182,7 +181,7 @@ def _checked(
 
 
 def _check_fits(X: NDArray[Any]) -> None:
-    """JAX would turn a larger number into infinity, and the search would return its start."""
+    """Raises if JAX would round X to infinity, which would leave the search at its start."""
     dtype = jax.dtypes.canonicalize_dtype(X.dtype)
     if X.dtype.kind == "f" and dtype != X.dtype:
         largest = float(max(X.max(), -X.min()))

@@ -33,7 +33,7 @@ class Objective:
     def __call__(
         self, posterior: Gaussian, X: ArrayLike, y: ArrayLike, *, key: Array | None = None
     ) -> Array:
-        """The objective's value on these rows, which may be a minibatch.
+        """Returns the objective's value on these rows, which may be a minibatch.
 
         A risk with a surrogate enters as that surrogate.
         """
@@ -42,7 +42,7 @@ class Objective:
 
     @property
     def _order(self) -> Any:
-        """That of the theorem's Renyi divergence, or None if it takes the KL."""
+        """The order of the theorem's Renyi divergence, or None if it takes the KL."""
         name = THEOREMS[self._theorem].order if isinstance(self._theorem, str) else None
         return None if name is None else self._settings[name]
 

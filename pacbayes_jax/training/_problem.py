@@ -59,7 +59,7 @@ class Rows(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """Rows that were measured elsewhere, at the one point that the step will ask about."""
+    """Stands in for rows that the host has measured already, at the point that `probe` gave."""
 
     surrogate: Array
     risk: Array
@@ -116,7 +116,7 @@ def value_and_lam(
 
 
 class Progress(NamedTuple):
-    """What a step hands back."""
+    """The result of one step of an optimiser."""
 
     posterior: Gaussian
     memory: Any
@@ -131,4 +131,4 @@ class Method(Protocol):
     def step(self, problem: Problem, posterior: Gaussian, memory: Any) -> Progress: ...
 
     def probe(self, posterior: Gaussian, memory: Any) -> tuple[Gaussian, Convex]:
-        """Where the next step will measure the rows."""
+        """Returns where the next step will measure the rows, and on which surrogate."""

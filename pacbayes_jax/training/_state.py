@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _jit(fn: F, static_argnums: tuple[int, ...] = ()) -> F:
-    """`jax.jit`, but on JAX 0.10 with the older CPU emitters, which compile a third faster.
+    """Returns `jax.jit(fn)`. JAX 0.10 gets its older CPU emitters, which compile a third faster.
 
     Later releases do not have them, and only an outermost jit may take compiler options.
     """
@@ -63,7 +63,7 @@ def next_state(state: State, problem: Problem) -> tuple[State, History]:
 
 
 def draw_step(key: Array, i: Any, batch_size: int | None, n: int) -> tuple[Any, Array]:
-    """Step i's minibatch, or None for all the rows; and its key."""
+    """Returns the indices of step i's minibatch (None for all the rows), and the step's key."""
     rows_key, key = jax.random.split(jax.random.fold_in(key, i))
     return None if batch_size is None else jax.random.randint(rows_key, (batch_size,), 0, n), key
 

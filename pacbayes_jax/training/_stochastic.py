@@ -1,6 +1,5 @@
 """Optimisers that take every step: a user's optax transformation, and the minibatch defaults."""
 
-import abc
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,14 +61,15 @@ class Optax:
 
 
 @dataclass(frozen=True)
-class _Minibatch(abc.ABC):
-    """Follows the surrogate and then the risk, at a rate that decays to 0 over `steps`."""
+class Minibatch:
+    """Follows the convex surrogate and then the risk, at a rate that decays to 0 over `steps`."""
 
     steps: int
     pace: float = 1.0
 
     def init(self, problem: Problem, start: Gaussian) -> tuple[Array, Any]:
-        return jnp.int32(0), self._blank(start)
+        natural = start._TAKES_NATURAL_STEPS
+        return jnp.int32(0), optax.tree.zeros_like(start.mean) if natural else _ADAM.init(start)
 
     def probe(self, posterior: Gaussian, memory: tuple[Array, Any]) -> tuple[Gaussian, Array]:
         return posterior, memory[0] < self.steps * _CONVEX_SHARE
@@ -78,39 +78,24 @@ class _Minibatch(abc.ABC):
         count, averages = memory
         point, measured = problem.measure(*self.probe(posterior, memory))
         decay = jnp.asarray(optax.cosine_decay_schedule(1.0, self.steps)(count), point.lam.dtype)
-        moved, averages = self._move(point, averages, self.pace * decay)
+        move = _natural_momentum if posterior._TAKES_NATURAL_STEPS else _natural_adam
+        moved, averages = move(point, averages, self.pace * decay)
         moved = optax.tree.cast_like(moved, posterior)
         return Progress(moved, (count + 1, averages), measured, jnp.bool_(False))
 
-    @abc.abstractmethod
-    def _blank(self, start: Gaussian) -> Any: ...
 
-    @abc.abstractmethod
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]: ...
-
-
-class NaturalMomentum(_Minibatch):
-    """The natural gradient, with momentum in the mean."""
-
-    def _blank(self, start: Gaussian) -> Any:
-        return optax.tree.zeros_like(start.mean)
-
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        averages = optax.tree.update_moment(point.gradient.mean, averages, _MOMENTUM, 1)
-        smoothed = point.gradient._with_mean(averages)
-        # No step moves the mean by more than one standard deviation.
-        rate = decay * jnp.minimum(_RATE, 1 / point.posterior._step_length(smoothed))
-        return point.posterior._natural_step(smoothed, rate)[0], averages
+def _natural_momentum(point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+    """Takes a step along the natural gradient, with momentum in the mean."""
+    averages = optax.tree.update_moment(point.gradient.mean, averages, _MOMENTUM, 1)
+    smoothed = point.gradient._with_mean(averages)
+    # No step moves the mean by more than one standard deviation.
+    rate = decay * jnp.minimum(_RATE, 1 / point.posterior._step_length(smoothed))
+    return point.posterior._natural_step(smoothed, rate)[0], averages
 
 
-class NaturalAdam(_Minibatch):
-    """Adam in a diagonal Fisher metric, so with each mean's step measured in its own std."""
-
-    def _blank(self, start: Gaussian) -> Any:
-        return _ADAM.init(start)
-
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        unit = jax.tree.map(jnp.sqrt, point.posterior._inverse_fisher())
-        direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
-        step = optax.tree.mul(unit, direction)
-        return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages
+def _natural_adam(point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+    """Takes a step of Adam in a diagonal Fisher metric, so each mean moves in units of its std."""
+    unit = jax.tree.map(jnp.sqrt, point.posterior._inverse_fisher())
+    direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
+    step = optax.tree.mul(unit, direction)
+    return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages

@@ -65,7 +65,7 @@ def train_streamed(
 
 
 def _pieces(rows: Rows, step: int, batch_size: int | None) -> Iterator[tuple[float, Rows]]:
-    """One step's rows, in pieces that the device can hold, each with its share of them."""
+    """Yields one step's rows in pieces that the device can hold, each with its share of them."""
     X, y, key, _ = rows
     n, batch = len(X), None
     if key is not None:
@@ -88,6 +88,6 @@ def _pooled(means: Any, counts: Any) -> Floats:
 
 @jax.jit(static_argnums=0)
 def _measured(risk: Risk, point: Gaussian, convex: Convex, rows: Rows) -> Array:
-    """The surrogate, the risk and the surrogate's gradient, as one vector."""
+    """Returns the surrogate, the risk and the surrogate's gradient, as one vector."""
     measure = jax.value_and_grad(lambda point: rows.means(risk, point, convex), has_aux=True)
     return ravel_pytree(measure(point))[0]
