@@ -9,10 +9,10 @@ Layer = dict[str, Array]
 _THIN = 4  # channels. Up to here, a product with patches is several times faster than XLA's.
 
 
-def convolve(layers: list[Layer], X: Array, *, patches: bool = False, rough: bool = False) -> Array:
+def convolve(layers: list[Layer], X: Array, *, patches: bool = False, fast: bool = False) -> Array:
     """Runs the layers, if there are any, and flattens each row.
 
-    `patches` suits a vmap over the weights, and `rough` a gradient inside a loop.
+    `patches` suits a vmap over the weights, and `fast` a gradient inside a loop.
     """
     h = X.reshape(*X.shape[:3], -1) if layers else X
     for layer in layers:
@@ -20,7 +20,7 @@ def convolve(layers: list[Layer], X: Array, *, patches: bool = False, rough: boo
         if patches or w.shape[2] <= _THIN:
             h = _by_patches(h, w)
         else:
-            h = (_trainable if rough else _plain)(h, w)
+            h = (_trainable if fast else _plain)(h, w)
         h = jax.nn.relu(_pool(h) + layer["b"][None, None, None])
     return h.reshape(len(h), -1)
 
@@ -38,7 +38,7 @@ def _plain(h: Array, w: Array) -> Array:
 
 
 def _backward(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    """Both gradients in the forward layout. In a loop, XLA's CPU code for others is far slower."""
+    """Returns both gradients as forward convolutions, which XLA runs far faster in a CPU loop."""
     h, w = saved
     flipped, by_channel, as_kernel = jax.lax.optimization_barrier(
         (w[::-1, ::-1].swapaxes(2, 3), h.swapaxes(0, 3), slope.transpose(1, 2, 0, 3))

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax._checks import InputError, check_count
-from pacbayes_jax.architectures import _range, _rough
+from pacbayes_jax.architectures import _range, _surrogate
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
 from pacbayes_jax.architectures._factored import spelled_out
-from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
+from pacbayes_jax.gaussians import Gaussian
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class Layers(Architecture):
     def apply(self, params: list[Layer], x: Array) -> Array:
         return self._forward(params, jnp.asarray(x)[None])[0]
 
-    def _forward(self, params: list[Layer], X: Array, *, rough: bool = False) -> Array:
-        dot = _rough.dot if rough else exact_dot
+    def _forward(self, params: list[Layer], X: Array, *, fast: bool = False) -> Array:
+        dot = _surrogate.dot if fast else exact_dot
         convolutions, dense = separate(params)
-        h = convolve(convolutions, X.astype(dense[0]["w"].dtype), rough=rough)
+        h = convolve(convolutions, X.astype(dense[0]["w"].dtype), fast=fast)
         for layer in dense[:-1]:
             h = jax.nn.relu(dot(h, layer["w"]) + layer["b"][None])
         return exact_dot(h, dense[-1]["w"]) + dense[-1]["b"][None]
@@ -120,8 +120,8 @@ class Layers(Architecture):
         (convolutions, dense), (spreads, dense_spreads) = separate(mean), separate(log_std)
         first, key = jax.random.split(key)
         shared = _draw(convolutions, jax.tree.map(jnp.exp, spelled_out(spreads)), first)
-        h = convolve(shared, X.astype(dense[0]["w"].dtype), rough=True)
-        return _rough.log_right(dense, dense_spreads, h, y, key)
+        h = convolve(shared, X.astype(dense[0]["w"].dtype), fast=True)
+        return _surrogate.log_right(dense, dense_spreads, h, y, key)
 
 
 def mlp(hidden: Sequence[int] = (600, 600, 600)) -> Architecture:
@@ -154,21 +154,14 @@ def cnn(channels: Sequence[int] = (32, 64, 64), hidden: Sequence[int] = (128,)) 
 
 
 def separate(layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
-    """The convolutions, and the dense layers."""
+    """Returns the convolutions, and the dense layers."""
     count = sum(jax.tree.leaves(layer["w"])[0].ndim == 4 for layer in layers)
     return layers[:count], layers[count:]
 
 
 def log_stds(posterior: Gaussian) -> Any:
-    """The log of each weight's std, shaped like the mean."""
-    if isinstance(posterior, DiagonalGaussian):
-        return posterior.log_std
-    if isinstance(posterior, IsotropicGaussian):
-        return jax.tree.map(lambda leaf: jnp.full_like(leaf, posterior.log_std), posterior.mean)
-    raise InputError(
-        "The posterior is a FullGaussian, but pb.networks needs independent weights. Use a "
-        "DiagonalGaussian, or pb.risks.sampled with the architecture's apply."
-    )
+    """Returns the log of each weight's std, shaped like the mean."""
+    return posterior._log_stds()
 
 
 def _draw(mean: list[Layer], std: list[Layer], key: Array) -> list[Layer]:
@@ -183,7 +176,7 @@ def _normal(key: Array, mean: Array, std: Array) -> Array:
 
 @jax.jit(static_argnums=1)
 def _init(key: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Layer]:
-    """He's initialisation."""
+    """Returns weights by He's initialisation, and biases of 0."""
     sizes = [math.prod(shape) for shape in shapes]
     noise, layers = jax.random.normal(key, (sum(sizes),), jnp.float32), []
     for shape, size in zip(shapes, sizes, strict=True):

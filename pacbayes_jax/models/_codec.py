@@ -25,6 +25,7 @@ from pacbayes_jax.features._maps import Linear, Map, Power, Radial, Stumps
 from pacbayes_jax.features._preprocessor import Preprocessor
 from pacbayes_jax.features._targets import Classes, Numbers, Target
 from pacbayes_jax.gaussians import Gaussian
+from pacbayes_jax.gaussians._families import family_named
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models._file import Record
 from pacbayes_jax.predictors._external import External
@@ -138,5 +139,5 @@ def _gaussian_record(gaussian: Gaussian) -> Record:
 
 def _gaussian(record: Record, _: type) -> Gaussian:
     """The leaves stay NumPy arrays, because JAX would round float64 ones."""
-    cls = {cls._NAME: cls for cls in Gaussian.__subclasses__()}[record["family"]]
+    cls = family_named(record["family"])
     return cls._of(*(record[field.name] for field in dataclasses.fields(cls)))

@@ -8,16 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.architectures import _factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.architectures._layers import Layers, separate
-from pacbayes_jax.bounds import kl_inv_upper
 from pacbayes_jax.models._options import Training
 from pacbayes_jax.networks._jitter import Augment
-from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
+from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch, tangent_lam
 from pacbayes_jax.networks._prior import PriorSearch
 from pacbayes_jax.networks._runner import Runner
 from pacbayes_jax.predictors._network import Body, FixedNetwork
@@ -74,8 +72,8 @@ def learned(job: Job, cut: int) -> NetworkRoute:
     search = PosteriorSearch(body.head, None, prior, float(n), lam)
     X, y = job.rows(cut)
     steps = _steps(job.training.epochs, "learned", n, BATCH)
-    state = job.runner.run("posterior", search, body.inputs(X), y, steps, BATCH)
-    posterior = jax.device_get(search.posterior(state.white))
+    white = job.runner.run("posterior", search, body.inputs(X), y, steps, BATCH)
+    posterior = jax.device_get(search.posterior(white))
     return NetworkRoute(body, (cut,), (prior.gaussian(), posterior.gaussian()), lam=lam)
 
 
@@ -101,7 +99,7 @@ def recursive(job: Job, starts: tuple[int, ...]) -> NetworkRoute:
         X, y = job.rows(start if stop == n else 0, stop)
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
         steps = _steps(job.training.epochs, "data-free", stop - start, BATCH)
-        white = job.runner.run(name, search, X, y, steps, BATCH).white
+        white = job.runner.run(name, search, X, y, steps, BATCH)
         if on_grid:
             grid = tuple(map(grid_index, log_stds + white.widening))
             chain[0] = _on_grid(body, job.params, grid)
@@ -115,18 +113,17 @@ def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
     scale = (_size([X]) or 1.0) if built_in else 1.0
     search = PriorSearch(job.architecture, job.augment, job.params, scale)
     steps = _steps(job.training.prior_epochs, "prior", len(y), PRIOR_BATCH)
-    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH).params
+    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH)
     if built_in:
         params[0]["w"] = params[0]["w"] / np.float32(scale)
     return params
 
 
 def _catoni_lam(body: Body, mean: Any, X: NDArray[Any], y: Indices, n: int, delta: float) -> float:
-    """The best lam for the error on rows that the mean never saw, and a KL of 1."""
+    """Returns the best lam for the error on rows that the mean never saw, and a KL of 1."""
     errors = is_wrong(body.scores(mean, X), y).sum() if len(y) else 0
     risk = min((errors + 1) / (len(y) + 2), 0.5)
-    bound = min(float(kl_inv_upper(risk, (1 - math.log(delta)) / n)), 0.99)
-    return float(f"{n * (logit(bound) - logit(risk)):.3g}")
+    return float(f"{float(tangent_lam(risk, 1 - math.log(delta), n)):.3g}")
 
 
 def _log_stds(body: Body, mean: Any, given: float | None, width: float) -> NDArray[Any]:

@@ -11,17 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax import kernel
-from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Relax, Risk
-from pacbayes_jax.risks._scores import (
-    Scores,
-    Weights,
-    check_variance_fits,
-    column_noise,
-    moments,
-    scores,
-    weights_of,
-)
+from pacbayes_jax.gaussians._blocks import Weights
+from pacbayes_jax.gaussians._families import Gaussian, ScoreWeights
+from pacbayes_jax.risks._risk import Convex, Risk
+from pacbayes_jax.risks._scores import Scores, check_variance_fits, column_noise, scores
 from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
 
 # A search forms a full covariance's curvature without the rows that weigh less than this share of
@@ -32,9 +25,9 @@ Flag = Array | bool
 
 
 class Search(NamedTuple):
-    """What a default optimiser says about the measurement that it asks for."""
+    """The flags that a default optimiser passes with a measurement."""
 
-    relaxed: Array  # whether it follows the convex guide
+    convex: Array  # whether it follows the convex surrogate
     finished: Flag  # whether it will discard the result, as a finished run under vmap does
 
 
@@ -43,48 +36,52 @@ class Exact(Risk):
     _numbers_per_score: ClassVar[int] = 32
 
     @abc.abstractmethod
-    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
-        """Each row's guide and loss."""
+    def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
+        """Returns each row's surrogate and loss."""
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, relax: Relax
+        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> Pair:
-        return self._table_means(posterior, (X, y, None), relax, False)
+        return self._table_means(posterior, (X, y, None), convex, False)
 
     def _explain_nan(self, posterior: Gaussian, X: Any, y: Any, key: Array | None) -> None:
         check_variance_fits(posterior, column_noise(posterior, X))
 
-    def _table_means(self, posterior: Gaussian, rows: Table, relax: Relax, finished: Flag) -> Pair:
-        """Any weights have a mean of 1. A row that only pads the others has a weight of 0."""
-        weights, (X, _, row_weights) = weights_of(posterior), rows
-        search = None if relax is None else Search(relax, finished)
-        takes = kernel.accepts(X, *jax.tree.leaves((weights, row_weights)))
+    def _table_means(
+        self, posterior: Gaussian, rows: Table, convex: Convex, finished: Flag
+    ) -> Pair:
+        """Returns the weighted means of the surrogate and of the loss.
+
+        The rows' weights, if there are any, must have a mean of 1. Padding has a weight of 0.
+        """
+        weights, (X, _, row_weights) = posterior._score_weights(), rows
+        search = None if convex is None else Search(convex, finished)
+        takes = isinstance(weights, Weights) and kernel.accepts(
+            X, *jax.tree.leaves((weights, row_weights))
+        )
         loss = RowLoss(self._plain, self._native if takes else None, self._row_bytes(weights, X))
         return row_means(loss, weights, search, rows)
 
-    def _row_bytes(self, weights: Weights, X: Array) -> int:
-        count, d = weights.mean.shape
-        # A row and its square; or its product with each factor, and that product's slopes.
-        products = 3 * d * (len(weights.spread) if weights.is_full else 1)
+    def _row_bytes(self, weights: ScoreWeights, X: Array) -> int:
         size = jnp.result_type(X, weights.mean, jnp.float32).itemsize
-        return size * (products + count * self._numbers_per_score)
+        return size * (weights.numbers_per_row + len(weights.mean) * self._numbers_per_score)
 
-    def _plain(self, weights: Weights, search: Search | None, rows: Table) -> Pair:
-        return self._weighted(moments(weights, rows[0]), search, rows)
+    def _plain(self, weights: ScoreWeights, search: Search | None, rows: Table) -> Pair:
+        return self._weighted(weights.moments(rows[0]), search, rows)
 
     def _weighted(self, moments: Pair, search: Search | None, rows: Table) -> Pair:
         X, y, weights = rows
-        guide, loss = self._losses(scores(*moments), X, y, search and search.relaxed)
-        return (guide, loss) if weights is None else (weights * guide, weights * loss)
+        surrogate, loss = self._losses(scores(*moments), X, y, search and search.convex)
+        return (surrogate, loss) if weights is None else (weights * surrogate, weights * loss)
 
     def _native(
         self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
     ) -> Totals:
-        """One pass of the kernel for the scores, and one to carry their slopes back."""
+        """Returns the totals, from one pass of the kernel for the scores and one for the slopes."""
 
         def sums(moments: Pair) -> Pair:
-            guide, loss = self._weighted(moments, search, rows)
-            return guide.sum(), loss.sum()
+            surrogate, loss = self._weighted(moments, search, rows)
+            return surrogate.sum(), loss.sum()
 
         skip, cutoff = shortcuts(search)
         found = kernel.moments(rows[0], *weights, skip=skip)
@@ -96,5 +93,5 @@ class Exact(Risk):
 
 
 def shortcuts(search: Search | None) -> tuple[Flag, float]:
-    """The kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
+    """Returns the kernel's `skip` and `cutoff`. A caller's own gradient takes no shortcut."""
     return (False, 0.0) if search is None else (search.finished, _SEARCH_CUTOFF)

@@ -14,7 +14,7 @@ from pacbayes_jax._checks import check_finite
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.losses import RegressionLoss
 from pacbayes_jax.risks._exact import Exact
-from pacbayes_jax.risks._risk import Relax
+from pacbayes_jax.risks._risk import Convex
 from pacbayes_jax.risks._scores import Scores, check_shapes
 from pacbayes_jax.rows._means import Pair
 
@@ -31,7 +31,7 @@ class LinearRegression(Exact):
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)
 
-    def _losses(self, scores: Scores, X: Array, y: Array, relax: Relax) -> Pair:
+    def _losses(self, scores: Scores, X: Array, y: Array, convex: Convex) -> Pair:
         mean, std, certain = (part[0] for part in scores)
         std = jnp.where(certain, math.sqrt(jnp.finfo(std.dtype).eps), std)
         losses = self.loss._expected(mean, std, y)

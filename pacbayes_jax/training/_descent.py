@@ -1,7 +1,7 @@
 """The full-batch defaults: propose a step, keep it only if the objective falls, else shorten it.
 
 Every step costs exactly one pass over the rows, so a batch of searches under vmap never waits
-inside a line search. A guided search follows the risk's convex guide first, which steers it past
+inside a line search. A search may follow the risk's convex surrogate first, which steers it past
 most local minima. Either way it reports the best posterior that it has measured.
 """
 
@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pacbayes_jax.gaussians import FullGaussian, Gaussian, IsotropicGaussian, _layout
-from pacbayes_jax.training import _geometry, _lbfgs
+from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax.training import _lbfgs
 from pacbayes_jax.training._problem import History, Point, Problem, Progress
 
 T = TypeVar("T")
@@ -34,11 +34,11 @@ class Stop(NamedTuple):
 
 
 class _Memory(NamedTuple):
-    current: Point  # its value is NaN at the start of a phase
-    trial: Gaussian
+    current: Point  # the last step that was kept; its value is NaN at the start of a phase
+    trial: Gaussian  # the proposal that the next step measures
     rate: Array
     curvature: Any
-    relaxed: Array
+    convex: Array  # whether this phase follows the convex surrogate
     goal: Array  # the value that would count as progress
     idle: Array  # steps since the last progress
     best: History  # of the posterior that the user sees
@@ -46,7 +46,7 @@ class _Memory(NamedTuple):
 
 @dataclass(frozen=True)
 class _Descent(abc.ABC):
-    on_guide: Stop | None  # None if it starts on the risk
+    on_surrogate: Stop | None  # None if it starts on the risk
     on_risk: Stop
 
     def init(self, problem: Problem, start: Gaussian) -> _Memory:
@@ -54,11 +54,11 @@ class _Descent(abc.ABC):
         shapes = jax.eval_shape(problem.measure, start, None)
         current, best = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), shapes)
         rate = jnp.ones_like(ravel_pytree(start)[0], shape=())
-        curvature, relaxed = self._blank_curvature(start), jnp.bool_(self.on_guide is not None)
-        return _Memory(current, start, rate, curvature, relaxed, current.value, 0 * rate, best)
+        curvature, convex = self._blank_curvature(start), jnp.bool_(self.on_surrogate is not None)
+        return _Memory(current, start, rate, curvature, convex, current.value, 0 * rate, best)
 
     def probe(self, posterior: Gaussian, memory: _Memory) -> tuple[Gaussian, Array]:
-        return memory.trial, memory.relaxed
+        return memory.trial, memory.convex
 
     def step(self, problem: Problem, posterior: Gaussian, memory: _Memory) -> Progress:
         old = memory.current
@@ -70,7 +70,7 @@ class _Descent(abc.ABC):
         # A vacuous bound may be flat, or infinite. Only its tangent shows which way is down.
         saturated = jnp.minimum(new.value, old.value) >= _VACUOUS
         saturated &= jnp.isinf(new.value) == jnp.isinf(old.value)
-        tangent = old.lam * (new.guide - old.guide) + new.divergence - old.divergence
+        tangent = old.lam * (new.surrogate - old.surrogate) + new.divergence - old.divergence
         fell = jnp.where(saturated, tangent < 0, new.value < old.value)
         keep = first | (fell & jnp.isfinite(ravel_pytree(new.gradient)[0].sum()))
         current = _either(keep, new, old)
@@ -82,8 +82,8 @@ class _Descent(abc.ABC):
         rate = jnp.where(problem.finished, 0, jnp.where(lost, 1, rate))
         trial, rate = self._propose(current, curvature, rate, first | lost)
 
-        stops = self.on_guide or self.on_risk, self.on_risk
-        stop = jax.tree.map(functools.partial(jnp.where, memory.relaxed), *stops)
+        stops = self.on_surrogate or self.on_risk, self.on_risk
+        stop = jax.tree.map(functools.partial(jnp.where, memory.convex), *stops)
         progressed = first | (current.value < memory.goal)
         progressed |= keep & saturated & (tangent < -_LEAST_NATS)
         goal = current.value - stop.share * jnp.abs(current.value)
@@ -91,14 +91,14 @@ class _Descent(abc.ABC):
         # A step that was refused or shortened says less about how much is left to gain.
         idle = jnp.where(progressed, 0, memory.idle + jnp.where(keep & (memory.rate == 1), 1, 0.25))
         ended = idle >= stop.steps
-        # Once the guide has done its work, start again on the risk from the best posterior.
-        switch = memory.relaxed & ended
+        # Once the surrogate has done its work, start again on the risk from the best posterior.
+        switch = memory.convex & ended
         memory = _Memory(
             current._replace(value=jnp.where(switch, jnp.nan, current.value)),
             _either(switch, posterior, trial),
             jnp.where(switch, 1, rate),
             curvature,
-            memory.relaxed & ~switch,
+            memory.convex & ~switch,
             goal,
             idle,
             best,
@@ -118,25 +118,23 @@ class _Descent(abc.ABC):
 
 
 def _either(condition: Array, then: T, otherwise: T) -> T:
-    """As `where` on each leaf, but XLA would compile each of those as a function of its own."""
+    """Returns one of two pytrees. A `where` on each leaf would take XLA longer to compile."""
     return jax.lax.cond(condition, lambda: then, lambda: otherwise)
 
 
 class NaturalGradient(_Descent):
-    """For a full covariance. A rate of 1 is Newton's step on the mean and the precision."""
+    """A damped natural gradient. A rate of 1 is Newton's step on the mean and the precision."""
 
     def _propose(
         self, point: Point, curvature: Any, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
-        assert isinstance(point.posterior, FullGaussian)
-        assert isinstance(point.gradient, FullGaussian)
-        length = _geometry.step_length(point.posterior, point.gradient)
+        length = point.posterior._step_length(point.gradient)
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
-        return _geometry.natural_step(point.posterior, point.gradient, rate)
+        return point.posterior._natural_step(point.gradient, rate)
 
 
 class QuasiNewton(_Descent):
-    """For independent weights: L-BFGS in the Fisher metric."""
+    """L-BFGS that starts from a diagonal Fisher metric."""
 
     def _blank_curvature(self, start: Gaussian) -> _lbfgs.Pairs:
         return _lbfgs.no_pairs(_flat(start))
@@ -152,7 +150,7 @@ class QuasiNewton(_Descent):
         self, point: Point, curvature: _lbfgs.Pairs, rate: Array, first: Array
     ) -> tuple[Gaussian, Array]:
         flat, unravel = ravel_pytree(point.posterior)
-        metric = _flat(_geometry.inverse_fisher(point.posterior))
+        metric = _flat(point.posterior._inverse_fisher())
         direction = _lbfgs.direction(curvature, _flat(point.gradient), metric)
         length = jnp.sqrt(direction @ (direction / metric))
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
@@ -164,13 +162,14 @@ def _flat(tree: Any) -> Array:
 
 
 def default_method(start: Gaussian) -> _Descent:
+    """Returns the full-batch optimiser that suits this posterior."""
     # Progress can be slow, or come in bursts with lulls between: one std cannot adapt to the
     # columns' scales, and many classes make saddles and long valleys.
-    is_slow = isinstance(start, IsotropicGaussian) or _layout.is_per_class(start.mean)
+    is_slow = start._HAS_ONE_STD or _layout.is_per_class(start.mean)
     patient = Stop(16, 3e-5)
-    if isinstance(start, FullGaussian):
-        # The guide is no Gaussian average, so its gradient in the covariance is not its curvature
-        # in the mean. Steps on it are far from Newton's, and ten times as many are needed.
+    if start._TAKES_NATURAL_STEPS:
+        # The convex surrogate is no Gaussian average, so its gradient in the covariance is not its
+        # curvature in the mean. Steps on it are far from Newton's, so it needs ten times as many.
         return NaturalGradient(None, patient if is_slow else Stop(3, 1e-4))
     if is_slow:
         return QuasiNewton(Stop(12, 1e-3), patient)

@@ -1,6 +1,5 @@
 """Optimisers that take every step: a user's optax transformation, and the minibatch defaults."""
 
-import abc
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +10,11 @@ from jax import Array
 
 from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.gaussians import FullGaussian, Gaussian
+from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import at_most_one
-from pacbayes_jax.training import _geometry
 from pacbayes_jax.training._problem import History, Point, Problem, Progress, Summary
 
-_GUIDED_SHARE = 0.3  # of the steps
+_CONVEX_SHARE = 0.3  # of the steps
 _RATE = 0.2
 _MOMENTUM = 0.9
 _ADAM = optax.scale_by_adam(b1=_MOMENTUM, b2=0.99)
@@ -38,8 +36,8 @@ class Optax:
         objective, rows = problem.objective, problem.rows
 
         def value_and_risk(posterior: Gaussian) -> tuple[Array, Array]:
-            guide, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
-            return objective._combine(guide, objective._divergence(posterior)), risk
+            surrogate, risk = map(at_most_one, rows.means(objective.risk, posterior, None))
+            return objective._combine(surrogate, objective._divergence(posterior)), risk
 
         def elsewhere(posterior: Gaussian) -> Array:
             if isinstance(rows, Summary):
@@ -63,58 +61,41 @@ class Optax:
 
 
 @dataclass(frozen=True)
-class _Minibatch(abc.ABC):
-    """Follows the guide and then the risk, at a rate that decays to 0 over `steps`."""
+class Minibatch:
+    """Follows the convex surrogate and then the risk, at a rate that decays to 0 over `steps`."""
 
     steps: int
     pace: float = 1.0
 
     def init(self, problem: Problem, start: Gaussian) -> tuple[Array, Any]:
-        return jnp.int32(0), self._blank(start)
+        natural = start._TAKES_NATURAL_STEPS
+        return jnp.int32(0), optax.tree.zeros_like(start.mean) if natural else _ADAM.init(start)
 
     def probe(self, posterior: Gaussian, memory: tuple[Array, Any]) -> tuple[Gaussian, Array]:
-        return posterior, memory[0] < self.steps * _GUIDED_SHARE
+        return posterior, memory[0] < self.steps * _CONVEX_SHARE
 
     def step(self, problem: Problem, posterior: Gaussian, memory: tuple[Array, Any]) -> Progress:
         count, averages = memory
         point, measured = problem.measure(*self.probe(posterior, memory))
         decay = jnp.asarray(optax.cosine_decay_schedule(1.0, self.steps)(count), point.lam.dtype)
-        moved, averages = self._move(point, averages, self.pace * decay)
+        move = _natural_momentum if posterior._TAKES_NATURAL_STEPS else _natural_adam
+        moved, averages = move(point, averages, self.pace * decay)
         moved = optax.tree.cast_like(moved, posterior)
         return Progress(moved, (count + 1, averages), measured, jnp.bool_(False))
 
-    @abc.abstractmethod
-    def _blank(self, start: Gaussian) -> Any: ...
 
-    @abc.abstractmethod
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]: ...
-
-
-class NaturalMomentum(_Minibatch):
-    """For a full covariance: the natural gradient, with momentum in the mean."""
-
-    def _blank(self, start: Gaussian) -> Any:
-        return optax.tree.zeros_like(start.mean)
-
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        posterior, gradient = point.posterior, point.gradient
-        assert isinstance(posterior, FullGaussian)
-        averages = optax.tree.update_moment(gradient.mean, averages, _MOMENTUM, 1)
-        assert isinstance(gradient, FullGaussian)
-        smoothed = gradient._of(averages, gradient.log_diagonal, gradient.lower)
-        # No step moves the mean by more than one standard deviation.
-        rate = decay * jnp.minimum(_RATE, 1 / _geometry.step_length(posterior, smoothed))
-        return _geometry.natural_step(posterior, smoothed, rate)[0], averages
+def _natural_momentum(point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+    """Takes a step along the natural gradient, with momentum in the mean."""
+    averages = optax.tree.update_moment(point.gradient.mean, averages, _MOMENTUM, 1)
+    smoothed = point.gradient._with_mean(averages)
+    # No step moves the mean by more than one standard deviation.
+    rate = decay * jnp.minimum(_RATE, 1 / point.posterior._step_length(smoothed))
+    return point.posterior._natural_step(smoothed, rate)[0], averages
 
 
-class NaturalAdam(_Minibatch):
-    """For independent weights: Adam, with each mean's step measured in its own std."""
-
-    def _blank(self, start: Gaussian) -> Any:
-        return _ADAM.init(start)
-
-    def _move(self, point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
-        unit = jax.tree.map(jnp.sqrt, _geometry.inverse_fisher(point.posterior))
-        direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
-        step = optax.tree.mul(unit, direction)
-        return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages
+def _natural_adam(point: Point, averages: Any, decay: Array) -> tuple[Gaussian, Any]:
+    """Takes a step of Adam in a diagonal Fisher metric, so each mean moves in units of its std."""
+    unit = jax.tree.map(jnp.sqrt, point.posterior._inverse_fisher())
+    direction, averages = _ADAM.update(optax.tree.mul(unit, point.gradient), averages)
+    step = optax.tree.mul(unit, direction)
+    return optax.tree.add_scale(point.posterior, -_RATE * decay, step), averages
