@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
 
@@ -19,6 +20,7 @@ from pacbayes_jax._checks import InputError, check_choice, check_fraction, check
 
 __all__ = ["Loss", "absolute", "miss_rate", "squared", "within"]
 
+NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 _BY_NAME: dict[str, Any] = {}
 
 
@@ -83,6 +85,23 @@ class ZeroOne(Loss, name="zero-one"):
 
     def _words(self) -> tuple[str, str]:
         return "zero-one (the share of wrong predictions, from 0 to 1)", "error rate"
+
+    @classmethod
+    def _expected(cls, mean: Array, std: Array, y: Any) -> Array:
+        """Returns each row's chance of an error, if its scores, of shape (K, rows), are Gaussian.
+
+        Two classes share one score. More take quadrature over the right class's score.
+        """
+        if len(mean) == 1:
+            return normal_tail(jnp.where(y, mean[0], -mean[0]) / std[0])
+        mean, std = mean.T, std.T
+        right = y[:, None] == jnp.arange(mean.shape[1])[None]
+        own_mean, own_std = (jnp.sum(right * x, axis=1, keepdims=True) for x in (mean, std))
+        nodes = jnp.asarray(NODES, mean.dtype)[:, None, None]
+        z = ((own_mean - mean) / std)[None] + nodes * (own_std / std)[None]
+        beaten = jnp.where(right[None], 0, normal_tail(z))
+        log_wins = jnp.log1p(-beaten * (1 - jnp.finfo(z.dtype).eps)).sum(axis=2)
+        return jnp.asarray(_MASSES / _MASSES.sum(), z.dtype) @ -jnp.expm1(log_wins)
 
 
 class Balanced(ZeroOne, name="balanced"):

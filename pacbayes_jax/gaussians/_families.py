@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite, is_traced
+from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite, check_fits, is_traced
 from pacbayes_jax.gaussians import _layout
 from pacbayes_jax.gaussians._blocks import Blocks, Weights
 
@@ -224,9 +224,7 @@ def as_floats(name: str, value: Any, dtype: Any = None) -> Array:
     if not is_traced(value):
         numbers = as_numbers(name, value)
         check_finite(name, numbers)
-        largest = float(np.abs(numbers).max(initial=0))
-        if largest > float(jnp.finfo(dtype).max):
-            raise InputError(f"{name} reaches {largest}, too large for {dtype}. {_RESCALE}")
+        check_fits(name, numbers, dtype)
     return jnp.asarray(value, dtype)
 
 

@@ -1,6 +1,7 @@
 """The float64 twin of each family of Gaussians: all that the proof asks of a posterior.
 
-A twin is found by the exact type, since a subclass may draw from another distribution.
+A twin is found by the type. A subclass that overrides anything may be another distribution, so it
+inherits none.
 """
 
 import functools
@@ -111,22 +112,25 @@ TWINS: dict[type[Gaussian], Callable[[str, Gaussian], Twin]] = {
 
 def twin_of(name: str, gaussian: Gaussian) -> Twin:
     """Returns the Gaussian's twin. `name` is what an error message calls the Gaussian."""
-    _check_known(name, gaussian)
-    return TWINS[type(gaussian)](name, gaussian)
+    return TWINS[_family(name, gaussian)](name, gaussian)
 
 
 def prior_blocks(prior: Gaussian) -> Blocks:
     """Returns the prior's exact triangular form, which is how every twin takes a prior."""
-    _check_known("prior", prior)
+    _family("prior", prior)
     return exact_blocks("prior", prior)
 
 
-def _check_known(name: str, gaussian: Gaussian) -> None:
-    if type(gaussian) not in TWINS:
-        raise InputError(
-            f"The {name} is a {type(gaussian).__name__}, for which no proof is known. Build it as "
-            f"one of these, and not as a subclass: {', '.join(known.__name__ for known in TWINS)}."
-        )
+def _family(name: str, gaussian: Gaussian) -> type[Gaussian]:
+    for cls in type(gaussian).__mro__:
+        if cls in TWINS:
+            return cls
+        if any(callable(getattr(Gaussian, x, None)) and not x.startswith("__") for x in vars(cls)):
+            break
+    raise InputError(
+        f"The {name} is a {type(gaussian).__name__}, for which no proof is known. Build it as one "
+        f"of these, with no method overridden: {', '.join(known.__name__ for known in TWINS)}."
+    )
 
 
 def _norms(matrices: Iterable[Floats]) -> Floats:

@@ -34,7 +34,7 @@ def page(
     """Returns a self-contained HTML page for a reader who has never heard of PAC-Bayes."""
     # The warnings have a place of their own, under the guarantee.
     notes = tuple(note for note in certificate.notes if not note.startswith(_wording.WARNING))
-    sections = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
+    parts = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
     return _template().render(
         certificate=certificate,
         verification=verification,
@@ -48,7 +48,7 @@ def page(
         capped=_wording.is_capped(certificate),
         cautions=_wording.warnings_of(certificate),
         useless=_why_useless(certificate),
-        sections={part.key: part for part in sections},
+        sections={part.key: part for part in parts},
         charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
         line_charts=line_charts(certificate, trace),
     )

@@ -12,19 +12,18 @@ from pacbayes_jax import kernel
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gaussians._blocks import Weights
+from pacbayes_jax.losses import NODES, ZeroOne
 from pacbayes_jax.risks._exact import Exact, Search, shortcuts
 from pacbayes_jax.risks._risk import Convex, Risk
-from pacbayes_jax.risks._scores import Scores, check_shapes, normal_tail
+from pacbayes_jax.risks._scores import Scores, check_shapes
 from pacbayes_jax.rows._means import Pair, Table, Totals
-
-_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(16)
 
 
 @dataclass(frozen=True)
 class LinearZeroOne(Exact):
     """The zero-one loss of "class 1 if w.x > 0", or of "the class with the largest w_k.x"."""
 
-    _numbers_per_score = 8 * len(_NODES)
+    _numbers_per_score = 8 * len(NODES)
 
     def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
         check_shapes(posterior, X, y, classes=True)
@@ -81,12 +80,12 @@ class LinearMargin(LinearZeroOne):
 
 
 def _sign_errors(scores: Scores, y: Array, least: Array | float, convex: Convex) -> Pair:
-    """Each row's surrogate and chance of an error, if its score must be right by `least`."""
+    """Returns each row's surrogate and chance of error, if its score must be right by `least`."""
     mean, std, certain = (part[0] for part in scores)
     margin = jnp.where(y == 1, 1.0, jnp.where(y == 0, -1.0, jnp.nan)) * mean - least
     z = margin / std
     # A row with no variance is decided by its margin, and a tie is an error.
-    errors = jnp.where(certain, margin <= 0, normal_tail(z))
+    errors = jnp.where(certain, margin <= 0, ZeroOne._expected(margin[None], std[None], True))
     errors *= jnp.where(jnp.isfinite(margin), 1, jnp.nan)
     if convex is None:
         return errors, errors
@@ -95,18 +94,12 @@ def _sign_errors(scores: Scores, y: Array, least: Array | float, convex: Convex)
 
 
 def _class_errors(scores: Scores, y: Array, least: Array | float) -> Pair:
-    """Each row's chance of an error, by quadrature over the right class's score."""
-    mean, std, certain = (part.T for part in scores)
-    right = y[:, None] == jnp.arange(mean.shape[1])[None]
-    own_mean, own_std = (jnp.sum(right * x, axis=1) for x in (mean, std))
-    lead = (own_mean - math.sqrt(2) * least)[:, None] - mean
-    nodes = jnp.asarray(_NODES, mean.dtype)[:, None, None]
-    z = (lead / std)[None] + nodes * (own_std[:, None] / std)[None]
-    beaten = jnp.where(right[None], 0, normal_tail(z))
-    log_wins = jnp.log1p(-beaten * (1 - jnp.finfo(z.dtype).eps)).sum(axis=2)
-    errors = jnp.asarray(_MASSES / _MASSES.sum(), z.dtype) @ -jnp.expm1(log_wins)
-    errors = jnp.where(certain.all(axis=1), 1, errors)
-    errors *= jnp.where(right.any(axis=1) & jnp.isfinite(mean).all(axis=1), 1, jnp.nan)
+    """Returns each row's chance of error twice, since many classes have no surrogate."""
+    mean, std, certain = scores
+    right = jnp.arange(len(mean))[:, None] == y[None]
+    lowered = mean - right * (math.sqrt(2) * least * jnp.ones_like(mean[0]))[None]
+    errors = jnp.where(certain.all(axis=0), 1, ZeroOne._expected(lowered, std, y))
+    errors *= jnp.where(right.any(axis=0) & jnp.isfinite(mean).all(axis=0), 1, jnp.nan)
     return errors, errors
 
 

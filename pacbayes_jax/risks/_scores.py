@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -57,8 +56,3 @@ def scores(mean: Array, variance: Array) -> Scores:
     certain = variance == 0
     mean *= jnp.where(jnp.isfinite(variance), 1, jnp.nan)
     return Scores(mean, jnp.sqrt(jnp.where(certain, 1, variance)), certain)
-
-
-def normal_tail(z: Array) -> Array:
-    """Returns Phi(-z), the chance that a standard normal exceeds z."""
-    return jax.lax.erfc(z / math.sqrt(2)) / 2

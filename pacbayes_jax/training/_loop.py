@@ -4,14 +4,12 @@ import inspect
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
-from numpy.typing import NDArray
 
-from pacbayes_jax._checks import InputError, check_count, explaining_memory, is_traced
+from pacbayes_jax._checks import InputError, check_count, check_fits, explaining_memory, is_traced
 from pacbayes_jax.gaussians._families import Gaussian, check_pair
 from pacbayes_jax.risks._linear import LinearZeroOne
 from pacbayes_jax.risks._sampled import Drawn
@@ -176,17 +174,8 @@ def _checked(
     check_pair(start, objective.prior)
     X, y = objective.risk._checked(start, X, y, scan_features=scan_features)
     if scan_features and isinstance(X, np.ndarray):
-        _check_fits(X)
+        check_fits("X", X, jax.dtypes.canonicalize_dtype(X.dtype))
     return X, y
-
-
-def _check_fits(X: NDArray[Any]) -> None:
-    """Raises if JAX would round X to infinity, which would leave the search at its start."""
-    dtype = jax.dtypes.canonicalize_dtype(X.dtype)
-    if X.dtype.kind == "f" and dtype != X.dtype:
-        largest = float(max(X.max(), -X.min()))
-        if largest > float(jnp.finfo(dtype).max):
-            raise InputError(f"X reaches {largest}, too large for {dtype}. Rescale its columns.")
 
 
 def _method(start: Gaussian, optimizer: optax.GradientTransformation | None) -> Method:
