@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 import pacbayes_jax as pb
-from pacbayes_jax.architectures._factored import constant
+from pacbayes_jax.architectures.factored import constant
 from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch
 from pacbayes_jax.networks._runner import CHUNK, advance, first_state
 

@@ -55,7 +55,7 @@ CHOICES = {"min", "max", "minimum", "maximum", "union", "hypot"}
 WRAPPERS = CHOICES | {
     *("abs", "sqrt", "exp", "log", "clip", "ceil", "floor", "tril", "sort", "transpose"),
     *("nextafter", "upper", "lower", "_unit", "rounded_up", "divide", "fresh_key", "fold_in"),
-    *("check_delta", "check_hosts", "_printable"),
+    *("check_delta", "check_hosts", "printable"),
 }
 CHECKS = {"check_count", "check_number", "check_fraction", "as_numbers"}  # of (name, value)
 UNMUTATED_FIELDS = {"annotation", "returns", "decorator_list", "format_spec"}

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.architectures._factored import spelled_out
+from pacbayes_jax.architectures.factored import spelled_out
 from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian
 
 

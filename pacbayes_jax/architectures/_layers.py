@@ -17,7 +17,7 @@ from pacbayes_jax._checks import InputError, check_count
 from pacbayes_jax.architectures import _range, _surrogate
 from pacbayes_jax.architectures._architecture import Architecture, Draw
 from pacbayes_jax.architectures._convolutions import Layer, convolve, exact_dot
-from pacbayes_jax.architectures._factored import spelled_out
+from pacbayes_jax.architectures.factored import spelled_out
 from pacbayes_jax.gaussians import Gaussian
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import log_ndtr
 
-from pacbayes_jax.architectures._factored import Factored
+from pacbayes_jax.architectures.factored import Factored
 
 _TINY = 1e-20  # keeps the slope of a square root finite
 

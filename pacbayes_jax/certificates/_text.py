@@ -34,17 +34,17 @@ def _lines(section: Section) -> Iterator[str]:
 
 def _fill(text: str, lead: str = "") -> str:
     return textwrap.fill(
-        _printable(text), _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead)
+        printable(text), _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead)
     )
 
 
 def _table(rows: Sequence[Row]) -> Iterator[str]:
-    names = [_printable(row[0])[:60] for row in rows]
+    names = [printable(row[0])[:60] for row in rows]
     width = max(map(len, names), default=0)
     for name, row in zip(names, rows, strict=True):
         yield f"  {name:<{width}}{''.join(f' {cell:>9}' for cell in row[1:])}".rstrip()
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A label must not move a terminal's cursor, and so rewrite a bound."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -51,7 +51,7 @@ def audit(
     from pacbayes_jax.certificates._wording import is_rate
     from pacbayes_jax.features._answers import Answers
     from pacbayes_jax.fitting._audit import audit_answers
-    from pacbayes_jax.fitting._audit_remarks import Excerpt, rows_to_search
+    from pacbayes_jax.fitting._audit_notes import Excerpt, rows_to_search
     from pacbayes_jax.fitting._plan import checked_loss
     from pacbayes_jax.tables import Schema
 

@@ -62,20 +62,24 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def source_of(model: Face) -> Source:
     """Returns how to read a file for this model."""
     from pacbayes_jax.features._arrays import ArrayPreprocessor
-    from pacbayes_jax.features._intake import Intake
+    from pacbayes_jax.features._table import TablePreprocessor
     from pacbayes_jax.features._targets import Classes
     from pacbayes_jax.predictors._external import NO_PREDICTOR
     from pacbayes_jax.readers import Source
 
     fitted = model._fitted
     options, preprocessor, target = fitted.options, fitted.preprocessor, fitted.target
-    if not isinstance(preprocessor, Intake | ArrayPreprocessor):
+    if not isinstance(preprocessor, TablePreprocessor | ArrayPreprocessor):
         raise InputError(NO_PREDICTOR)
     layout, format_1 = preprocessor.layout, options.format == 1
     if model._source is not None:
         return Source.from_dict(model._source, layout, format_1=format_1)
     # The model was fitted in Python.
-    image = preprocessor.image if isinstance(preprocessor, Intake) and not layout.named else None
+    image = (
+        preprocessor.image
+        if isinstance(preprocessor, TablePreprocessor) and not layout.named
+        else None
+    )
     return Source(
         target=None if options.target_name in layout.names else options.target_name,
         groups=None if options.groups_name in layout.names else options.groups_name,

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.tables._table import Layout
+from pacbayes_jax.tables._reading import Layout
 from pacbayes_jax.tables._types import DATE, FLOATS, Types, rounded_to
 
 COARSE = 5e-3

@@ -10,7 +10,7 @@ from pacbayes_jax._checks import InputError, check_count, check_delta
 from pacbayes_jax.certificates._wording import warned
 from pacbayes_jax.features._answers import Answers, AnswersPreprocessor
 from pacbayes_jax.features._targets import Classes, Target, as_groups
-from pacbayes_jax.fitting import _audit_remarks
+from pacbayes_jax.fitting import _audit_notes
 from pacbayes_jax.fitting._plan import checked_loss, checked_schema
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.losses import Loss, MissRate
@@ -78,7 +78,7 @@ def audit(
         answers = dataclasses.replace(
             answers, scores=None
         )  # they rank only the model's own two classes
-    excerpt = _audit_remarks.excerpt_of(X, len(answers.y))
+    excerpt = _audit_notes.excerpt_of(X, len(answers.y))
     return audit_answers(
         answers, groups, checked, declared, delta, seed, known=known, excerpt=excerpt
     )
@@ -127,7 +127,7 @@ def audit_answers(
     *,
     known: bool,
     positive: Any = None,
-    excerpt: _audit_remarks.Excerpt | None = None,
+    excerpt: _audit_notes.Excerpt | None = None,
 ) -> Audit:
     """Returns the audit. `known` says that the list of classes was not read off these rows."""
     target = _target(answers, loss, schema)
@@ -145,11 +145,11 @@ def audit_answers(
     if sample.order.grouped and len(sample.order) == 1:
         raise InputError("1 group is too few to say anything about new ones. Bring more.")
     certificate = fitted.certify(sample)
-    cautions = list(_audit_remarks.cautions(answers, sample, codes, excerpt))
+    cautions = list(_audit_notes.data_warnings(answers, sample, codes, excerpt))
     if positive is None:
-        cautions += _audit_remarks.inverted_scores(certificate, tested.positive)
+        cautions += _audit_notes.inverted_scores(certificate, tested.positive)
     notes = (
-        *_audit_remarks.what_was_read(sample, tested.positive),
+        *_audit_notes.what_was_read(sample, tested.positive),
         *warned(cautions, stacklevel=3),
     )
     return Audit(dataclasses.replace(certificate, notes=notes), fitted)

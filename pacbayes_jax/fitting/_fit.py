@@ -8,12 +8,12 @@ import narwhals.stable.v2 as nw
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.certificates._wording import warned
-from pacbayes_jax.features._intake import take_in, whole_digest
+from pacbayes_jax.features._table import read_table, whole_digest
 from pacbayes_jax.features._targets import as_groups, as_target
-from pacbayes_jax.fitting import _remarks
-from pacbayes_jax.fitting._intake import lenient, settle
-from pacbayes_jax.fitting._job import Job
+from pacbayes_jax.fitting import _notes
+from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._plan import builder_for, checked_options
+from pacbayes_jax.fitting._rounding import lenient, settle
 from pacbayes_jax.fitting._task import Task, read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
@@ -116,40 +116,45 @@ def fit_with(
     options: Options, features: str | Function, X: Any, y: Any, groups: Any, progress: bool | None
 ) -> Model:
     builder = builder_for(options)
-    intake, raw = take_in(X, features, options.schema.categorical or ())
+    preprocessor, raw = read_table(X, features, options.schema.categorical or ())
     y, groups = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     task = read_task(y, options.loss, options.schema)
-    digests = Digests.of(intake.digests(X, raw), task.plain, groups)
-    unrounded = make_job(options, raw, task, digests, groups, progress)
-    intake, job = settle(intake, X, unrounded)
-    cautions = warned(_remarks.cautions(intake, job if intake.image else unrounded), stacklevel=3)
+    digests = Digests.of(preprocessor.digests(X, raw), task.plain, groups)
+    unrounded = fit_context(options, raw, task, digests, groups, progress)
+    preprocessor, context = settle(preprocessor, X, unrounded)
+    cautions = warned(
+        _notes.data_warnings(preprocessor, context if preprocessor.image else unrounded),
+        stacklevel=3,
+    )
 
-    with threads_for(job.table):
-        route, note, trace = builder.build(job)
-        fitted = Fitted(options, intake, job.target, route, digests)
-        certificate = fitted.certify(job.sample)
-        fitted = dataclasses.replace(fitted, preprocessor=lenient(intake, job, route, certificate))
-        cautions += warned(_remarks.after_fitting(job, route), stacklevel=3)
+    with threads_for(context.table):
+        route, note, trace = builder.build(context)
+        fitted = Fitted(options, preprocessor, context.target, route, digests)
+        certificate = fitted.certify(context.sample)
+        fitted = dataclasses.replace(
+            fitted, preprocessor=lenient(preprocessor, context, route, certificate)
+        )
+        cautions += warned(_notes.after_fitting(context, route), stacklevel=3)
     notes = (
-        *_remarks.what_was_read(intake, job),
-        f"The {job.unit} were shuffled with the seed {options.seed}. {note}",
+        *_notes.what_was_read(preprocessor, context),
+        f"The {context.unit} were shuffled with the seed {options.seed}. {note}",
         *cautions,
     )
     return Model(dataclasses.replace(certificate, notes=notes), fitted, trace)
 
 
-def make_job(
+def fit_context(
     options: Options,
     table: Table,
     task: Task,
     digests: Digests,
     groups: Indices | None,
     progress: bool | None,
-) -> Job:
+) -> FitContext:
     seed = digests.seed(options)
     order = _order(len(table), seed, groups)
     unscored = builder_for(options).unscored(len(order), task.classes is None)
-    return Job(table, task, seed, order, unscored, options, progress)
+    return FitContext(table, task, seed, order, unscored, options, progress)
 
 
 def _order(n: int, seed: int, groups: Indices | None) -> Order:

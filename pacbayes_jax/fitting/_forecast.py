@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.features._targets import Classes, Target
-from pacbayes_jax.fitting._learner import Recipe
+from pacbayes_jax.fitting._learner import EnsembleSpec
 from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.proof._scores import Scores
 from pacbayes_jax.routes._fixed import MOST_STAKE
@@ -27,11 +27,11 @@ class Forecast(NamedTuple):
     y: NDArray[Any]
 
     @classmethod
-    def of(cls, recipe: Recipe, std: float = 0.0, margin: float = 0.0) -> "Forecast":
-        """By leaving out, on the recipe's own rows, with noise of this std on each score."""
-        target, y, groups = recipe.lesson.target, recipe.lesson.y, recipe.lesson.groups
-        zeros = np.zeros_like(recipe.scores)
-        scores = Scores(recipe.scores, zeros, zeros + std, zeros + 1e-100)
+    def of(cls, spec: EnsembleSpec, std: float = 0.0, margin: float = 0.0) -> "Forecast":
+        """Returns the ensemble's leave-one-out losses, with noise of this std on each score."""
+        target, y, groups = spec.training.target, spec.training.y, spec.training.groups
+        zeros = np.zeros_like(spec.scores)
+        scores = Scores(spec.scores, zeros, zeros + std, zeros + 1e-100)
         losses = loss_twin(target.loss).with_margin(scores, y, zeros[:, 0] + margin)
         units = losses if groups is None else np.bincount(groups, losses) / np.bincount(groups)
         # With nothing to learn, leaving a row out tips the balance against it every time.

@@ -17,7 +17,7 @@ from pacbayes_jax.features._encoders import Standardiser
 from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
 from pacbayes_jax.features._targets import Classes, Target
 from pacbayes_jax.fitting import _ridge
-from pacbayes_jax.fitting._threads import side_by_side
+from pacbayes_jax.fitting._threads import parallel_map
 from pacbayes_jax.predictors._linear import LinearPredictor
 from pacbayes_jax.tables._scratch import scratch
 from pacbayes_jax.tables._table import Table
@@ -52,14 +52,14 @@ KINDS = {
 }
 
 
-class Ingredient(NamedTuple):
+class Member(NamedTuple):
     kind: Kind
     penalty: float
     share: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingRows:
     """The rows that the learner may see, in random order. Groups take turns, a row at a time."""
 
     table: Table
@@ -67,10 +67,10 @@ class Lesson:
     target: Target
     groups: Indices | None
 
-    def first(self, count: int) -> "Lesson":
+    def first(self, count: int) -> "TrainingRows":
         rows = np.arange(min(count, len(self.y)))
         groups = None if self.groups is None else self.groups[rows]
-        return Lesson(self.table.take(rows), self.y[rows], self.target, groups)
+        return TrainingRows(self.table.take(rows), self.y[rows], self.target, groups)
 
     @property
     def weights(self) -> Floats:
@@ -84,31 +84,31 @@ class Lesson:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Recipe:
+class EnsembleSpec:
     """The maps that were kept, and the stack's leave-one-out scores on the rows that chose them."""
 
-    ingredients: tuple[Ingredient, ...]
-    lesson: Lesson
+    members: tuple[Member, ...]
+    training: TrainingRows
     scores: Floats
 
     @property
     def names(self) -> str:
-        kinds = (ingredient.kind for ingredient in self.ingredients)
+        kinds = (member.kind for member in self.members)
         return " and ".join(sorted({kind.base if kind.gamma is None else "rbf" for kind in kinds}))
 
 
-def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
-    lesson = lesson.first(CHOOSING_ROWS)
-    if lesson.groups is not None:
-        lesson = lesson.first(_CHOOSING_ROWS_PER_GROUP * (int(lesson.groups.max()) + 1))
-    table, targets, weights = lesson.table, _regression_targets(lesson), lesson.weights
+def choose(training: TrainingRows, kinds: Sequence[Kind]) -> EnsembleSpec:
+    training = training.first(CHOOSING_ROWS)
+    if training.groups is not None:
+        training = training.first(_CHOOSING_ROWS_PER_GROUP * (int(training.groups.max()) + 1))
+    table, targets, weights = training.table, _regression_targets(training), training.weights
     rows = Standardiser.of(table)(table)
     build = _builder(rows, targets, len(rows))
 
     def tried(kind: Kind) -> tuple[float, Floats]:
-        return _ridge.leave_one_out(build(kind), rows, targets, weights, lesson.groups)
+        return _ridge.leave_one_out(build(kind), rows, targets, weights, training.groups)
 
-    penalties, scores = zip(*side_by_side(tried, kinds, len(rows)), strict=True)
+    penalties, scores = zip(*parallel_map(tried, kinds, len(rows)), strict=True)
     root = np.sqrt(weights)[:, None]
     stacked, aim = np.stack([(root * s).ravel() for s in scores], axis=1), (root * targets).ravel()
     shares = nnls(stacked, aim)[0]
@@ -116,18 +116,18 @@ def choose(lesson: Lesson, kinds: Sequence[Kind]) -> Recipe:
     if not shares.any():
         shares[np.sum((stacked - aim[:, None]) ** 2, axis=0).argmin()] = 1
     shares /= shares.sum()
-    kept = (Ingredient(*parts) for parts in zip(kinds, penalties, shares, strict=True) if parts[2])
-    return Recipe(tuple(kept), lesson, (stacked @ shares).reshape(targets.shape) / root)
+    kept = (Member(*parts) for parts in zip(kinds, penalties, shares, strict=True) if parts[2])
+    return EnsembleSpec(tuple(kept), training, (stacked @ shares).reshape(targets.shape) / root)
 
 
-def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> LinearPredictor:
-    """Fits the recipe on these rows.
+def learn(training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False) -> LinearPredictor:
+    """Fits the ensemble on these rows.
 
     With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
     Gaussian is a sensible prior.
     """
-    table, targets = lesson.table, _regression_targets(lesson)
-    encoder = Standardiser.of(lesson.first(_shaping_rows(len(table.layout.names))).table)
+    table, targets = training.table, _regression_targets(training)
+    encoder = Standardiser.of(training.first(_shaping_rows(len(table.layout.names))).table)
     rows = scratch((len(table), np.size(encoder.offset)))
     for span, block in table.blocks():
         rows[span] = encoder(block)
@@ -136,9 +136,9 @@ def learn(lesson: Lesson, recipe: Recipe, *, whiten: bool = False) -> LinearPred
     build = _builder(rows[shaping], targets[shaping], centres)
     # The proof counts a tie as an error, and balanced classes with nothing to learn would tie.
     maps, slopes, intercept = [], [], _TIE_BREAK * (1 + np.arange(targets.shape[1]))
-    for kind, penalty, share in recipe.ingredients:
+    for kind, penalty, share in spec.members:
         f = build(kind)
-        weights = share * _ridge.solve(f, rows, targets, lesson.weights, penalty)
+        weights = share * _ridge.solve(f, rows, targets, training.weights, penalty)
         slope, intercept = weights[:-1], intercept + weights[-1]
         if whiten and isinstance(f, Radial):
             root = _ridge.kernel_root(f)
@@ -155,9 +155,9 @@ def _shaping_rows(width: int) -> int:
     return max(MOST_CENTRES, _SHAPING_ENTRIES // max(1, width))
 
 
-def _regression_targets(lesson: Lesson) -> Floats:
+def _regression_targets(training: TrainingRows) -> Floats:
     """What least squares aims at: plus or minus 1 for a class, or the tamed numbers."""
-    y, target = lesson.y, lesson.target
+    y, target = training.y, training.target
     if isinstance(target, Classes):
         classes = np.arange(len(target.labels))
         return np.where(y[:, None] == (classes if len(classes) > 2 else 1), 1.0, -1.0)

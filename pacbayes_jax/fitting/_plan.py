@@ -6,9 +6,9 @@ import numpy as np
 
 from pacbayes_jax._checks import InputError, check_choice, check_count, check_delta
 from pacbayes_jax._choices import FEATURES, LOSSES, POSTERIORS, PREDICTORS, PRIORS
+from pacbayes_jax.fitting._context import Builder
 from pacbayes_jax.fitting._gaussian import DATA_FREE, LEARNED
 from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
-from pacbayes_jax.fitting._job import Builder
 from pacbayes_jax.fitting._sequential import SEQUENTIAL
 from pacbayes_jax.losses import Loss, MissRate
 from pacbayes_jax.models._options import FUNCTION, Options

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._table import TablePreprocessor
 from pacbayes_jax.features._targets import as_groups, as_target
-from pacbayes_jax.fitting._fit import make_job
+from pacbayes_jax.fitting._fit import fit_context
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
-from pacbayes_jax.fitting._intake import settle
 from pacbayes_jax.fitting._plan import builder_for
+from pacbayes_jax.fitting._rounding import settle
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.models import Audit, Model
@@ -50,7 +50,7 @@ def obstacle(model: Face, augment: Any) -> str | None:
 def rebuilt_differences(model: Face, X: Any, y: Any, groups: Any, augment: Any) -> Iterator[str]:
     """Yields a sentence for each part that comes out differently when it is built again."""
     stored, (X, groups) = model._fitted, model._inputs(X, y, groups)
-    if isinstance(stored.preprocessor, Intake):
+    if isinstance(stored.preprocessor, TablePreprocessor):
         rebuilt, device = _rebuilt_table(stored, stored.preprocessor, X, y, groups), ""
     else:
         from pacbayes_jax.networks._fit import rebuilt_network  # no other model needs optax
@@ -71,25 +71,31 @@ def rebuilt_differences(model: Face, X: Any, y: Any, groups: Any, augment: Any) 
         )
 
 
-def _rebuilt_table(fitted: Fitted, intake: Intake, X: Any, y: Any, groups: Any) -> Fitted:
-    options, stored, table = fitted.options, fitted.route, intake.read(X)
+def _rebuilt_table(
+    fitted: Fitted, preprocessor: TablePreprocessor, X: Any, y: Any, groups: Any
+) -> Fitted:
+    options, stored, table = fitted.options, fitted.route, preprocessor.read(X)
     task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
     # The same amounts may come as text or as numbers.
     task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
     codes = as_groups(groups, len(table), options.format)
-    job = make_job(options, table, task, fitted.digests, codes, None)
-    intake, job = settle(intake, X, job)
+    context = fit_context(options, table, task, fitted.digests, codes, None)
+    preprocessor, context = settle(preprocessor, X, context)
     route: Route
     # A posterior or a threshold may have seen every row, so the stored one is kept.
-    with threads_for(job.table):
+    with threads_for(context.table):
         if isinstance(stored, GaussianRoute) and not stored.is_one_draw:
-            prior, _ = learned_prior(job) if job.unscored else standard_prior(job, stored.exponent)
+            prior, _ = (
+                learned_prior(context)
+                if context.unscored
+                else standard_prior(context, stored.exponent)
+            )
             route = dataclasses.replace(stored, prior=prior)
         else:
-            route = builder_for(options).build(job).route
+            route = builder_for(options).build(context).route
     if isinstance(route, Threshold) and isinstance(stored, Threshold):
         route = route.at(stored.classifier.threshold)
-    return Fitted(options, intake, job.target, route, fitted.digests)
+    return Fitted(options, preprocessor, context.target, route, fitted.digests)
 
 
 def _same(ours: Any, theirs: Any, tolerance: float = _TOLERANCE) -> bool:

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from pacbayes_jax import training
 from pacbayes_jax._checks import Floats, Indices, InputError, explaining_memory
 from pacbayes_jax.features._maps import Features
-from pacbayes_jax.fitting._job import Job
+from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
 from pacbayes_jax.gaussians._families import family_named
 from pacbayes_jax.losses import RegressionLoss
@@ -41,16 +41,16 @@ _LARGEST = 10**15  # its square fits in float32
 
 
 @explaining_memory()
-def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
+def best_posterior(context: FitContext, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
     """Returns the index of the best candidate prior, its posterior, the family and the trace."""
-    sample, d = job.sample, len(prior.candidates[0].mean)
+    sample, d = context.sample, len(prior.candidates[0].mean)
     is_classes, loss = bool(sample.class_count), sample.target.loss
     indices, weights, n = _training_rows(sample, prior.unscored, max(1, MOST_ENTRIES // d))
-    family = family_named(_family_name(job.options.posterior, len(indices), d))
+    family = family_named(_family_name(context.options.posterior, len(indices), d))
     # A column of zeros leaves its weight at the prior, unless one std serves all the weights.
     height, width = _padded(len(indices)), d if family._HAS_ONE_STD else _padded(d)
     rows = Rows(
-        _matrix(job, prior.features, indices, (height, width), unit_rows=is_classes),
+        _matrix(context, prior.features, indices, (height, width), unit_rows=is_classes),
         _pad(np.clip(sample.y[indices], -_LARGEST, _LARGEST), height),
         weights=_pad(weights * (height / weights.sum()), height),
     )
@@ -58,15 +58,18 @@ def best_posterior(job: Job, prior: Prior) -> tuple[int, Gaussian, str, Trace]:
         LinearRegression(type(loss)) if isinstance(loss, RegressionLoss) else LinearZeroOne()
     )
     lam = prior.lam
-    if is_classes and prior.theta and job.options.predictor == "deterministic":
+    if is_classes and prior.theta and context.options.predictor == "deterministic":
         risk, lam = LinearMargin(_margin(prior)), prior.margin_lam
     # A balanced bound is a mean of kl bounds, with no lam.
-    theorem: dict[str, Any] = {"n": n, "delta": job.budget.shared_by(len(prior.candidates)).delta}
+    theorem: dict[str, Any] = {
+        "n": n,
+        "delta": context.budget.shared_by(len(prior.candidates)).delta,
+    }
     if lam is not None and not sample.target.balanced:
         theorem |= {"theorem": "catoni", "lam": lam}
 
     results = []
-    with job.bar("Training the posterior", "steps") as bar:
+    with context.bar("Training the posterior", "steps") as bar:
         for given in dict.fromkeys(prior.candidates):  # a repeat stands for other features
             candidate = given._of(_pad(given.mean, width), jnp.asarray(given.log_std))
             problem = Problem(training.objective(risk, candidate, **theorem), rows)
@@ -97,7 +100,7 @@ def _training_rows(sample: Sample, start: int, most: int) -> tuple[Indices, Floa
     rows, sizes = order.span(start), order.sizes(start)
     weights = np.ones(len(rows)) if sizes is None else np.repeat(1 / sizes, sizes)
     if sample.target.balanced:
-        rows = order.ones(start)
+        rows = order.one_per_group(start)
         counts = np.bincount(sample.y[rows])
         weights, n = 1 / counts[sample.y[rows]], round(np.mean(counts[counts > 0] ** -0.5) ** -2)
     return rows[:most], weights[:most], n
@@ -132,7 +135,12 @@ def _family_name(family: str, n: int, d: int) -> str:
 
 
 def _matrix(
-    job: Job, features: Features, rows: Indices, shape: tuple[int, int], *, unit_rows: bool
+    context: FitContext,
+    features: Features,
+    rows: Indices,
+    shape: tuple[int, int],
+    *,
+    unit_rows: bool,
 ) -> Array:
     """Returns the features in float32, padded with zeros to this shape.
 
@@ -140,7 +148,7 @@ def _matrix(
     """
     matrix = np.zeros(shape, np.float32)
     for places in host_blocks(np.arange(len(rows)), shape[1]):
-        piece = features(job.table.take(rows[places]))
+        piece = features(context.table.take(rows[places]))
         if unit_rows:
             piece /= np.abs(piece).max(axis=1, keepdims=True)
         matrix[places, : piece.shape[1]] = np.clip(piece, -_LARGEST, _LARGEST)

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from pacbayes_jax.fitting._context import Builder, Built, FitContext, by_size
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
-from pacbayes_jax.fitting._job import Builder, Built, Job, by_size
 from pacbayes_jax.fitting._learner import CHOOSING_ROWS, LEARNING_ROWS
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.predictors._linear import LinearPredictor
@@ -29,47 +29,47 @@ def boundaries(n: int, regression: bool) -> list[int]:
     return sorted({n, *(min(round(start), LEARNING_ROWS) for start in starts)})
 
 
-def _build(job: Job) -> Built:
-    size, sample, regression = len(job.order), job.sample, job.task.classes is None
+def _build(context: FitContext) -> Built:
+    size, sample, regression = len(context.order), context.sample, context.task.classes is None
     edges = boundaries(size, regression)
     tested = int(np.abs(np.array(edges[:-1]) - learning_count(size, regression)).argmin())
     stages, forecasts = [], []
     seen: list[Forecast] = []
     settled = None
-    with job.bar("Fitting and scoring", job.unit, total=size - edges[0]) as bar:
+    with context.bar("Fitting and scoring", context.unit, total=size - edges[0]) as bar:
         for start, stop in itertools.pairwise(edges):
-            stage, recipe = job.fit_first(start, settled)
-            # Once the recipe has seen all the rows that it will, the last block forecasts better.
-            forecasts.append(seen[-1] if settled else Forecast.of(recipe))
+            stage, spec = context.fit_first(start, settled)
+            # Once the ensemble is settled, the last block is the better forecast.
+            forecasts.append(seen[-1] if settled else Forecast.of(spec))
             stages.append(stage)
             seen.append(_block_losses(sample, stage, start, stop))
-            settled = recipe if start >= CHOOSING_ROWS else None
+            settled = spec if start >= CHOOSING_ROWS else None
             bar.update(stop - start)
 
-    stakes = [forecast.stake(size - edges[0], job.options.delta) for forecast in forecasts]
-    tested_stake = forecasts[tested].stake(size - edges[tested], job.options.delta)
+    stakes = [forecast.stake(size - edges[0], context.options.delta) for forecast in forecasts]
+    tested_stake = forecasts[tested].stake(size - edges[tested], context.options.delta)
     note = (
         f"The first {edges[0]:,} were only learned from. Each of {len(stages)} predictors was "
-        f"fitted on the {job.unit} before a block and scored on that block. The last uses "
-        f"{recipe.names} features."
+        f"fitted on the {context.unit} before a block and scored on that block. The last uses "
+        f"{spec.names} features."
     )
     return Built(
-        Sequential(stages, edges, stakes, tested, tested_stake), note, _trace(job, edges, seen)
+        Sequential(stages, edges, stakes, tested, tested_stake), note, _trace(context, edges, seen)
     )
 
 
 def _block_losses(sample: Sample, stage: LinearPredictor, start: int, stop: int) -> Forecast:
-    ones, units = sample.order.ones(start, stop), unit_losses(stage, sample, start, stop)
+    ones, units = sample.order.one_per_group(start, stop), unit_losses(stage, sample, start, stop)
     return Forecast(sample.target, units, sample.losses(stage, ones), sample.y[ones])
 
 
-def _trace(job: Job, edges: list[int], blocks: list[Forecast]) -> Trace:
-    totals = float(job.target.loss._largest) * np.array([block.units.sum() for block in blocks])
+def _trace(context: FitContext, edges: list[int], blocks: list[Forecast]) -> Trace:
+    totals = float(context.target.loss._largest) * np.array([block.units.sum() for block in blocks])
     sizes = np.diff(edges)
     curves = {"on the next block": totals / sizes, "so far": totals.cumsum() / sizes.cumsum()}
     return Trace(
-        f"The loss on {job.unit} not yet learned from",
-        f"{job.unit} learned from",
+        f"The loss on {context.unit} not yet learned from",
+        f"{context.unit} learned from",
         edges[:-1],
         {name: values.tolist() for name, values in curves.items()},
     )

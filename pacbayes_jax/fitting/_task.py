@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Indices, InputError, check_number
 from pacbayes_jax.features._targets import Classes, Numbers, Target, as_amounts
 from pacbayes_jax.losses import Loss, MissRate
-from pacbayes_jax.models._file import VERSION
+from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.tables import Schema
 from pacbayes_jax.tables._cells import Categories, as_floats, is_numeric
 from pacbayes_jax.tables._labels import class_labels, spelt_amounts

@@ -51,7 +51,7 @@ def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
     return _ONE_THREAD.held() if small else contextlib.nullcontext()
 
 
-def side_by_side(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
+def parallel_map(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
     """Returns fn of each item, computed in parallel threads if there are enough rows."""
     if len(items) == 1 or rows < _THREADS_FROM:
         return list(map(fn, items))

@@ -10,9 +10,9 @@ from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.fitting._rebuild import obstacle, rebuilt_differences
 from pacbayes_jax.models import Verification
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.models._file import MALFORMED
 from pacbayes_jax.models._load import open_model
 from pacbayes_jax.models._verify import Findings, check, failure
+from pacbayes_jax.models.container import MALFORMED
 
 _REBUILT = (
     "Each predictor or prior, with its encoders and the constants of its theorem, was built again "

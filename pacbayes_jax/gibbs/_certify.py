@@ -18,16 +18,16 @@ from pacbayes_jax.certificates._issue import issue
 from pacbayes_jax.certificates._statement import Estimate
 from pacbayes_jax.gaussians._families import check_pair
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._claims import (
+from pacbayes_jax.gibbs._finite import Finite
+from pacbayes_jax.gibbs._private import PrivateDraw
+from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
+from pacbayes_jax.gibbs._terms import (
     LEVER,
     bounded_losses,
     check_posterior,
     checked_terms,
     weights_and_prior,
 )
-from pacbayes_jax.gibbs._finite import Finite
-from pacbayes_jax.gibbs._private import PrivateDraw
-from pacbayes_jax.gibbs._regression import Average, Regression, checked_features, paired
 from pacbayes_jax.losses import Loss, RegressionLoss
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._divergences import kl_upper, renyi_upper

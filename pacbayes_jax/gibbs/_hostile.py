@@ -12,8 +12,8 @@ from pacbayes_jax.certificates._issue import issue
 from pacbayes_jax.certificates._statement import Estimate, Statement
 from pacbayes_jax.certificates._terms import scored_rows
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.gibbs._claims import bounded_losses, check_posterior, weights_and_prior
 from pacbayes_jax.gibbs._finite import Finite
+from pacbayes_jax.gibbs._terms import bounded_losses, check_posterior, weights_and_prior
 from pacbayes_jax.losses import UNBOUNDED
 from pacbayes_jax.proof import _finite
 from pacbayes_jax.proof._balls import evaluate, precise, round_up

@@ -23,7 +23,7 @@ from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training import History, objective, train
 from pacbayes_jax.training._loop import DEFAULT_STEPS
-from pacbayes_jax.training._problem import _LAM_RANGE
+from pacbayes_jax.training._problem import LAM_RANGE
 
 # `train` caps a risk at 1, so the loss is counted in this unit. A power of 2 rounds nothing.
 _UNIT = 2.0**16
@@ -69,11 +69,11 @@ def variational(
     check_gaussian("start", start)
     penalised = objective(_Cubature(target._loss), prior, n=len(target._X), lam=lam, theorem=_cost)
     posterior, history = train(penalised, start, target._X, target._y, steps=steps)
-    in_range = (history.risk[-1] < 1) & (lam * _UNIT <= _LAM_RANGE[1])
+    in_range = (history.risk[-1] < 1) & (lam * _UNIT <= LAM_RANGE[1])
     if not is_traced(in_range) and not in_range:
         raise InputError(
             f"variational needs a finite mean loss below {_UNIT:g} and lam below "
-            f"{_LAM_RANGE[1] / _UNIT:.2g}, got {history.risk[-1] * _UNIT:g} and {lam:g}. Rescale "
+            f"{LAM_RANGE[1] / _UNIT:.2g}, got {history.risk[-1] * _UNIT:g} and {lam:g}. Rescale "
             "the loss and lam, or pass a narrower start."
         )
     result = posterior, history._replace(risk=history.risk * _UNIT)

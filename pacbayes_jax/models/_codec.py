@@ -20,14 +20,14 @@ from pacbayes_jax.certificates._issue import loss_fields
 from pacbayes_jax.features._answers import AnswersPreprocessor
 from pacbayes_jax.features._arrays import ArrayPreprocessor
 from pacbayes_jax.features._encoders import Encoder, Hasher, Standardiser
-from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._maps import Linear, Map, Power, Radial, Stumps
 from pacbayes_jax.features._preprocessor import Preprocessor
+from pacbayes_jax.features._table import TablePreprocessor
 from pacbayes_jax.features._targets import Classes, Numbers, Target
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.gaussians._families import family_named
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.models._file import Record
+from pacbayes_jax.models.container import Record
 from pacbayes_jax.predictors._external import External
 from pacbayes_jax.predictors._linear import LinearPredictor
 from pacbayes_jax.predictors._network import FixedNetwork
@@ -44,7 +44,11 @@ _FUNCTION: Any = Callable  # a file holds only the fact that there was one
 
 # For each annotation that admits several classes, the name under which a file holds each.
 _KINDS: dict[Any, dict[str, type]] = {
-    Preprocessor: {"table": Intake, "array": ArrayPreprocessor, "answers": AnswersPreprocessor},
+    Preprocessor: {
+        "table": TablePreprocessor,
+        "array": ArrayPreprocessor,
+        "answers": AnswersPreprocessor,
+    },
     Encoder: {"standardiser": Standardiser, "hasher": Hasher},
     Map: {"linear": Linear, "power": Power, "stumps": Stumps, "radial": Radial},
     Target: {"classes": Classes, "numbers": Numbers},

@@ -74,7 +74,7 @@ def copied_rows(
     table: Table, y: NDArray[Any], groups: Indices | None = None, *, are_classes: bool = True
 ) -> Copies | None:
     """Returns a count of the likely copies, or None if they are few or chance explains them."""
-    rows = stretches(len(table), MOST_ROWS)
+    rows = sampled_runs(len(table), MOST_ROWS)
     hashes = _hashes(table, y, rows)
     if groups is not None:
         _, kept = np.unique(np.column_stack([hashes, groups[rows]]), axis=0, return_index=True)
@@ -107,7 +107,7 @@ def copied_rows(
     return Copies(int(np.sum(counts[copied] - 1)), int(copied.sum()), classes)
 
 
-def stretches(n: int, most: int) -> Indices:
+def sampled_runs(n: int, most: int) -> Indices:
     """Returns up to `most` indices, in even runs up to the end, where copies are often added."""
     if n <= most:
         return np.arange(n)

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.models._codec import encoded
-from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models.container import Record
 
-_RECORDED_VERSIONS = (_file.FORMAT, "jax", "numpy", "scipy")
+_RECORDED_VERSIONS = (container.FORMAT, "jax", "numpy", "scipy")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +32,7 @@ class Face:
             "source": self._source,
             "versions": {name: metadata.version(name) for name in _RECORDED_VERSIONS},
         }
-        _file.write(path, self._KIND, record)
+        container.write(path, self._KIND, record)
 
     def _inputs(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
         """Returns what the preprocessor takes, and the groups, from the arguments of `verify`."""

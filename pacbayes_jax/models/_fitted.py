@@ -15,8 +15,8 @@ from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._issue import issue
-from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._preprocessor import Preprocessor
+from pacbayes_jax.features._table import TablePreprocessor
 from pacbayes_jax.features._targets import Classes, Target, as_groups, as_target
 from pacbayes_jax.losses import MissRate
 from pacbayes_jax.models._digests import Digests
@@ -134,7 +134,7 @@ class Fitted:
     def _read_off(self) -> Iterator[str]:
         """Yields the code of each fact about the table that the user did not declare."""
         schema = self.options.schema
-        if isinstance(self.preprocessor, Intake):
+        if isinstance(self.preprocessor, TablePreprocessor):
             layout, reading = self.preprocessor.layout, self.preprocessor.layout.reading
             undeclared = set(layout.categorical) - set(map(str, schema.categorical or ()))
             if schema.categorical is None or undeclared:

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from pacbayes_jax.features._precision import Precision
-from pacbayes_jax.models._file import Record
+from pacbayes_jax.models.container import Record
 
 # How each of format 1's assumptions began, and its code.
 _ASSUMPTIONS = {
@@ -128,17 +128,21 @@ def _table(old: Record) -> Record:
         route |= {"chosen": posterior["chosen"], "drawn": posterior["drawn"]}
 
     # Its columns were not rounded, and their types were not recorded.
-    precision, familiar = None, columns["familiar"]
-    if familiar and not columns["function"]:
+    precision, drift = None, columns["familiar"]
+    if drift and not columns["function"]:
         categorical = set(columns["categorical"])
         numeric = [name for name in columns["names"] if name not in categorical]
         has_ties = old["route"] == "threshold"
-        precision = vars(
-            Precision.guessed(numeric, familiar["centre"], familiar["scale"], has_ties)
-        )
+        precision = vars(Precision.guessed(numeric, drift["centre"], drift["scale"], has_ties))
     return {
         "options": dict(old["options"]),
-        "preprocessor": {"kind": "table", **columns, "layout": columns, "precision": precision},
+        "preprocessor": {
+            "kind": "table",
+            **columns,
+            "layout": columns,
+            "drift": drift,
+            "precision": precision,
+        },
         "target": target,
         "route": route,
         "digests": old["data"],

@@ -11,16 +11,16 @@ from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax._files import StrPath
 from pacbayes_jax.architectures._architecture import Architecture, Custom
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.models._audit import Audit
 from pacbayes_jax.models._codec import decoded
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.models._file import Record
 from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._format_1 import migrated
 from pacbayes_jax.models._model import Model
 from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.models.container import Record
 
 _FACES = {face._KIND: face for face in (Model, Audit, Network)}
 
@@ -55,11 +55,11 @@ def open_model(
     path: StrPath, features: Any = None, architecture: Any = None
 ) -> tuple[Face, list[str]]:
     """Returns the model even if its file has changed, with the parts that have."""
-    kind, version, record, changed = _file.read(path)
+    kind, version, record, changed = container.read(path)
     if kind not in _FACES:
         raise InputError(
             f"{os.fspath(path)!r} holds a {kind!r:.40}, which this release cannot open as a "
-            f"model. Pass a file from model.save, or upgrade {_file.FORMAT}."
+            f"model. Pass a file from model.save, or upgrade {container.FORMAT}."
         )
     try:
         record = migrated(kind, record) if version == 1 else record
@@ -70,8 +70,8 @@ def open_model(
         return _FACES[kind](certificate, fitted, trace, record["source"]), changed
     except InputError:
         raise
-    except _file.MALFORMED as error:
-        raise _file.damaged(path, error) from None
+    except container.MALFORMED as error:
+        raise container.damaged(path, error) from None
 
 
 def _restore_features(preprocessor: Record, features: Any) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.models._file import VERSION
+from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.tables._schema import Schema
 
 FUNCTION, TRANSFORMER = "function", "transformer"

@@ -11,10 +11,10 @@ from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._text import as_text
 from pacbayes_jax.certificates._wording import Section, guarantee
 from pacbayes_jax.features._arrays import ArrayPreprocessor
-from pacbayes_jax.features._intake import Intake
 from pacbayes_jax.features._rounding import kept_types
+from pacbayes_jax.features._table import TablePreprocessor
 from pacbayes_jax.features._targets import as_groups, as_target
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.models._codec import encoded
 from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._face import Face
@@ -89,7 +89,7 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     y, codes = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
     if options.format == 1 and isinstance(preprocessor, ArrayPreprocessor):
-        joint = _file.digest([raw, fitted.target.plain(y)])
+        joint = container.digest([raw, fitted.target.plain(y)])
         found = dataclasses.replace(found, columns={"X and y": joint}, target="")
     differences = tuple(fitted.digests.differences(found))
     if differences := differences or tuple(_contradictions(fitted, found, raw)):
@@ -111,7 +111,7 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
         "These are all the rows that were collected, in the order that they had, and the options "
         "and the seed were chosen before any result was seen.",
         *[_UNSORTED] * (options.format == 1),
-        *[_SAME_TYPES] * (options.format == 1 and isinstance(preprocessor, Intake)),
+        *[_SAME_TYPES] * (options.format == 1 and isinstance(preprocessor, TablePreprocessor)),
     ]
     built = [
         "Each stored predictor or prior, with its encoders and the constants of its theorem, was "
@@ -134,7 +134,7 @@ def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
     preprocessor = fitted.preprocessor
     if fitted.digests.columns.keys() != found.columns.keys():
         yield "The file does not hold a digest of each column."
-    if isinstance(preprocessor, Intake):
+    if isinstance(preprocessor, TablePreprocessor):
         # Rounding a chosen column to a coarse type would select features for free.
         if not preprocessor.fits_its_types(raw):
             yield "The file gives a column a type that is too narrow for the data."
@@ -144,16 +144,16 @@ def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
 
 def _is_data_free(fitted: Fitted, sample: Sample) -> bool:
     """Returns whether the prior is the standard one. The rounding of the columns is part of it."""
-    intake, route = fitted.preprocessor, fitted.route
-    if not isinstance(route, GaussianRoute) or not isinstance(intake, Intake):
+    preprocessor, route = fitted.preprocessor, fitted.route
+    if not isinstance(route, GaussianRoute) or not isinstance(preprocessor, TablePreprocessor):
         return False
-    if intake.kept:
-        types = np.array(intake.precision and intake.precision.types)
-        if intake.kept != tuple(kept_types(intake.layout, types, np.empty(0), 1)):
+    if preprocessor.kept:
+        types = np.array(preprocessor.precision and preprocessor.precision.types)
+        if preprocessor.kept != tuple(kept_types(preprocessor.layout, types, np.empty(0), 1)):
             return False
     prior, offset = route.prior, getattr(fitted.target, "offset", 0)
     standard = data_free_prior(sample.rows, fitted.target, route.exponent)
     ours, theirs = (
-        _file.digest(encoded(list(x))) for x in ((prior.features, prior.candidates), standard)
+        container.digest(encoded(list(x))) for x in ((prior.features, prior.candidates), standard)
     )
     return ours == theirs and (prior.unscored, prior.lam, prior.theta, offset) == (0, None, 0, 0)

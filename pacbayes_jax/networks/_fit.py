@@ -27,13 +27,13 @@ from pacbayes_jax.features._arrays import ArrayPreprocessor, as_inputs
 from pacbayes_jax.features._precision import ALL_OF_X, Precision
 from pacbayes_jax.features._targets import Classes, as_target
 from pacbayes_jax.losses import ZERO_ONE
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.models._copies import copies_warnings
 from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._network import Network
 from pacbayes_jax.models._options import Options, Training
-from pacbayes_jax.networks import _routes
+from pacbayes_jax.networks import _train
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._runner import Runner
 from pacbayes_jax.predictors._network import FixedNetwork
@@ -195,22 +195,24 @@ def _trained(
                 name: getattr(training, name)
                 for name in ("prior_epochs", "stages", "prior_std", "epochs")
             },
-            "X": _file.digest(X),
-            "y": _file.digest(y),
+            "X": container.digest(X),
+            "y": container.digest(y),
             "prior_fraction": starts[0],
             "architecture": _code(architecture.apply, params, X[0]),
-            "initial weights": _file.digest(jax.tree.leaves(params)),
+            "initial weights": container.digest(jax.tree.leaves(params)),
             "augment": augment and _code(augment, jax.random.key(0), X[0]),
             "split": sample.seed,
-            "release": metadata.version(_file.FORMAT),
+            "release": metadata.version(container.FORMAT),
         }
     runner = Runner(options.seed, checkpoint, identity, progress)
-    job = _routes.Job(architecture, params, sample, options.delta, training, augment, runner, kept)
+    context = _train.FitContext(
+        architecture, params, sample, options.delta, training, augment, runner, kept
+    )
     if options.prior == "learned":
-        return (_routes.learned if options.predictor == "gibbs" else _routes.holdout)(
-            job, starts[0]
+        return (_train.learned if options.predictor == "gibbs" else _train.holdout)(
+            context, starts[0]
         )
-    route = _routes.recursive(job, starts)
+    route = _train.recursive(context, starts)
     return route if options.predictor == "gibbs" else route.with_one_draw(sample.seed)
 
 
@@ -305,4 +307,4 @@ def _initial(architecture: Architecture, seed: int, shape: tuple[int, ...], clas
 
 def _code(fn: Callable[..., Any], *arguments: Any) -> str:
     """A digest of what a function computes, with the constants that it closes over."""
-    return _file.digest(jax.jit(lambda *given: fn(*given)).lower(*arguments).as_text())
+    return container.digest(jax.jit(lambda *given: fn(*given)).lower(*arguments).as_text())

@@ -14,7 +14,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax.architectures import _factored
+from pacbayes_jax.architectures import factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.bounds._inverse import kl_inv_upper
 from pacbayes_jax.gaussians import DiagonalGaussian
@@ -35,7 +35,7 @@ class Factorised(NamedTuple):
     log_std: Any
 
     def gaussian(self) -> DiagonalGaussian:
-        return DiagonalGaussian._of(self.mean, _factored.spelled_out(self.log_std))
+        return DiagonalGaussian._of(self.mean, factored.spelled_out(self.log_std))
 
 
 class Whitened(NamedTuple):
@@ -71,13 +71,13 @@ class PosteriorSearch:
     def posterior(self, white: Whitened) -> Factorised:
         """Returns the posterior in the weights' own coordinates."""
         tree = jax.tree.structure(self.prior.mean)
-        parts = jax.tree.leaves(self.prior.log_std, is_leaf=_factored.is_factored)
+        parts = jax.tree.leaves(self.prior.log_std, is_leaf=factored.is_factored)
         if self.groups is not None:
             widening = (white.widening[group] for group in self.groups)
-            parts = list(map(_factored.widened, parts, widening))
+            parts = list(map(factored.widened, parts, widening))
         log_std = jax.tree.unflatten(tree, parts)
         mean = jax.tree.map(
-            lambda m, s, u: m + _factored.std_of(s) * u, self.prior.mean, log_std, white.shift
+            lambda m, s, u: m + factored.std_of(s) * u, self.prior.mean, log_std, white.shift
         )
         return Factorised(mean, jax.tree.map(jnp.add, log_std, white.log_ratio))
 
@@ -118,6 +118,6 @@ def tangent_lam(risk: Array, nats: Array, n: Array) -> Array:
 
 
 def _kl(white: Whitened) -> Array:
-    spreads = jax.tree.leaves(white.log_ratio, is_leaf=_factored.is_factored)
-    parts = [*map(standard_kl, jax.tree.leaves(white.shift)), *map(_factored.kl_of, spreads)]
+    spreads = jax.tree.leaves(white.log_ratio, is_leaf=factored.is_factored)
+    parts = [*map(standard_kl, jax.tree.leaves(white.shift)), *map(factored.kl_of, spreads)]
     return jnp.asarray(sum(parts))

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax._files import StrPath, check_writable
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.risks._sampled import key_of
 
 CHUNK = 50  # steps
@@ -115,10 +115,12 @@ class Runner:
     def _save(self, name: str, chunks: int, state: Any) -> None:
         if self._path is not None:
             self._saved[name] = chunks, [np.array(leaf) for leaf in jax.tree.leaves(state)]
-            _file.write(self._path, _KIND, {"identity": self._identity, "searches": self._saved})
+            container.write(
+                self._path, _KIND, {"identity": self._identity, "searches": self._saved}
+            )
 
     def _read(self, path: StrPath) -> dict[str, Any]:
-        kind, _, record, changed = _file.read(path)
+        kind, _, record, changed = container.read(path)
         if kind != _KIND or changed:
             cause = "is damaged" if kind == _KIND else f"holds a {kind!r:.40}, not a checkpoint"
         elif differs := [k for k, v in self._identity.items() if record["identity"].get(k) != v]:

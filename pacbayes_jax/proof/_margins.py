@@ -16,7 +16,7 @@ from pacbayes_jax.proof._factors import exact_sum
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks, product_error
 from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.proof._twins import prior_blocks, twin_of
-from pacbayes_jax.rows._order import lasting_generator
+from pacbayes_jax.rows._order import stable_generator
 
 
 def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:
@@ -47,7 +47,7 @@ def draw(posterior: Gaussian, prior: IsotropicGaussian, seed: int) -> tuple[Floa
     """Returns the seed's draw from the posterior, and at least ln(posterior / prior) there."""
     ours, theirs = twin_of("posterior", posterior), prior_blocks(prior)
     # A stream of its own, apart from the shuffle's.
-    noise = lasting_generator([seed, 1]).standard_normal(ours.mean.shape)
+    noise = stable_generator([seed, 1]).standard_normal(ours.mean.shape)
     step, size = ours.times(noise)
     shift = ours.mean - theirs.mean
     error = product_error(noise.shape[1]) * (size + np.abs(shift)) + UNDERFLOW

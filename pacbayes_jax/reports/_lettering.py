@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
-from pacbayes_jax.certificates._text import _printable
+from pacbayes_jax.certificates._text import printable
 
 _FAMILY = "DejaVu Sans"  # ships with matplotlib, and is its default "sans-serif"
 
@@ -39,7 +39,7 @@ def families(lines: list[str]) -> list[str]:
 
 def drawable(text: str) -> str:
     """Returns the text, with an escape for each letter that is invisible or in no font here."""
-    return "".join(c if _glyph(c)[0] else ascii(c)[1:-1] for c in _printable(text))
+    return "".join(c if _glyph(c)[0] else ascii(c)[1:-1] for c in printable(text))
 
 
 def width(text: str, weight: str = "normal") -> float:

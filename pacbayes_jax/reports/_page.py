@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from pacbayes_jax.certificates import _wording
 from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._text import _printable
+from pacbayes_jax.certificates._text import printable
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
 from pacbayes_jax.reports._bars import bar_charts
@@ -88,7 +88,7 @@ def _read(name: str) -> str:
 
 def _visible(value: object) -> object:
     """Returns text with escapes for what could hide or reorder its neighbours, or is not UTF-8."""
-    return value if isinstance(value, Markup) else _printable(str(value))
+    return value if isinstance(value, Markup) else printable(str(value))
 
 
 def _base64(content: bytes) -> str:

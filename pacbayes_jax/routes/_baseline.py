@@ -51,7 +51,7 @@ def baseline_bound(sample: Sample, unscored: int, budget: Budget) -> float | Non
     start = max(4, unscored, round(_CHOOSING_SHARE * len(order)))
     if start >= len(order):
         return None
-    seen = order.ones(0, start)[:_MOST_CHOOSING_ROWS]
+    seen = order.one_per_group(0, start)[:_MOST_CHOOSING_ROWS]
     options = map(_Constant, np.quantile(y[seen], np.linspace(0, 1, 101)))
     best = min(options, key=lambda option: float(option.losses(target, None, y, seen).sum()))
     return holdout_test(best, sample, start, budget).risk.bound

@@ -28,7 +28,9 @@ def holdout_test(
     n, is_balanced = len(sample.order) - start, sample.target.balanced
     zero_one = sample.target.loss._IS_RATE and not sample.order.grouped
     if is_balanced:
-        sample.losses(predictor, sample.order.ones(start))  # in one pass, not a class at a time
+        sample.losses(
+            predictor, sample.order.one_per_group(start)
+        )  # in one pass, not a class at a time
     if is_balanced and stake is None:
         theorem = "clopper_pearson_upper"
         budgets = budget.for_theorem(theorem).by_class(sample.class_count)

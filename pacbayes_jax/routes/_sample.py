@@ -33,7 +33,7 @@ class Sample:
 
         Given all the labels, each is an independent sample of its class, and of a fixed size.
         """
-        rows = self.order.ones(start)
+        rows = self.order.one_per_group(start)
         counts = np.bincount(self.y[rows], minlength=self.class_count)
         return np.split(rows[np.argsort(self.y[rows], kind="stable")], np.cumsum(counts)[:-1])
 

@@ -85,7 +85,7 @@ class Sequential(Route):
     def _cells(self, sample: Sample) -> list[list[_Cell]]:
         """Returns a cell for each class and each stage."""
         place = np.empty(len(sample.y), np.intp)
-        place[sample.order.ones(0)] = np.arange(len(sample.order))
+        place[sample.order.one_per_group(0)] = np.arange(len(sample.order))
         dealt = [
             [(rows[taken], weights) for taken, weights in deal(place[rows], self.edges)]
             for rows in sample.by_class(self.unscored)

@@ -29,7 +29,7 @@ def gather(values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(multihost_utils.process_allgather(values))
     except (RuntimeError, ValueError) as error:
         raise RuntimeError(
-            "A host has stopped or cannot be reached, so some rows are missing. Start the job "
+            "A host has stopped or cannot be reached, so some rows are missing. Start the context "
             "again on every host."
         ) from error
 

@@ -27,7 +27,7 @@ class Order:
             return self.rows[start:stop]
         return self.rows[self.starts[start] : self.starts[len(self) if stop is None else stop]]
 
-    def ones(self, start: int, stop: int | None = None) -> Indices:
+    def one_per_group(self, start: int, stop: int | None = None) -> Indices:
         """Returns one random row from each of these units. Such rows are independent."""
         if self.starts is None:
             return self.rows[start:stop]
@@ -38,7 +38,7 @@ class Order:
         return None if self.starts is None else np.diff(self.starts)[start:stop]
 
 
-def lasting_generator(seed: int | list[int]) -> np.random.RandomState:
+def stable_generator(seed: int | list[int]) -> np.random.RandomState:
     """Returns a generator whose draws NumPy will never change, unlike those of `default_rng`.
 
     A saved model needs the same draws in order to verify.
@@ -48,7 +48,7 @@ def lasting_generator(seed: int | list[int]) -> np.random.RandomState:
 
 def shuffle(n: int, seed: int, groups: Indices | None) -> Order:
     """Returns a uniform random order. It sees no data but `groups`, numbered from 0."""
-    generator = lasting_generator(seed)
+    generator = stable_generator(seed)
     rows = generator.permutation(n)
     if groups is None:
         return Order(rows, None)

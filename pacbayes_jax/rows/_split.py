@@ -6,7 +6,7 @@ import numpy as np
 
 from pacbayes_jax._arrays import array_of
 from pacbayes_jax._checks import Indices, InputError, check_count, check_fraction
-from pacbayes_jax.rows._order import lasting_generator
+from pacbayes_jax.rows._order import stable_generator
 from pacbayes_jax.rows._seeds import digest, seed_from
 
 
@@ -59,7 +59,7 @@ def split(n: int, *, prior_fraction: float = 0.3, seed: int = 0) -> tuple[Indice
             f"prior_fraction={prior_fraction} of n={n} rows leaves one side empty. "
             "Use more rows, or a fraction nearer 0.5."
         )
-    order = lasting_generator(check_count("seed", seed, at_least=0)).permutation(n)
+    order = stable_generator(check_count("seed", seed, at_least=0)).permutation(n)
     return order[:size], order[size:]
 
 

@@ -15,7 +15,7 @@ from pacbayes_jax.risks._risk import Convex, Risk, at_most_one
 from pacbayes_jax.rows._means import Pair
 from pacbayes_jax.training._objective import Objective
 
-_LAM_RANGE = (1e-6, 1e12)
+LAM_RANGE = (1e-6, 1e12)
 
 
 class History(NamedTuple):
@@ -112,7 +112,7 @@ def value_and_lam(
     value, (by_risk, by_divergence) = jax.value_and_grad(objective, (0, 1))(risk, divergence)
     # Where a bound rounds to 1, either slope may round to 0. Any lam leads off that plateau.
     lam = jnp.where((by_risk > 0) & (by_divergence > 0), by_risk / by_divergence, n)
-    return value, jnp.clip(jnp.nan_to_num(lam), *_LAM_RANGE)
+    return value, jnp.clip(jnp.nan_to_num(lam), *LAM_RANGE)
 
 
 class Progress(NamedTuple):

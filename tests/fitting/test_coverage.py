@@ -12,7 +12,7 @@ from scipy.stats import binom
 
 import pacbayes_jax as pb
 from pacbayes_jax.fitting import _search
-from pacbayes_jax.fitting._job import Job
+from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.proof import _margins
 from pacbayes_jax.routes import _derandomise
 
@@ -71,21 +71,21 @@ def test_certificates_of_a_trained_posteriors_fixed_predictor_hold(task, route):
 @pytest.mark.parametrize("route", ["sequential", "hold-out", "learned"])
 @pytest.mark.parametrize("task", ["two", "absolute"])
 def test_the_count_catches_a_prior_that_saw_the_scored_rows(monkeypatch, task, route):
-    honest = Job.fit_first
+    honest = FitContext.fit_first
 
-    def leaky(job, count, recipe=None, **options):
-        recipe = honest(job, count, recipe, **options)[1]
-        greedy = tuple(part._replace(penalty=1e-3) for part in recipe.ingredients)
-        return honest(job, N, dataclasses.replace(recipe, ingredients=greedy), **options)
+    def leaky(context, count, spec=None, **options):
+        spec = honest(context, count, spec, **options)[1]
+        greedy = tuple(part._replace(penalty=1e-3) for part in spec.members)
+        return honest(context, N, dataclasses.replace(spec, members=greedy), **options)
 
-    monkeypatch.setattr(Job, "fit_first", leaky)
+    monkeypatch.setattr(FitContext, "fit_first", leaky)
     assert false_certificates(task, ROUTES[route] | {"features": "linear"}, signal=0)[0] > LIMIT
 
 
-def memoriser(job, prior):
-    y = job.sample.y
-    aims = 2.0 * y - 1 if job.sample.class_count == 2 else np.eye(3)[y]
-    mean = np.linalg.lstsq(prior.features(job.table), aims)[0]
+def memoriser(context, prior):
+    y = context.sample.y
+    aims = 2.0 * y - 1 if context.sample.class_count == 2 else np.eye(3)[y]
+    mean = np.linalg.lstsq(prior.features(context.table), aims)[0]
     return 0, pb.IsotropicGaussian(mean, 1e-3), "no", None
 
 

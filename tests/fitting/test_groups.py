@@ -10,7 +10,7 @@ from sklearn import datasets
 
 import pacbayes_jax as pb
 from pacbayes_jax.features._maps import Linear, Radial
-from pacbayes_jax.fitting import _remarks, _ridge
+from pacbayes_jax.fitting import _notes, _ridge
 from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
 from pacbayes_jax.models._copies import copied_rows
 from pacbayes_jax.rows._order import shuffle
@@ -30,11 +30,13 @@ def test_the_order_keeps_groups_whole_and_favours_no_size_or_row():
     for seed in range(600):
         order = shuffle(7, seed, groups)
         assert sorted(order.span(0)) == list(range(7))
-        for unit, one in enumerate(order.ones(0)):
+        for unit, one in enumerate(order.one_per_group(0)):
             assert set(order.span(unit, unit + 1)) == set(np.flatnonzero(groups == groups[one]))
-        assert order.sizes(0).tolist() == np.bincount(groups)[groups[order.ones(0)]].tolist()
+        assert (
+            order.sizes(0).tolist() == np.bincount(groups)[groups[order.one_per_group(0)]].tolist()
+        )
         firsts.append(groups[order.rows[0]])
-        picks.extend(order.ones(0))
+        picks.extend(order.one_per_group(0))
     assert chisquare(np.bincount(firsts)).pvalue > 0.001
     assert chisquare(np.bincount(picks), 600 / np.bincount(groups)[groups]).pvalue > 0.001
 
@@ -102,7 +104,7 @@ def test_signs_of_dependence_bring_a_warning_and_change_nothing(monkeypatch, nam
     with pytest.warns(UserWarning, match=f"{warning}: '{name}'"):
         warned = pb.fit(frame, Y, **OPTIONS)
     assert any(warning in note for note in warned.certificate.notes)
-    monkeypatch.setattr(_remarks, "cautions", lambda *_: ())
+    monkeypatch.setattr(_notes, "cautions", lambda *_: ())
     quiet = pb.fit(frame, Y, **OPTIONS)
     unnoted = [model.certificate.to_dict() | {"notes": ()} for model in (warned, quiet)]
     assert unnoted[0] == unnoted[1]

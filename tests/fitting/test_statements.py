@@ -69,7 +69,7 @@ def test_groups_count_and_not_their_rows(monkeypatch, options, numbers, broken):
 
 @pytest.mark.parametrize("route", ["hold-out", "audit"])
 def test_classes_and_ranks_take_one_row_of_each_group(monkeypatch, route):
-    monkeypatch.setattr(Order, "ones", Order.span)
+    monkeypatch.setattr(Order, "one_per_group", Order.span)
     counts = count_false(patients(), 80, 40, **ROUTES[route])
     assert min(counts["classes"], counts["auc"]) > limit(40)
 

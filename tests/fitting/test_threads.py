@@ -40,5 +40,5 @@ def test_the_workers_obey_the_users_limits(monkeypatch, blas, cores, workers):
     monkeypatch.setattr(_threads, "ThreadPoolExecutor", lambda n: asked.append(n) or pool(n))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)), raising=False)
     with threadpool_limits(blas), _threads.threads_for(as_table(np.zeros((10, 1)))):
-        assert _threads.side_by_side(abs, [-1, -2], rows=1000) == [1, 2]
+        assert _threads.parallel_map(abs, [-1, -2], rows=1000) == [1, 2]
     assert asked == [workers]

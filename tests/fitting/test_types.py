@@ -14,7 +14,7 @@ from fitting.populations import limit
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
 from pacbayes_jax.features import _intake
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 
 from models import kinds
 
@@ -49,7 +49,7 @@ def test_a_miss_rate_holds_on_a_few_sites_in_float32(monkeypatch):
         return count
 
     assert false_certificates() <= limit(runs, 0.025)
-    monkeypatch.setattr(_intake.Intake, "rounded", lambda self, table: table)
+    monkeypatch.setattr(_intake.TablePreprocessor, "rounded", lambda self, table: table)
     assert false_certificates() > limit(runs, 0.025)
 
 
@@ -256,13 +256,13 @@ def test_a_feed_with_blank_columns_is_named():
 
 
 def test_format_1_cannot_know_the_fitted_type_and_so_warns(tmp_path):
-    kind, _, record, _ = _file.read(kinds.FIXTURES / "hold-out.model")
+    kind, _, record, _ = container.read(kinds.FIXTURES / "hold-out.model")
     rows = kinds.rows()[kinds.INPUTS].astype({"size": "float32"})
     pb.load(kinds.FIXTURES / "hold-out.model").predict(rows)
     record["columns"]["familiar"]["centre"][0] += 1e6
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_file, "VERSION", 1)
-        _file.write(tmp_path / "m", kind, record)
+        patch.setattr(container, "VERSION", 1)
+        container.write(tmp_path / "m", kind, record)
     with pytest.warns(UserWarning, match="'size' arrives as float32"):
         pb.load(tmp_path / "m").predict(rows.assign(size=rows["size"] + np.float32(1e6)))
 
@@ -282,7 +282,9 @@ def test_a_rounding_that_was_picked_on_scored_rows_is_found(monkeypatch, prior):
 @pytest.mark.usefixtures("untrained")
 def test_a_column_cannot_be_dropped_for_free_by_a_false_type(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_intake.Intake, "types", lambda *_: np.array(["date", "float64", "float64"]))
+        patch.setattr(
+            _intake.TablePreprocessor, "types", lambda *_: np.array(["date", "float64", "float64"])
+        )
         cheat = pb.fit(ORDINARY, Y, prior="data-free")
     with pytest.raises(pb.VerificationError, match="too narrow for the data"):
         pb.verify(cheat, ORDINARY, Y)

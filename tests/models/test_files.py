@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pacbayes_jax as pb
-from pacbayes_jax.models import _file
+from pacbayes_jax.models import container
 from pacbayes_jax.routes import _gaussian
 
 from models import kinds
@@ -68,7 +68,7 @@ def test_released_files_open_predict_and_verify(kind):
 
 
 def test_the_fixtures_cover_every_route_and_method():
-    records = [_file.read(kinds.FIXTURES / f"{kind}.model").record for kind in kinds.KINDS]
+    records = [container.read(kinds.FIXTURES / f"{kind}.model").record for kind in kinds.KINDS]
     routes = {(r.get("route"), r.get("posterior", {}).get("way")) for r in records}
     assert routes == {
         *((name, None) for name in ("sequential", "hold-out", "threshold", None)),
@@ -174,8 +174,8 @@ RECORDS = st.recursive(
 @given(RECORDS)
 def test_the_container_returns_what_it_was_given(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "container"
-    _file.write(path, "test", {"part": value, "again": value})
-    kind, _, record, changed = _file.read(path)
+    container.write(path, "test", {"part": value, "again": value})
+    kind, _, record, changed = container.read(path)
     assert (kind, changed) == ("test", [])
     np.testing.assert_equal(record, {"part": value, "again": value})
 

@@ -13,7 +13,7 @@ from pacbayes_jax import _phrases, losses
 from pacbayes_jax._phrases import Phrase, coded
 from pacbayes_jax.certificates import _monte_carlo
 from pacbayes_jax.features import _images
-from pacbayes_jax.models import _file, _format_1
+from pacbayes_jax.models import _format_1, container
 from pacbayes_jax.predictors import _network
 from pacbayes_jax.rows import _blocks
 
@@ -58,7 +58,7 @@ def test_new_words_and_new_blocks_break_no_file(path, monkeypatch):
 
 def test_every_sentence_of_format_1_has_its_code():
     for path in FILES:
-        if (contents := _file.read(path)).version == 1:
+        if (contents := container.read(path)).version == 1:
             record = _format_1.migrated(contents.kind, contents.record)
             assert "'text'" not in repr(record["certificate"])
 

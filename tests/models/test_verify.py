@@ -9,8 +9,8 @@ import safetensors.numpy
 
 import pacbayes_jax as pb
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.fitting._job import Job
-from pacbayes_jax.models import _file
+from pacbayes_jax.fitting._context import FitContext
+from pacbayes_jax.models import container
 from pacbayes_jax.models._format_1 import migrated
 
 from inside import recertified, with_route
@@ -26,7 +26,7 @@ def verify(kind, path=None, frame=FRAME, **options):
 
 def forged(kind, tmp_path, where, change, version=1):
     """The fixture in this format, with one value changed, and with digests that hide it."""
-    name, _, record, _ = _file.read(kinds.FIXTURES / f"{kind}.model")
+    name, _, record, _ = container.read(kinds.FIXTURES / f"{kind}.model")
     if version > 1:
         record = migrated(name, record)
     *parents, last = where
@@ -35,8 +35,8 @@ def forged(kind, tmp_path, where, change, version=1):
         part = part[key]
     part[last] = change(part[last])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_file, "VERSION", version)
-        _file.write(tmp_path / "forged", name, record)
+        patch.setattr(container, "VERSION", version)
+        container.write(tmp_path / "forged", name, record)
     return tmp_path / "forged"
 
 
@@ -107,7 +107,7 @@ def test_a_forged_file_is_found(tmp_path, kind, where, change, message):
 )
 def test_so_is_one_of_todays_format(tmp_path, kind, where, change, message):
     with pytest.raises(pb.InputError, match=message):
-        verify(kind, forged(kind, tmp_path, where, change, version=_file.VERSION))
+        verify(kind, forged(kind, tmp_path, where, change, version=container.VERSION))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_so_is_one_of_todays_format(tmp_path, kind, where, change, message):
     ],
 )
 def test_a_weaker_certificate_is_implied(tmp_path, field, change):
-    path = forged("sequential", tmp_path, ["certificate", field], change, version=_file.VERSION)
+    path = forged("sequential", tmp_path, ["certificate", field], change, version=container.VERSION)
     weaker, honest = verify("sequential", path).certificate, verify("sequential").certificate
     assert getattr(weaker, field) != getattr(honest, field)
 
@@ -190,10 +190,12 @@ def test_groups_and_a_function_are_checked_too():
 
 @pytest.mark.parametrize("kind", ["sequential", "hold-out", "miss-rate", "learned"])
 def test_only_rebuilding_finds_a_prior_that_saw_the_scored_rows(monkeypatch, kind):
-    honest = Job.fit_first
+    honest = FitContext.fit_first
     with monkeypatch.context() as patch:
         patch.setattr(
-            Job, "fit_first", lambda job, _, *a, **k: honest(job, len(job.order), *a, **k)
+            FitContext,
+            "fit_first",
+            lambda context, _, *a, **k: honest(context, len(context.order), *a, **k),
         )
         cheat = kinds.fit(kind, FRAME)
     assert "--rebuild" in verify(kind, cheat).trusted[0]

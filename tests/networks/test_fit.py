@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
-from pacbayes_jax.networks import _routes, _runner, cnn, custom, jitter, mlp
+from pacbayes_jax.networks import _runner, _train, cnn, custom, jitter, mlp
 from pacbayes_jax.routes import _network
 
 from inside import recertified, with_route
@@ -226,9 +226,11 @@ def test_verify_refuses_parts_that_no_theorem_covers(route, change, message):
 
 @pytest.mark.parametrize("route", ["learned", "recursive", "hold-out"])
 def test_only_rebuilding_finds_a_prior_that_saw_the_scored_rows(monkeypatch, route):
-    honest = _routes.Job.rows
+    honest = _train.FitContext.rows
     with monkeypatch.context() as patch:
-        patch.setattr(_routes.Job, "rows", lambda job, start, stop=None: honest(job, start))
+        patch.setattr(
+            _train.FitContext, "rows", lambda context, start, stop=None: honest(context, start)
+        )
         cheat = fit(route)
     assert "--rebuild" in pb.verify(cheat, *rows(0)).trusted[0]
     with pytest.raises(pb.VerificationError, match="comes out differently"):

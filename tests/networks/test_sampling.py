@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import pacbayes_jax as pb
-from pacbayes_jax.architectures import _convolutions, _factored
+from pacbayes_jax.architectures import _convolutions, factored
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._monte_carlo import Draws, monte_carlo
 from pacbayes_jax.networks import cnn, jitter, mlp, zero_one
@@ -133,10 +133,10 @@ def test_the_training_convolution_has_the_plain_one_s_gradient():
 
 
 def test_the_kl_of_factored_stds():
-    part = _factored.Factored(RNG.normal(size=(2, 3, 1)) / 3, RNG.normal(size=4) / 3)
-    log_std = _factored.spelled_out(part)
+    part = factored.Factored(RNG.normal(size=(2, 3, 1)) / 3, RNG.normal(size=4) / 3)
+    log_std = factored.spelled_out(part)
     expected = np.sum((np.exp(2 * log_std) - 1) / 2 - log_std)
-    assert jax.jit(_factored.kl_of)(part) == pytest.approx(expected, rel=1e-5)
+    assert jax.jit(factored.kl_of)(part) == pytest.approx(expected, rel=1e-5)
 
 
 def test_jitter_shifts_and_mirrors_every_channel_alike():

@@ -18,7 +18,7 @@ import pacbayes_jax as pb
 from pacbayes_jax import InputError
 from pacbayes_jax.cli._reading import reading_options
 from pacbayes_jax.readers import Hints, Source, csv_bytes, read_predictions
-from pacbayes_jax.tables._table import Layout
+from pacbayes_jax.tables._reading import Layout
 
 FITTED = """id;size;zip;city;day;y
 1;1.234,5;007;Paris;31/01/2024;Yes

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.certificates._text import _printable
+from pacbayes_jax.certificates._text import printable
 from pacbayes_jax.certificates._wording import guarantee, sections
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
@@ -38,8 +38,8 @@ def test_the_page_says_all_that_the_text_says(certificate):
     said = [guarantee(certificate)]
     for section in sections(certificate, test_risk):
         said += [*section.bullets, *section.remarks, *(c for row in section.rows for c in row)]
-    assert [words for words in said if _printable(words) not in text] == []
-    assert text.index(_printable(said[0])) < text.index("What it means")
+    assert [words for words in said if printable(words) not in text] == []
+    assert text.index(printable(said[0])) < text.index("What it means")
     assert "pacbayes verify MODEL FILE" in text
 
 

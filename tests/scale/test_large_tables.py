@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
-from pacbayes_jax.fitting import _gaussian, _holdout, _job, _search, _sequential
+from pacbayes_jax.fitting import _context, _gaussian, _holdout, _search, _sequential
 from pacbayes_jax.predictors import _linear
 from pacbayes_jax.readers import _bytes, _limits
 from pacbayes_jax.tables import _scratch, _table
@@ -68,7 +68,7 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"predictor": "deterministic"}, {"prior": "learned"}])
 def test_rows_past_what_is_learned_from_are_all_scored(monkeypatch, options):
-    for module in (_gaussian, _holdout, _job, _sequential):
+    for module in (_gaussian, _holdout, _context, _sequential):
         monkeypatch.setattr(module, "LEARNING_ROWS", 40)
     monkeypatch.setattr(_search, "MOST_ENTRIES", 200)
     model = pb.fit(X, Y, features="linear", **options)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import refuse_sparse
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_precision
-from pacbayes_jax.features._familiar import Familiar
+from pacbayes_jax.features._drift import DriftCheck
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
@@ -42,7 +42,7 @@ from pacbayes_jax.tables._types import (
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Intake(Preprocessor):
+class TablePreprocessor(Preprocessor):
     """Turns rows into a table: by the user's function, typing, rounding, then image features."""
 
     ASSUMPTION = "untouched-rows"
@@ -51,7 +51,7 @@ class Intake(Preprocessor):
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
     layout: Layout
     image: tuple[int, int] | None
-    familiar: Familiar | None  # None for images, whose units do not matter
+    drift: DriftCheck | None  # None for images, whose units do not matter
     kept: tuple[str, ...] | None = None  # the type that each numeric column is rounded to, if any
     precision: Precision | None = None
 
@@ -66,8 +66,8 @@ class Intake(Preprocessor):
         types = np.full(len(self.layout.names), "") if self.function else self.types(X)
         if self.function is None and self.precision is not None:
             doubts += self.precision.doubts(types[self.is_numeric], table.numbers)
-        if self.familiar is not None:
-            doubts += self.familiar.surprises(table, types[~self.is_numeric].tolist())
+        if self.drift is not None:
+            doubts += self.drift.warnings(table, types[~self.is_numeric].tolist())
         for doubt in doubts:
             warnings.warn(doubt, stacklevel=4)
         return self.finish(table)
@@ -150,9 +150,9 @@ def whole_digest(X: Any) -> dict[str, str]:
     return {"X": digest(as_array(X))}
 
 
-def take_in(
+def read_table(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
-) -> tuple[Intake, Table]:
+) -> tuple[TablePreprocessor, Table]:
     """Returns how to read later rows like these, and these as a table, not yet rounded."""
     function = None if isinstance(features, str) else features
     mapped = apply(function, X)
@@ -161,14 +161,14 @@ def take_in(
         _check_rows_alone(function, X, mapped)
     is_stack = len(getattr(X, "shape", ())) == 3
     is_image = features == "image" or (features == "auto" and is_stack)
-    intake = Intake(
+    preprocessor = TablePreprocessor(
         function,
         None if function is None else column_names(X),
         table.layout,
         _image_shape(X, table) if is_image else None,
-        None if is_image else Familiar.of(table),
+        None if is_image else DriftCheck.of(table),
     )
-    return intake, table
+    return preprocessor, table
 
 
 def apply(function: Callable[[Any], Any] | None, X: Any, *, exact: bool = True) -> Any:

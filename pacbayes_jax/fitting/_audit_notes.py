@@ -9,8 +9,8 @@ from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.features._answers import Answers
 from pacbayes_jax.features._targets import Classes, Numbers
-from pacbayes_jax.fitting import _remarks
-from pacbayes_jax.models._copies import MOST_ROWS, stretches
+from pacbayes_jax.fitting import _notes
+from pacbayes_jax.models._copies import MOST_ROWS, sampled_runs
 from pacbayes_jax.routes._sample import Sample
 from pacbayes_jax.tables._table import Table, as_array, as_table, column_names, preview, take_rows
 
@@ -28,8 +28,8 @@ class Excerpt(NamedTuple):
 def what_was_read(sample: Sample, positive: int) -> Iterator[str]:
     answers, target, order = sample.rows, sample.target, sample.order
     yield f"{len(answers.y):,} predictions, all of them scored."
-    yield from _remarks.about_groups(order, target)
-    yield from _remarks.about_balance(target)
+    yield from _notes.about_groups(order, target)
+    yield from _notes.about_balance(target)
     if isinstance(target, Classes) and answers.scores is not None:
         yield f"The scores were taken to be higher for {target.labels.tolist()[positive]!r}."
     if isinstance(target, Numbers) and (clipped := _clipped(answers, target)).size:
@@ -39,13 +39,13 @@ def what_was_read(sample: Sample, positive: int) -> Iterator[str]:
         )
 
 
-def cautions(
+def data_warnings(
     answers: Answers, sample: Sample, groups: Indices | None, excerpt: Excerpt | None
 ) -> Iterator[str]:
     """Things that cast doubt on the bound's assumptions, or on what it is taken to mean."""
     target, y, n = sample.target, sample.y, len(answers)
     if isinstance(target, Numbers):
-        yield from _remarks.clipped_errors(_clipped(sample.rows, target).size / n, target.limit)
+        yield from _notes.clipped_errors(_clipped(sample.rows, target).size / n, target.limit)
     elif len(strangers := answers.predictions[sample.rows.predictions < 0]):
         yield (
             f"The classes are {preview(target.labels.tolist())}, but {len(strangers):,} of the "
@@ -53,10 +53,10 @@ def cautions(
             f"{preview(list(dict.fromkeys(strangers.tolist())))}. They count as errors. If they "
             "stand for those classes, spell them alike; if they are scores, pass them as scores."
         )
-    yield from _remarks.unscored_classes(sample, 0)
+    yield from _notes.unscored_classes(sample, 0)
     if excerpt is not None:
         table, rows = excerpt
-        yield from _remarks.dependence(
+        yield from _notes.dependence(
             table, target, y[rows], None if groups is None else groups[rows]
         )
 
@@ -77,7 +77,7 @@ def inverted_scores(certificate: Certificate, positive: int) -> Iterator[str]:
 def rows_to_search(n: int, columns: int) -> Indices:
     """Those that are searched for signs of dependence: few enough to keep a large audit quick."""
     most = np.clip(_SEARCHED_CELLS // max(1, columns), _LEAST_SEARCHED_ROWS, MOST_ROWS)
-    return stretches(n, int(most))
+    return sampled_runs(n, int(most))
 
 
 def excerpt_of(X: Any, n: int) -> Excerpt | None:

@@ -15,8 +15,8 @@ from pacbayes_jax import kernel
 from pacbayes_jax._checks import Floats, InputError, is_traced
 from pacbayes_jax.gaussians import _layout
 from pacbayes_jax.gaussians._blocks import Blocks, Weights
-from pacbayes_jax.gaussians._diagonal import DiagonalGaussian, IsotropicGaussian
 from pacbayes_jax.gaussians._families import Gaussian, as_floats, as_mean, dtype_of, log_of
+from pacbayes_jax.gaussians.diagonal import DiagonalGaussian, IsotropicGaussian
 
 _MOST_WEIGHTS = 16_384
 # A GPU or a TPU may round the products with the rows, but not these: they update a factor.

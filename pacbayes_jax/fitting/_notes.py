@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.features._intake import Intake
+from pacbayes_jax.features._table import TablePreprocessor
 from pacbayes_jax.features._targets import Classes, Numbers, Target
+from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
-from pacbayes_jax.fitting._job import Job
 from pacbayes_jax.models._copies import copies_warnings
 from pacbayes_jax.predictors._predictor import FixedPredictor
 from pacbayes_jax.routes._route import Route
@@ -26,13 +26,13 @@ _CLIP_ROWS = 5000
 _MOST_CLIPPED = 0.25
 
 
-def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
-    layout, table, task, target = intake.layout, job.table, job.task, job.target
-    if intake.image is not None:
-        height, width = intake.image
+def what_was_read(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
+    layout, table, task, target = preprocessor.layout, context.table, context.task, context.target
+    if preprocessor.image is not None:
+        height, width = preprocessor.image
         yield f"{len(table):,} images of {height} x {width} pixels, described by their edges."
     else:
-        source = "" if intake.function is None else ", from the caller's feature map"
+        source = "" if preprocessor.function is None else ", from the caller's feature map"
         text = f"{len(table):,} rows and {len(layout.names):,} columns{source}"
         if layout.categorical:
             text += f"; numbers, except for the categories in {preview(layout.categorical)}."
@@ -41,8 +41,8 @@ def what_was_read(intake: Intake, job: Job) -> Iterator[str]:
         missing = sum(np.isnan(block.numbers).sum() for _, block in table.blocks())
         missing += np.sum(table.categories == "")
         yield text + (f" Missing cells: {missing:,}." if missing else "")
-    yield from about_groups(job.order, target)
-    how = "was taken to be" if job.options.guesses_task else "is"
+    yield from about_groups(context.order, target)
+    how = "was taken to be" if context.options.guesses_task else "is"
     if not isinstance(target, Numbers):
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
         yield from about_balance(target)
@@ -94,13 +94,13 @@ def clipped_errors(share: float, clip: float) -> Iterator[str]:
         )
 
 
-def after_fitting(job: Job, route: Route) -> Iterator[str]:
+def after_fitting(context: FitContext, route: Route) -> Iterator[str]:
     """Warnings that need the predictor. They look at the last rows, which it is scored on."""
-    target = job.target
+    target = context.target
     if isinstance(target, Numbers) and not target.loss._IS_RATE:
-        rows = job.order.span(max(job.unscored, 3 * len(job.order) // 4))[-_CLIP_ROWS:]
+        rows = context.order.span(max(context.unscored, 3 * len(context.order) // 4))[-_CLIP_ROWS:]
         assert isinstance(route.point_predictor, FixedPredictor)
-        losses = job.sample.losses(route.point_predictor, rows)
+        losses = context.sample.losses(route.point_predictor, rows)
         yield from clipped_errors(float(np.mean(losses >= 1)), target.limit)
 
 
@@ -132,29 +132,29 @@ def dependence(
         )
 
 
-def cautions(intake: Intake, job: Job) -> Iterator[str]:
+def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
     """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
-    table, task, n = job.table, job.task, len(job.table)
+    table, task, n = context.table, context.task, len(context.table)
     if task.classes is not None:
-        counts = np.bincount(job.sample.y, minlength=len(task.classes.labels))
+        counts = np.bincount(context.sample.y, minlength=len(task.classes.labels))
         if lonely := task.classes.labels[counts == 1].tolist():
             yield (
                 f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
                 "check the spelling, or add rows."
             )
-    yield from unscored_classes(job.sample, job.unscored)
+    yield from unscored_classes(context.sample, context.unscored)
     if len(table.layout.names) > n:
         yield f"There are more columns than the {n:,} rows, so expect a loose bound."
-    by_column = intake.image is None and intake.function is None
-    groups = _groups_of(job.order)
-    yield from dependence(table, job.target, job.sample.y, groups, by_column=by_column)
+    by_column = preprocessor.image is None and preprocessor.function is None
+    groups = _groups_of(context.order)
+    yield from dependence(table, context.target, context.sample.y, groups, by_column=by_column)
     if not by_column:
         return
 
     yield from misreadings(table, task.y if task.classes is None else None)
     sentences = free_text(table)
     if n > _MOST_ROWS:
-        table, n = table.take(np.sort(job.order.rows[:_MOST_ROWS])), _MOST_ROWS
+        table, n = table.take(np.sort(context.order.rows[:_MOST_ROWS])), _MOST_ROWS
     constant, ids, crowded = [], [], []
     for name, numbers in zip(table.layout.numeric, table.numbers.T, strict=True):
         if np.isnan(numbers).all() or (numbers == numbers[0]).all():
@@ -171,7 +171,7 @@ def cautions(intake: Intake, job: Job) -> Iterator[str]:
             ids.append(name)
         elif distinct > MOST_CATEGORIES:
             crowded.append(name)
-    timed = time_orders(job.table) if ids else []  # these have their own warning
+    timed = time_orders(context.table) if ids else []  # these have their own warning
     ids = [name for name in ids if name not in timed]
     if constant:
         yield f"Constant columns tell the model nothing: {preview(constant)}."

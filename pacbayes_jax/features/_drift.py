@@ -25,7 +25,7 @@ _WHY = "the bound holds only for rows like those that were fitted."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Familiar:
+class DriftCheck:
     """What the fitted columns were like.
 
     Attributes:
@@ -53,7 +53,7 @@ class Familiar:
         complete = [name for name, share in _blank_shares(table) if share <= _SELDOM]
         return cls(encoder.centre, encoder.scale, few, crowded, complete=complete)
 
-    def surprises(self, table: Table, types: Sequence[str]) -> Iterator[str]:
+    def warnings(self, table: Table, types: Sequence[str]) -> Iterator[str]:
         """Yields a warning for each sign of drift. It raises if a new type renamed a category."""
         complete = set(self.complete or ())
         blank = [name for name, share in _blank_shares(table) if share > 0.5 and name in complete]

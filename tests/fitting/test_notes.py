@@ -9,7 +9,7 @@ import scipy.sparse
 from sklearn.dummy import DummyClassifier
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _fit, _remarks
+from pacbayes_jax.fitting import _fit, _notes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -91,12 +91,14 @@ def test_an_audit_gives_the_clipped_share():
 
 @pytest.mark.parametrize(("clip", "count"), [(0.1, 1), (3, 0)])
 def test_a_fit_whose_errors_reach_the_clip_is_noticed(monkeypatch, clip, count):
-    jobs, make_job = [], _fit.make_job
-    monkeypatch.setattr(_fit, "make_job", lambda *given: jobs.append(make_job(*given)) or jobs[0])
+    jobs, fit_context = [], _fit.fit_context
+    monkeypatch.setattr(
+        _fit, "fit_context", lambda *given: jobs.append(fit_context(*given)) or jobs[0]
+    )
     noise = np.random.default_rng(1).normal(size=len(X))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model = pb.fit(X, noise, loss=pb.losses.absolute(clip), features="linear")
-    assert len(list(_remarks.after_fitting(jobs[0], model._fitted.route))) == count
+    assert len(list(_notes.after_fitting(jobs[0], model._fitted.route))) == count
 
 
 def test_an_audit_notices_repeated_ids_as_fit_does():

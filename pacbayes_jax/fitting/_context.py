@@ -10,7 +10,15 @@ from tqdm import tqdm
 
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.features._targets import Target
-from pacbayes_jax.fitting._learner import KINDS, LEARNING_ROWS, Kind, Lesson, Recipe, choose, learn
+from pacbayes_jax.fitting._learner import (
+    KINDS,
+    LEARNING_ROWS,
+    EnsembleSpec,
+    Kind,
+    TrainingRows,
+    choose,
+    learn,
+)
 from pacbayes_jax.fitting._task import Task
 from pacbayes_jax.models._options import Options
 from pacbayes_jax.models._trace import Trace
@@ -22,7 +30,7 @@ from pacbayes_jax.tables._table import Table
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Job:
+class FitContext:
     """The rows, in a seeded random order, and the user's choices. Counts are of its units."""
 
     table: Table
@@ -52,17 +60,17 @@ class Job:
         return "groups" if self.order.grouped else "rows"
 
     def fit_first(
-        self, count: int, recipe: Recipe | None = None, *, whiten: bool = False
-    ) -> tuple[LinearPredictor, Recipe]:
+        self, count: int, spec: EnsembleSpec | None = None, *, whiten: bool = False
+    ) -> tuple[LinearPredictor, EnsembleSpec]:
         """The one door to the learner: it is given the first `count` units, and no others."""
         rows, sizes, groups = self.order.span(0, count), self.order.sizes(0, count), None
         if sizes is not None:
             groups = np.repeat(np.arange(count), sizes)
             turns = np.argsort(np.arange(len(rows)) - (sizes.cumsum() - sizes)[groups], stable=True)
             rows, groups = rows[turns[:LEARNING_ROWS]], groups[turns[:LEARNING_ROWS]]
-        lesson = Lesson(self.table.copy_of(rows), self.sample.y[rows], self.target, groups)
-        recipe = recipe or choose(lesson, self._kinds)
-        return learn(lesson, recipe, whiten=whiten), recipe
+        training = TrainingRows(self.table.copy_of(rows), self.sample.y[rows], self.target, groups)
+        spec = spec or choose(training, self._kinds)
+        return learn(training, spec, whiten=whiten), spec
 
     @property
     def _kinds(self) -> Sequence[Kind]:
@@ -92,7 +100,7 @@ class Builder(NamedTuple):
     """A way to fit. How many units it leaves unscored follows from their number and the task."""
 
     unscored: Callable[[int, bool], int]  # from the size, and whether the target is a number
-    build: Callable[[Job], Built]
+    build: Callable[[FitContext], Built]
 
 
 def by_size(n: int, small: float, large: float) -> float:

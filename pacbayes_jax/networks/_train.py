@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.architectures import _factored
+from pacbayes_jax.architectures import factored
 from pacbayes_jax.architectures._architecture import Architecture
 from pacbayes_jax.architectures._layers import Layers, separate
 from pacbayes_jax.models._options import Training
@@ -33,7 +33,7 @@ _HELD_SHARE, _MOST_HELD = 0.1, 1500
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Job:
+class FitContext:
     """The rows, their shuffled order, and the settings of one `fit`."""
 
     architecture: Architecture
@@ -50,70 +50,70 @@ class Job:
         return self.sample.rows[chosen], self.sample.y[chosen]
 
 
-def holdout(job: Job, cut: int) -> Holdout:
+def holdout(context: FitContext, cut: int) -> Holdout:
     """One network, trained on the first rows and tested on the others."""
-    weights = _train_network(job, *job.rows(0, cut))
-    return Holdout(FixedNetwork(Body(job.architecture), weights), cut)
+    weights = _train_network(context, *context.rows(0, cut))
+    return Holdout(FixedNetwork(Body(context.architecture), weights), cut)
 
 
-def learned(job: Job, cut: int) -> NetworkRoute:
+def learned(context: FitContext, cut: int) -> NetworkRoute:
     """The prior and Catoni's lam come from the first rows, and the posterior from the others."""
     held = min(int(_HELD_SHARE * cut), _MOST_HELD)
-    mean, n = _train_network(job, *job.rows(held, cut)), len(job.sample.y) - cut
-    body = Body(job.architecture)
-    if isinstance(job.architecture, Layers):
+    mean, n = _train_network(context, *context.rows(held, cut)), len(context.sample.y) - cut
+    body = Body(context.architecture)
+    if isinstance(context.architecture, Layers):
         # Fixed convolutions pay no KL, and need to be run only once on each row.
         fixed, mean = separate(mean)
-        body = Body(job.architecture, fixed)
-    lam = _catoni_lam(body, mean, *job.rows(0, held), n, job.delta)
-    prior = _around(body, mean, _log_stds(body, mean, job.training.prior_std, _LEARNED_WIDTH))
-    if job.kept is not None:
-        return NetworkRoute(body, (cut,), (prior.gaussian(), job.kept.gaussians[-1]), lam=lam)
+        body = Body(context.architecture, fixed)
+    lam = _catoni_lam(body, mean, *context.rows(0, held), n, context.delta)
+    prior = _around(body, mean, _log_stds(body, mean, context.training.prior_std, _LEARNED_WIDTH))
+    if context.kept is not None:
+        return NetworkRoute(body, (cut,), (prior.gaussian(), context.kept.gaussians[-1]), lam=lam)
     search = PosteriorSearch(body.head, None, prior, float(n), lam)
-    X, y = job.rows(cut)
-    steps = _steps(job.training.epochs, "learned", n, BATCH)
-    white = job.runner.run("posterior", search, body.inputs(X), y, steps, BATCH)
+    X, y = context.rows(cut)
+    steps = _steps(context.training.epochs, "learned", n, BATCH)
+    white = context.runner.run("posterior", search, body.inputs(X), y, steps, BATCH)
     posterior = jax.device_get(search.posterior(white))
     return NetworkRoute(body, (cut,), (prior.gaussian(), posterior.gaussian()), lam=lam)
 
 
-def recursive(job: Job, starts: tuple[int, ...]) -> NetworkRoute:
+def recursive(context: FitContext, starts: tuple[int, ...]) -> NetworkRoute:
     """Each posterior is the next stage's prior. With one stage, this is the data-free route."""
-    body, n = Body(job.architecture), len(job.sample.y)
+    body, n = Body(context.architecture), len(context.sample.y)
     grid: tuple[int, ...] = ()
-    log_stds = _log_stds(body, job.params, job.training.prior_std, _FIRST_WIDTH)
-    chain = [_around(body, job.params, log_stds)]
+    log_stds = _log_stds(body, context.params, context.training.prior_std, _FIRST_WIDTH)
+    chain = [_around(body, context.params, log_stds)]
     for stage, (start, stop) in enumerate(itertools.pairwise((*starts, n)), 1):
-        on_grid = stage == 1 and job.training.prior_std is None
-        if stop == n and job.kept is not None:
+        on_grid = stage == 1 and context.training.prior_std is None
+        if stop == n and context.kept is not None:
             if on_grid:  # every place on the grid is paid for
-                grid = job.kept.grid
-                chain[0] = _on_grid(body, job.params, grid)
+                grid = context.kept.grid
+                chain[0] = _on_grid(body, context.params, grid)
             priors = (link.gaussian() for link in chain)
-            return NetworkRoute(body, starts, (*priors, job.kept.gaussians[-1]), grid)
-        groups = groups_of(body.head, job.params) if on_grid else None
+            return NetworkRoute(body, starts, (*priors, context.kept.gaussians[-1]), grid)
+        groups = groups_of(body.head, context.params) if on_grid else None
         # On its own bound, an early stage would stall where it began: the first nats cost the most.
         # Later stages inherit what it learns, and pay only a fraction of its KL.
         lam = None if stop == n else min(_LAM_PER_SEEN * stop, _LAM_PER_ROW * n)
         search = PosteriorSearch(body.head, groups, chain[-1], float(n - start), lam)
-        X, y = job.rows(start if stop == n else 0, stop)
+        X, y = context.rows(start if stop == n else 0, stop)
         name = f"stage {stage} of {len(starts)}" if len(starts) > 1 else "posterior"
-        steps = _steps(job.training.epochs, "data-free", stop - start, BATCH)
-        white = job.runner.run(name, search, X, y, steps, BATCH)
+        steps = _steps(context.training.epochs, "data-free", stop - start, BATCH)
+        white = context.runner.run(name, search, X, y, steps, BATCH)
         if on_grid:
             grid = tuple(map(grid_index, log_stds + white.widening))
-            chain[0] = _on_grid(body, job.params, grid)
+            chain[0] = _on_grid(body, context.params, grid)
             search = dataclasses.replace(search, groups=None, prior=chain[0])
         chain.append(jax.device_get(search.posterior(white)))
     return NetworkRoute(body, starts, tuple(link.gaussian() for link in chain), grid)
 
 
-def _train_network(job: Job, X: NDArray[Any], y: Indices) -> Any:
-    built_in = isinstance(job.architecture, Layers)
+def _train_network(context: FitContext, X: NDArray[Any], y: Indices) -> Any:
+    built_in = isinstance(context.architecture, Layers)
     scale = (_size([X]) or 1.0) if built_in else 1.0
-    search = PriorSearch(job.architecture, job.augment, job.params, scale)
-    steps = _steps(job.training.prior_epochs, "prior", len(y), PRIOR_BATCH)
-    params = job.runner.run("prior", search, X, y, steps, PRIOR_BATCH)
+    search = PriorSearch(context.architecture, context.augment, context.params, scale)
+    steps = _steps(context.training.prior_epochs, "prior", len(y), PRIOR_BATCH)
+    params = context.runner.run("prior", search, X, y, steps, PRIOR_BATCH)
     if built_in:
         params[0]["w"] = params[0]["w"] / np.float32(scale)
     return params
@@ -139,7 +139,7 @@ def _log_stds(body: Body, mean: Any, given: float | None, width: float) -> NDArr
 def _around(body: Body, mean: Any, log_stds: NDArray[Any]) -> Factorised:
     leaves, tree = jax.tree.flatten(mean)
     each = log_stds[list(groups_of(body.head, mean))]
-    return Factorised(mean, jax.tree.unflatten(tree, map(_factored.constant, leaves, each)))
+    return Factorised(mean, jax.tree.unflatten(tree, map(factored.constant, leaves, each)))
 
 
 def _on_grid(body: Body, mean: Any, grid: tuple[int, ...]) -> Factorised:
