@@ -16,14 +16,14 @@ from .fitting import audit as audit
 from .fitting import audit_predictions as audit_predictions
 from .fitting import fit as fit
 from .fitting import verify as verify
-from .gaussians import DiagonalGaussian as DiagonalGaussian
-from .gaussians import FullGaussian as FullGaussian
 from .gaussians import Gaussian as Gaussian
-from .gaussians import IsotropicGaussian as IsotropicGaussian
 from .gaussians import chi_square as chi_square
 from .gaussians import f_divergence as f_divergence
 from .gaussians import kl as kl
 from .gaussians import renyi as renyi
+from .gaussians.diagonal import DiagonalGaussian as DiagonalGaussian
+from .gaussians.diagonal import IsotropicGaussian as IsotropicGaussian
+from .gaussians.full import FullGaussian as FullGaussian
 from .models import Audit as Audit
 from .models import Model as Model
 from .models import Verification as Verification

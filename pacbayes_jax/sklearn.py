@@ -19,12 +19,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pacbayes_jax._arrays import array_of, holds_text, refuse_sparse
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.fitting._fit import LEAST_ROWS, fit_transformed, fit_with
-from pacbayes_jax.fitting._plan import checked_options
+from pacbayes_jax.fitting import LEAST_ROWS, checked_options, fit_transformed, fit_with
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._records import as_frame
-from pacbayes_jax.tables._table import as_array, column_names, select
+from pacbayes_jax.tables import Schema, as_array, as_frame, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
 

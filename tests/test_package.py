@@ -1,5 +1,6 @@
 """What importing does, and the public surface, which a release promises to keep."""
 
+import ast
 import inspect
 import subprocess
 import sys
@@ -28,6 +29,18 @@ print(sorted({"sklearn", "pyarrow", "matplotlib", "pandas", "blackjax"} & sys.mo
 def test_importing_changes_no_setting_and_loads_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", IMPORT], capture_output=True, text=True)
     assert (done.stderr, done.stdout) == ("", "[]\n")
+
+
+def test_a_package_reaches_another_only_through_its_face():
+    root, found = Path(pb.__file__).parent, []
+    for path in root.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("pacbayes_jax."):
+                _, package, *modules = node.module.split(".")
+                if package != path.relative_to(root).parts[0]:
+                    found += [*modules, *(alias.name for alias in node.names)]
+    assert len(found) > 500
+    assert [name for name in found if name.startswith("_")] == []
 
 
 def arguments(function):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pacbayes_jax.gaussians._blocks import standard_kl
+from pacbayes_jax.gaussians import standard_kl
 
 
 class Factored(NamedTuple):

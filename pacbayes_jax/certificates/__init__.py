@@ -1,8 +1,28 @@
 """Issuing guarantees. These calls run on the host, validate their input, and raise."""
 
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._certify import certify
-from pacbayes_jax.certificates._holdout import certify_holdout
-from pacbayes_jax.certificates._reverse import kl_budget, rows_needed
-
-__all__ = ["Certificate", "certify", "certify_holdout", "kl_budget", "rows_needed"]
+from ._budget import Budget
+from ._certificate import Certificate
+from ._certify import certify
+from ._holdout import certify_holdout
+from ._issue import issue, loss_fields
+from ._monte_carlo import Draws, Schedule, checked_scores, fresh_key, monte_carlo, schedule_for
+from ._reverse import kl_budget, rows_needed
+from ._statement import NOTHING_KNOWN, Estimate, Statement, holdout, one_draw, pac_bayes
+from ._terms import Terms, scored_rows
+from ._text import as_text, printable, report
+from ._wording import (
+    WARNING,
+    Section,
+    at_most,
+    confidence,
+    guarantee,
+    is_capped,
+    is_rate,
+    meaning,
+    measured,
+    measurement,
+    rounded_up,
+    sections,
+    warned,
+    warnings_of,
+)

@@ -7,7 +7,7 @@ from typing import Self
 
 from pacbayes_jax._checks import InputError, check_fraction
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.proof._draws import grid_share
+from pacbayes_jax.proof import grid_share
 
 _MOST_LISTED = 100  # with more candidates, one line covers all those that were not kept
 

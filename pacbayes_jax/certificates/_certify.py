@@ -17,24 +17,19 @@ from pacbayes_jax._checks import (
     is_traced,
 )
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
+from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._certificate import Certificate
 from pacbayes_jax.certificates._hosts import pooled_risk, telling_the_others
 from pacbayes_jax.certificates._issue import issue
 from pacbayes_jax.certificates._monte_carlo import Draws, fresh_key, monte_carlo
 from pacbayes_jax.certificates._terms import Terms, scored_rows
-from pacbayes_jax.gaussians._families import Gaussian, check_pair
+from pacbayes_jax.gaussians import Gaussian, check_pair
 from pacbayes_jax.losses import BOUNDED, ZERO_ONE
-from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
-from pacbayes_jax.proof._linear import losses_upper, mean_upper
-from pacbayes_jax.proof._margins import mean_risk_upper
-from pacbayes_jax.risks._linear import LinearZeroOne
-from pacbayes_jax.risks._network import NetworkZeroOne
-from pacbayes_jax.risks._risk import Risk, check_risk
-from pacbayes_jax.risks._sampled import Drawn, Sampled
-from pacbayes_jax.rows._hosts import check_hosts
-from pacbayes_jax.rows._seeds import key_from
+from pacbayes_jax.proof import kl_upper, losses_upper, mean_risk_upper, mean_upper, renyi_upper
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import Drawn, LinearZeroOne, NetworkZeroOne, Sampled, check_risk
+from pacbayes_jax.rows import check_hosts, key_from
 
 
 def certify(

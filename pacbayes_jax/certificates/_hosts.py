@@ -12,8 +12,8 @@ from flint import arb
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.proof._balls import precise, round_up
-from pacbayes_jax.rows._hosts import gather_records
+from pacbayes_jax.proof import precise, round_up
+from pacbayes_jax.rows import gather_records
 
 _COMPARED_ROWS = 1000
 

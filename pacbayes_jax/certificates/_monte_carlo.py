@@ -16,14 +16,12 @@ from jax import Array
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError, check_count, full_precision
-from pacbayes_jax.architectures._architecture import Draw
+from pacbayes_jax.architectures import Draw
 from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.gaussians._families import Gaussian, check_not_narrowed
-from pacbayes_jax.proof._draws import last_layer_upper, monte_carlo_upper, sum_upper
-from pacbayes_jax.proof._leaves import U
-from pacbayes_jax.proof._twins import twin_of
-from pacbayes_jax.risks._sampled import Drawn, key_of
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.gaussians import Gaussian, check_not_narrowed
+from pacbayes_jax.proof import U, last_layer_upper, monte_carlo_upper, sum_upper, twin_of
+from pacbayes_jax.risks.internal import Drawn, key_of
+from pacbayes_jax.rows import host_blocks
 
 _BLOCK_NUMBERS, _BLOCK_ROWS = 2**22, 1024
 _PASSES_AT_ONCE = 32

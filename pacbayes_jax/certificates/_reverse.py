@@ -13,9 +13,8 @@ from pacbayes_jax._checks import (
     check_fraction,
     check_number,
 )
-from pacbayes_jax.bounds._rules import UNIT_RISK
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, find_theorem
-from pacbayes_jax.proof._theorems import theorem_upper
+from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, UNIT_RISK, find_theorem
+from pacbayes_jax.proof import theorem_upper
 
 _MOST = 10**15
 _KL_STEPS = 10**9  # to a nat

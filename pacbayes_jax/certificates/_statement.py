@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.bounds._theorems import Theorem
+from pacbayes_jax.bounds.internal import FORMULAS, Theorem
 from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.proof._balls import evaluate
-from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
+from pacbayes_jax.proof import evaluate, holdout_upper, theorem_upper
 
 
 class Estimate(NamedTuple):

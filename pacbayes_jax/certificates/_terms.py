@@ -8,10 +8,10 @@ import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._theorems import Theorem
+from pacbayes_jax.bounds.internal import Theorem
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.certificates._statement import Statement, pac_bayes
-from pacbayes_jax.rows._split import other_rows
+from pacbayes_jax.rows import other_rows
 
 _PRIOR_DATA = {"none": "prior-saw-nothing", "disjoint": "prior-saw-other-rows"}
 

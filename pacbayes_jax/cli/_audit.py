@@ -8,7 +8,7 @@ import click
 from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._outputs import Outputs, output_options
 from pacbayes_jax.cli._reading import reading_options
-from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers import Hints
 
 
 @click.command()
@@ -48,11 +48,9 @@ def audit(
       pacbayes audit forecasts.csv --target sales --tolerance 100 --report report.html
     """
     from pacbayes_jax import readers
-    from pacbayes_jax.certificates._wording import is_rate
-    from pacbayes_jax.features._answers import Answers
-    from pacbayes_jax.fitting._audit import audit_answers
-    from pacbayes_jax.fitting._audit_notes import Excerpt, rows_to_search
-    from pacbayes_jax.fitting._plan import checked_loss
+    from pacbayes_jax.certificates import is_rate
+    from pacbayes_jax.features import Answers
+    from pacbayes_jax.fitting import Excerpt, audit_answers, checked_loss, rows_to_search
     from pacbayes_jax.tables import Schema
 
     outputs.check(file, hints.labels)

@@ -37,10 +37,9 @@ def bound(theorem: str, settings: tuple[str, ...], as_json: bool, **flags: Any) 
       pacbayes bound catoni_grid --risk 0.1 --kl 20 --n 1000 --set lams=200,800
     """
     from pacbayes_jax._checks import check_number
-    from pacbayes_jax.bounds._formula import FORMULAS, LISTS
-    from pacbayes_jax.bounds._theorems import REFUSED, THEOREMS
-    from pacbayes_jax.certificates._wording import rounded_up
-    from pacbayes_jax.proof._balls import evaluate
+    from pacbayes_jax.bounds.internal import FORMULAS, LISTS, REFUSED, THEOREMS
+    from pacbayes_jax.certificates import rounded_up
+    from pacbayes_jax.proof import evaluate
 
     if theorem not in THEOREMS and theorem not in REFUSED:
         names = ", ".join(sorted([*THEOREMS, *REFUSED]))

@@ -18,7 +18,7 @@ def demo(outputs: Outputs) -> None:
     from sklearn.datasets import load_breast_cancer
 
     from pacbayes_jax import fitting, kernel
-    from pacbayes_jax.fitting._search import BOUND, LOSS
+    from pacbayes_jax.models import BOUND, LOSS
 
     outputs.check()
     outputs.check_scale(is_rate=True)

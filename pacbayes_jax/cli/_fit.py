@@ -12,7 +12,7 @@ from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._cache import use_compilation_cache
 from pacbayes_jax.cli._outputs import Outputs, output_options
 from pacbayes_jax.cli._reading import reading_options
-from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers import Hints
 
 
 @click.command()
@@ -66,9 +66,8 @@ def fit(
     from pacbayes_jax import fitting, losses, readers
     from pacbayes_jax._checks import check_delta, check_fraction
     from pacbayes_jax.cli._test_rows import check_test_labels, measure
-    from pacbayes_jax.features._targets import as_target
-    from pacbayes_jax.fitting._plan import checked_loss
-    from pacbayes_jax.fitting._task import read_task
+    from pacbayes_jax.features import as_target
+    from pacbayes_jax.fitting import checked_loss, read_task
     from pacbayes_jax.tables import Schema
 
     check_delta(options["delta"])

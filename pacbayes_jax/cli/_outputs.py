@@ -23,8 +23,7 @@ from pacbayes_jax.cli._interrupts import exit_on_interrupt, raise_on_interrupt
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates import Certificate
-    from pacbayes_jax.models import Verification
-    from pacbayes_jax.models._face import Face
+    from pacbayes_jax.models import Face, Verification
 
 # HTML would not open under one of these suffixes. Any other suffix is allowed.
 _NOT_PAGES = {
@@ -81,7 +80,7 @@ class Outputs:
 
         `failure` says what went wrong after the fit. It is raised once the files are written.
         """
-        from pacbayes_jax.certificates._text import report
+        from pacbayes_jax.certificates import report
 
         certificate = model.certificate
         certificate = dataclasses.replace(certificate, notes=(*notes, *certificate.notes))
@@ -112,7 +111,7 @@ class Outputs:
             finally:  # the report is written even if standard output is a closed pipe
                 for path, form in ((self.report, "html"), (self.plot, self._picture_format)):
                     if path is not None:
-                        from pacbayes_jax.reports._report import render
+                        from pacbayes_jax.reports import render
 
                         content = render(model, form, test_risk, verification)
                         files.write(path, functools.partial(write_atomically, content=content))

@@ -11,7 +11,7 @@ from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._interrupts import raise_on_interrupt
 from pacbayes_jax.cli._outputs import check_targets
 from pacbayes_jax.cli._reading import reading_options, source_of
-from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers import Hints
 
 
 @click.command()

@@ -11,10 +11,10 @@ import click
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli._flags import together
-from pacbayes_jax.readers._hints import DATE_ORDERS, DECIMALS, FORMATS, Hints
+from pacbayes_jax.readers import DATE_ORDERS, DECIMALS, FORMATS, Hints
 
 if TYPE_CHECKING:
-    from pacbayes_jax.models._face import Face
+    from pacbayes_jax.models import Face
     from pacbayes_jax.readers import Source
 
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -61,10 +61,8 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def source_of(model: Face) -> Source:
     """Returns how to read a file for this model."""
-    from pacbayes_jax.features._arrays import ArrayPreprocessor
-    from pacbayes_jax.features._table import TablePreprocessor
-    from pacbayes_jax.features._targets import Classes
-    from pacbayes_jax.predictors._external import NO_PREDICTOR
+    from pacbayes_jax.features import ArrayPreprocessor, Classes, TablePreprocessor
+    from pacbayes_jax.predictors import NO_PREDICTOR
     from pacbayes_jax.readers import Source
 
     fitted = model._fitted

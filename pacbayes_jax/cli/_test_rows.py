@@ -3,11 +3,11 @@
 import warnings
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.certificates._wording import WARNING
-from pacbayes_jax.fitting._task import Task
+from pacbayes_jax.certificates import WARNING
+from pacbayes_jax.fitting import Task
 from pacbayes_jax.models import Model
 from pacbayes_jax.readers import Dataset
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import preview
 
 
 def check_test_labels(task: Task, held: Dataset | None) -> None:

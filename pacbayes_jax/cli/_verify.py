@@ -9,7 +9,7 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.cli import _flags
 from pacbayes_jax.cli._outputs import Outputs, output_options
 from pacbayes_jax.cli._reading import reading_options, source_of
-from pacbayes_jax.readers._hints import Hints
+from pacbayes_jax.readers import Hints
 
 _REMEMBERED = "[as the model remembers]"
 
@@ -38,11 +38,9 @@ def verify(
       pacbayes verify patients.model patients.csv --rebuild --report verified.html
     """
     from pacbayes_jax import readers
-    from pacbayes_jax.certificates._wording import is_rate
-    from pacbayes_jax.fitting._verify import verify_opened
-    from pacbayes_jax.models import Audit
-    from pacbayes_jax.models._load import open_model
-    from pacbayes_jax.models._verify import failure
+    from pacbayes_jax.certificates import is_rate
+    from pacbayes_jax.fitting import verify_opened
+    from pacbayes_jax.models import Audit, failure, open_model
 
     outputs.check(model_file, file, hints.labels)
     model, changed = open_model(model_file)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, InputError, as_numbers, check_finite
 from pacbayes_jax.features._preprocessor import Preprocessor
 from pacbayes_jax.features._targets import Target, as_target
-from pacbayes_jax.rows._seeds import digest
+from pacbayes_jax.rows import digest
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import InputError, as_numbers, check_finite
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
-from pacbayes_jax.rows._seeds import digest
-from pacbayes_jax.tables._reading import Layout
-from pacbayes_jax.tables._types import column_types, rounded_to
+from pacbayes_jax.rows import digest
+from pacbayes_jax.tables import Layout, column_types, rounded_to
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

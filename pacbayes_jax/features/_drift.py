@@ -10,17 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from pacbayes_jax import tables
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.features._encoders import CLIP, Standardiser
-from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
-from pacbayes_jax.tables._table import Table, preview
-from pacbayes_jax.tables._types import FLOATS, rounded_to
-from pacbayes_jax.tables._words import BOOLEANS, NEVER_A_WORD, fold
 
 _LEAST_STRANGERS = 5
 _SAMPLE = 1000
 _SELDOM = 0.01
-_SYNONYMS = dict.fromkeys([*NEVER_A_WORD, "na", "none"], "") | BOOLEANS
+_SYNONYMS = dict.fromkeys([*tables.NEVER_A_WORD, "na", "none"], "") | tables.BOOLEANS
 _WHY = "the bound holds only for rows like those that were fitted."
 
 
@@ -44,24 +41,27 @@ class DriftCheck:
     complete: Sequence[str] | None = None
 
     @classmethod
-    def of(cls, table: Table) -> Self:
-        encoder, most = Standardiser.of(_numbers(table)), min(MOST_CATEGORIES, len(table) / 2)
+    def of(cls, table: tables.Table) -> Self:
+        encoder, most = (
+            Standardiser.of(_numbers(table)),
+            min(tables.MOST_CATEGORIES, len(table) / 2),
+        )
         few: dict[str, list[str]] = {}
         crowded: dict[str, list[str]] = {}
         for name, counts in _counts(table):
-            (few if len(counts) <= most else crowded)[name] = sorted(commonest(counts))
+            (few if len(counts) <= most else crowded)[name] = sorted(tables.commonest(counts))
         complete = [name for name, share in _blank_shares(table) if share <= _SELDOM]
         return cls(encoder.centre, encoder.scale, few, crowded, complete=complete)
 
-    def warnings(self, table: Table, types: Sequence[str]) -> Iterator[str]:
+    def warnings(self, table: tables.Table, types: Sequence[str]) -> Iterator[str]:
         """Yields a warning for each sign of drift. It raises if a new type renamed a category."""
         complete = set(self.complete or ())
         blank = [name for name, share in _blank_shares(table) if share > 0.5 and name in complete]
         # One row may lack a cell by chance, but hardly half of its cells.
         if blank and (len(table) >= _LEAST_STRANGERS or len(blank) > max(1, len(complete) / 2)):
             yield (
-                f"Most or all of {preview(blank, 12)} is blank, which the fitted rows seldom or "
-                f"never were. Check where these columns come from: {_WHY}"
+                f"Most or all of {tables.preview(blank, 12)} is blank, which the fitted rows "
+                f"seldom or never were. Check where these columns come from: {_WHY}"
             )
         numbers = _numbers(table).numbers
         with np.errstate(over="ignore"):
@@ -69,8 +69,8 @@ class DriftCheck:
         names = table.layout.numeric
         if moved := [names[j] for j in np.flatnonzero(_is_most(far, len(numbers)))]:
             yield (
-                f"Most of the numbers in {preview(moved)} are far from the fitted ones. Check "
-                f"their units, and the order of the columns: {_WHY}"
+                f"Most of the numbers in {tables.preview(moved)} are far from the fitted ones. "
+                f"Check their units, and the order of the columns: {_WHY}"
             )
         for (name, counts), now, then in zip(
             _counts(table), types, self.types or types, strict=True
@@ -97,9 +97,9 @@ def _twin(name: str, new: Sequence[str], known: set[str], kind: str | None) -> s
     """Returns a sentence if a new category is a known one in another form, or in type `kind`."""
     gists = {_gist(cell): cell for cell in sorted(known)} if new else {}
     pairs = [(cell, gists[gist]) for cell in new if (gist := _gist(cell)) in gists]
-    if kind in FLOATS:  # a long code may even turn into another known one
+    if kind in tables.FLOATS:  # a long code may even turn into another known one
         codes = [cell for cell in sorted(known) if cell.isdecimal() and len(cell) < 20]
-        rounded = (f"{x:.0f}" for x in rounded_to(kind, np.array(codes, float)))
+        rounded = (f"{x:.0f}" for x in tables.rounded_to(kind, np.array(codes, float)))
         pairs += [pair for pair in zip(rounded, codes, strict=True) if int(pair[0]) != int(pair[1])]
     for pair in pairs:
         now, then = (repr(text)[:40] if text else "nothing" for text in pair)
@@ -107,7 +107,7 @@ def _twin(name: str, new: Sequence[str], known: set[str], kind: str | None) -> s
     return None
 
 
-def _blank_shares(table: Table) -> Iterator[tuple[str, float]]:
+def _blank_shares(table: tables.Table) -> Iterator[tuple[str, float]]:
     rows = _spaced(table)
     yield from zip(table.layout.numeric, np.isnan(table.numbers[rows]).mean(axis=0), strict=True)
     blank = np.mean(table.categories[rows] == "", axis=0)
@@ -116,7 +116,7 @@ def _blank_shares(table: Table) -> Iterator[tuple[str, float]]:
 
 def _gist(cell: str) -> str:
     """Returns a key that a change of type keeps: 007 and 7 share it, and so do True and 1."""
-    word = fold(cell)
+    word = tables.fold(cell)
     if word.isdecimal():
         return word.lstrip("0") or "0"
     try:
@@ -129,14 +129,16 @@ def _is_most(count: Any, rows: int) -> Any:
     return count >= max(_LEAST_STRANGERS, rows / 2)
 
 
-def _numbers(table: Table) -> Table:
+def _numbers(table: tables.Table) -> tables.Table:
     """Returns evenly spaced rows, without their categories."""
-    return Table(table.layout, table.numbers[_spaced(table)], table.categories[_spaced(table), :0])
+    return tables.Table(
+        table.layout, table.numbers[_spaced(table)], table.categories[_spaced(table), :0]
+    )
 
 
-def _spaced(table: Table) -> slice:
+def _spaced(table: tables.Table) -> slice:
     return slice(None, None, len(table) // _SAMPLE + 1)
 
 
-def _counts(table: Table) -> Iterator[tuple[str, collections.Counter[str]]]:
+def _counts(table: tables.Table) -> Iterator[tuple[str, collections.Counter[str]]]:
     return zip(table.layout.categorical, map(collections.Counter, table.categories.T), strict=True)

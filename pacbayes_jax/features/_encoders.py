@@ -9,8 +9,7 @@ import unicodedata
 import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.tables._cells import MOST_CATEGORIES, commonest
-from pacbayes_jax.tables._table import MOST_COLUMNS, Table
+from pacbayes_jax.tables import MOST_CATEGORIES, MOST_COLUMNS, Table, commonest
 
 CLIP = 6.0  # standard deviations; one wild cell must not decide a row
 _HOT = 1.4  # a change of category then moves a row about as far as 2 standard deviations do

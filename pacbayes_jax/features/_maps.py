@@ -8,7 +8,7 @@ from scipy.special import boxcox1p
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._encoders import Encoder
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.tables import Table
 
 _MOST_STUMPS = 2048
 _STUMPS_PER_COLUMN = 32

@@ -13,24 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.features._rounding import COARSE, moved_share
-from pacbayes_jax.tables._table import preview
-from pacbayes_jax.tables._types import (
-    DATE,
-    DURATION,
-    FLOATS,
-    INTEGERS,
-    LOCAL,
-    NUMBERS,
-    STEPS,
-    WHOLE,
-    ZONED,
-    Types,
-    cast,
-    column_types,
-    rounded_to,
-)
 
 SAMPLE_ROWS = 1000
 ALL_OF_X = ""  # the name under which all of X counts as one column
@@ -38,9 +23,15 @@ ALL_OF_X = ""  # the name under which all of X counts as one column
 # Shares of a column's spread, from which a rounding gets a warning and from which an error. A
 # threshold for a miss rate sits just under a score that many rows may share.
 _LIMITS, _LIMITS_WITH_TIES = (1e-4, COARSE), (5e-6, 3e-5)
-_OTHER_ORIGIN = ({ZONED, LOCAL}, *({DURATION, number} for number in NUMBERS))
+_OTHER_ORIGIN = (
+    {tables.ZONED, tables.LOCAL},
+    *({tables.DURATION, number} for number in tables.NUMBERS),
+)
 # Values that all fit a narrow type have passed through it, unless so many could by this chance.
-_TRACES, _CHANCE = {"float32": "float32 values", WHOLE: "whole numbers", DATE: "whole days"}, 0.01
+_TRACES, _CHANCE = (
+    {"float32": "float32 values", tables.WHOLE: "whole numbers", tables.DATE: "whole days"},
+    0.01,
+)
 _TYPED_BY_HAND = 20  # fewer rows than this may well be whole on purpose
 
 
@@ -66,7 +57,7 @@ class Precision:
     def of(
         cls,
         names: Sequence[str],
-        types: Types,
+        types: tables.Types,
         numbers: Floats,
         unrounded: NDArray[np.bool_] | bool,
         gain: float = 1.0,
@@ -74,8 +65,8 @@ class Precision:
     ) -> Self:
         """Returns it as measured on some rows. `gain` is the target's spread over its clip."""
         shares = {
-            kind: gain * moved_share(numbers, rounded_to(kind, numbers))
-            for kind in ("float16", "bfloat16", *STEPS)
+            kind: gain * moved_share(numbers, tables.rounded_to(kind, numbers))
+            for kind in ("float16", "bfloat16", *tables.STEPS)
         }
         shares["float32"] = np.where(unrounded, np.inf, 0.0)
         shares = {kind: np.resize(share, len(names)) for kind, share in shares.items()}
@@ -91,10 +82,12 @@ class Precision:
     def guessed(cls, names: Sequence[str], centre: Floats, scale: Floats, has_ties: bool) -> Self:
         """Returns an estimate for format 1. Rounding moves a value by about a quarter of a step."""
         sizes = (np.abs(centre) / scale + np.isfinite(scale)) / 4
-        shares = {kind: float(jnp.finfo(dtype).eps) * sizes for kind, dtype in FLOATS.items()}
+        shares = {
+            kind: float(jnp.finfo(dtype).eps) * sizes for kind, dtype in tables.FLOATS.items()
+        }
         return cls(names, None, shares, has_ties)
 
-    def doubts(self, types: Types, numbers: NDArray[Any] | None = None) -> Iterator[str]:
+    def doubts(self, types: tables.Types, numbers: NDArray[Any] | None = None) -> Iterator[str]:
         """Yields warnings about rows of these types. It raises if the bound may well be false."""
         types = np.resize(types, len(self.names))
         changed = types != np.array(self.types or "")
@@ -115,22 +108,25 @@ class Precision:
 
     def as_fitted(self, X: Any) -> Any:
         """Returns X in the fitted types, since a function may compute in the types that it gets."""
-        fitted, served = np.broadcast_arrays(np.array(self.types), column_types(X))
+        fitted, served = np.broadcast_arrays(np.array(self.types), tables.column_types(X))
         for then, now in dict.fromkeys(zip(fitted.tolist(), served.tolist(), strict=True)):
-            if then == now or not {then, now} <= set(NUMBERS) - {"bool"}:
+            if then == now or not {then, now} <= set(tables.NUMBERS) - {"bool"}:
                 continue
-            is_lossless = now in INTEGERS and then in INTEGERS and np.can_cast(now, then)
-            kind = then if then not in INTEGERS or is_lossless else "float64"
-            if now not in INTEGERS or kind == then:
-                X = cast(X, (fitted == then) & (served == now), kind)
+            is_lossless = (
+                now in tables.INTEGERS and then in tables.INTEGERS and np.can_cast(now, then)
+            )
+            kind = then if then not in tables.INTEGERS or is_lossless else "float64"
+            if now not in tables.INTEGERS or kind == then:
+                X = tables.cast(X, (fitted == then) & (served == now), kind)
         return X
 
     def _narrowed(self, columns: NDArray[np.bool_], kind: str) -> Iterator[str]:
         harmless, coarse = _LIMITS_WITH_TIES if self.has_ties else _LIMITS
         if self.types is not None and (refused := columns & (self.shares[kind] > coarse)).any():
             fitted, lost = self.types[int(refused.argmax())], "drops part of the time of day"
-            if kind in FLOATS:
-                lost = f"keeps about {round(-np.log10(float(jnp.finfo(FLOATS[kind]).eps)))} digits"
+            if kind in tables.FLOATS:
+                step = float(jnp.finfo(tables.FLOATS[kind]).eps)
+                lost = f"keeps about {round(-np.log10(step))} digits"
             raise InputError(
                 f"{self._subject(refused)} as {kind}, which {lost}. That precision is too low for "
                 f"what the model learned from {fitted}, so the bound would not hold. Pass the "
@@ -145,14 +141,14 @@ class Precision:
             )
 
     def _traces(
-        self, types: Types, changed: NDArray[np.bool_], numbers: NDArray[Any]
+        self, types: tables.Types, changed: NDArray[np.bool_], numbers: NDArray[Any]
     ) -> Iterator[str]:
         """Yields warnings about columns that seem to have been rounded and then widened again."""
         counts = np.sum(~np.isnan(numbers), axis=0)
         for kind, chances in self.fitting.items():
             suspects = (chances**counts <= _CHANCE) & (types != kind)
-            if kind == WHOLE and suspects.any():
-                suspects &= (counts >= _TYPED_BY_HAND) | np.isin(types, INTEGERS).all()
+            if kind == tables.WHOLE and suspects.any():
+                suspects &= (counts >= _TYPED_BY_HAND) | np.isin(types, tables.INTEGERS).all()
             if suspects.any():
                 rows = numbers[:, suspects].astype(np.float64)
                 suspects[suspects] = _fits(kind, rows).sum(axis=0) == counts[suspects]
@@ -162,7 +158,7 @@ class Precision:
                     "rows. If they were rounded on the way, the bound does not cover them: pass "
                     "them with all their digits."
                 )
-        if changed.any() and (finer := changed & np.isin(self.types or (), INTEGERS)).any():
+        if changed.any() and (finer := changed & np.isin(self.types or (), tables.INTEGERS)).any():
             finer[finer] = np.sum(numbers[:, finer] % 1 > 0, axis=0) > counts[finer] / 2
             if finer.any():
                 yield (
@@ -176,11 +172,11 @@ class Precision:
             return "X arrives"
         if len(names) == 1:
             return f"The column {names[0]!r} arrives"
-        return f"The columns {preview(names)} arrive"
+        return f"The columns {tables.preview(names)} arrive"
 
 
 def _fits(kind: str, numbers: Floats) -> NDArray[np.bool_]:
-    rounded = rounded_to(kind, numbers)
+    rounded = tables.rounded_to(kind, numbers)
     if kind == "float32":  # a text file has the shortest digits that name the float32
         return (rounded == numbers) | (rounded.astype(kind).astype(str).astype(float) == numbers)
     return rounded == numbers

@@ -8,8 +8,7 @@ import warnings
 import numpy as np
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.tables._reading import Layout
-from pacbayes_jax.tables._types import DATE, FLOATS, Types, rounded_to
+from pacbayes_jax.tables import DATE, FLOATS, Layout, Types, rounded_to
 
 COARSE = 5e-3
 """The most that a rounding may move a column's values, as a share of their spread."""

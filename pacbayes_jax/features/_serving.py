@@ -9,8 +9,7 @@ from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._precision import ALL_OF_X, SAMPLE_ROWS, Precision
 from pacbayes_jax.features._rounding import COARSE, kept_types, moved_share
 from pacbayes_jax.features._table import TablePreprocessor, apply
-from pacbayes_jax.tables._table import Table, as_array
-from pacbayes_jax.tables._types import DATE, WHOLE, beyond_float32, cast, column_types
+from pacbayes_jax.tables import DATE, WHOLE, Table, as_array, beyond_float32, cast, column_types
 
 _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 64
 _TRIED_CELLS = 10_000_000  # of a function's input, or of its output

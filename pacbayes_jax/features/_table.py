@@ -13,32 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._arrays import refuse_sparse
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_precision
 from pacbayes_jax.features._drift import DriftCheck
 from pacbayes_jax.features._images import image_features
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
-from pacbayes_jax.rows._seeds import canonical, digest
-from pacbayes_jax.tables._records import as_frame
-from pacbayes_jax.tables._scratch import scratch
-from pacbayes_jax.tables._table import (
-    Layout,
-    Table,
-    as_array,
-    as_table,
-    as_table_like,
-    column_names,
-    select,
-)
-from pacbayes_jax.tables._types import (
-    DATE,
-    FLOATS,
-    INTEGERS,
-    Types,
-    column_types,
-    rounded_to,
-)
+from pacbayes_jax.rows import canonical, digest
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,18 +31,18 @@ class TablePreprocessor(Preprocessor):
 
     function: Callable[[Any], Any] | None
     inputs: tuple[str, ...] | None  # the columns of the frame that `function` was given
-    layout: Layout
+    layout: tables.Layout
     image: tuple[int, int] | None
     drift: DriftCheck | None  # None for images, whose units do not matter
     kept: tuple[str, ...] | None = None  # the type that each numeric column is rounded to, if any
     precision: Precision | None = None
 
-    def __call__(self, X: Any) -> Table:
+    def __call__(self, X: Any) -> tables.Table:
         """Returns new rows as the model sees them, and warns if they are unlike the fitted ones."""
         doubts: list[str] = []
         if self.function is not None and self.precision is not None:
-            X = X if self.inputs is None else select(X, self.inputs)
-            doubts += self.precision.doubts(column_types(X))
+            X = X if self.inputs is None else tables.select(X, self.inputs)
+            doubts += self.precision.doubts(tables.column_types(X))
             X = self.precision.as_fitted(X)
         table = self.read(X)
         types = np.full(len(self.layout.names), "") if self.function else self.types(X)
@@ -76,44 +58,44 @@ class TablePreprocessor(Preprocessor):
     def is_numeric(self) -> NDArray[np.bool_]:
         return ~np.isin(self.layout.names, self.layout.categorical)
 
-    def types(self, X: Any) -> Types:
+    def types(self, X: Any) -> tables.Types:
         """Returns the type in which each column of the layout arrives."""
         names = self.layout.names
-        types = column_types(as_frame(X), names if self.layout.named else None)
+        types = tables.column_types(tables.as_frame(X), names if self.layout.named else None)
         if isinstance(X, list | tuple | Mapping):  # there 2 is only a short way to write 2.0
-            types = np.where(np.isin(types, INTEGERS), "float64", types)
+            types = np.where(np.isin(types, tables.INTEGERS), "float64", types)
         return np.resize(types, len(names))
 
-    def fits_its_types(self, table: Table) -> bool:
+    def fits_its_types(self, table: tables.Table) -> bool:
         """Returns whether the narrow types on record hold these rows exactly."""
         if not (self.kept and self.precision):
             return True
         types = np.array(self.precision.types)
         return all(
-            np.array_equal(rounded_to(kind, part), part, equal_nan=True)
-            for kind in {*FLOATS, DATE} & set(types.tolist())
+            np.array_equal(tables.rounded_to(kind, part), part, equal_nan=True)
+            for kind in {*tables.FLOATS, tables.DATE} & set(types.tolist())
             for part in (block.numbers[:, types == kind] for _, block in table.blocks())
         )
 
-    def rounded(self, table: Table) -> Table:
+    def rounded(self, table: tables.Table) -> tables.Table:
         kinds, dtype = set(self.kept or ()) - {"float64"}, table.numbers.dtype
         if not kinds or (kinds == {"float32"} and np.can_cast(dtype, np.float32)):
             return table
         kept = np.array(self.kept)
-        is_narrow = np.isin(kept, list(FLOATS)).all()
-        numbers = scratch(table.numbers.shape, np.float32 if is_narrow else np.float64)
+        is_narrow = np.isin(kept, list(tables.FLOATS)).all()
+        numbers = tables.scratch(table.numbers.shape, np.float32 if is_narrow else np.float64)
         for span, block in table.blocks():
             part = block.numbers.astype(np.float64)
             for kind in kinds:
                 columns = slice(None) if (kept == kind).all() else kept == kind
-                part[:, columns] = rounded_to(kind, part[:, columns])
+                part[:, columns] = tables.rounded_to(kind, part[:, columns])
             numbers[span] = part
-        return Table(table.layout, numbers, table.categories)
+        return tables.Table(table.layout, numbers, table.categories)
 
-    def read(self, X: Any) -> Table:
+    def read(self, X: Any) -> tables.Table:
         if (
             self.image is not None
-            and len(shape := as_array(X).shape) == 3
+            and len(shape := tables.as_array(X).shape) == 3
             and shape[1:] != self.image
         ):
             raise InputError(
@@ -121,15 +103,15 @@ class TablePreprocessor(Preprocessor):
                 f"{shape[1:]}. Resize them."
             )
         if self.inputs is not None:
-            X = select(X, self.inputs)
+            X = tables.select(X, self.inputs)
         # Format 1 ran the function at the device's default precision.
         mapped = apply(self.function, X, exact=self.precision is not None)
-        return as_table_like(mapped, self.layout)
+        return tables.as_table_like(mapped, self.layout)
 
-    def digests(self, X: Any, raw: Table) -> dict[str, str]:
+    def digests(self, X: Any, raw: tables.Table) -> dict[str, str]:
         """Returns a digest of each column, or one of all that a feature function was given."""
         if self.function is not None:
-            return whole_digest(X if self.inputs is None else select(X, self.inputs))
+            return whole_digest(X if self.inputs is None else tables.select(X, self.inputs))
         hashers = {name: hashlib.sha256() for name in raw.layout.numeric}
         for _, block in raw.blocks():
             for hasher, column in zip(hashers.values(), canonical(block.numbers.T), strict=True):
@@ -137,33 +119,33 @@ class TablePreprocessor(Preprocessor):
         categories = zip(raw.layout.categorical, map(digest, raw.categories.T), strict=True)
         return {name: hasher.hexdigest() for name, hasher in hashers.items()} | dict(categories)
 
-    def finish(self, table: Table) -> Table:
+    def finish(self, table: tables.Table) -> tables.Table:
         table = self.rounded(table)
         if self.image is None:
             return table
         check_finite("X", table.numbers)
-        return as_table(image_features(table.numbers.reshape(-1, *self.image)))
+        return tables.as_table(image_features(table.numbers.reshape(-1, *self.image)))
 
 
 def whole_digest(X: Any) -> dict[str, str]:
     """Hashes a function's input, since its output may differ in the last bits between machines."""
-    return {"X": digest(as_array(X))}
+    return {"X": digest(tables.as_array(X))}
 
 
 def read_table(
     X: Any, features: str | Callable[[Any], Any], categorical: Sequence[str | int]
-) -> tuple[TablePreprocessor, Table]:
+) -> tuple[TablePreprocessor, tables.Table]:
     """Returns how to read later rows like these, and these as a table, not yet rounded."""
     function = None if isinstance(features, str) else features
     mapped = apply(function, X)
-    table = as_table(mapped, categorical)
+    table = tables.as_table(mapped, categorical)
     if function is not None:
         _check_rows_alone(function, X, mapped)
     is_stack = len(getattr(X, "shape", ())) == 3
     is_image = features == "image" or (features == "auto" and is_stack)
     preprocessor = TablePreprocessor(
         function,
-        None if function is None else column_names(X),
+        None if function is None else tables.column_names(X),
         table.layout,
         _image_shape(X, table) if is_image else None,
         None if is_image else DriftCheck.of(table),
@@ -200,8 +182,8 @@ def _check_rows_alone(function: Callable[[Any], Any], X: Any, mapped: NDArray[An
             )
 
 
-def _image_shape(X: Any, table: Table) -> tuple[int, int]:
-    shape, side = as_array(as_frame(X)).shape[1:], math.isqrt(len(table.layout.names))
+def _image_shape(X: Any, table: tables.Table) -> tuple[int, int]:
+    shape, side = tables.as_array(tables.as_frame(X)).shape[1:], math.isqrt(len(table.layout.names))
     if len(shape) == 1 and side**2 == shape[0]:
         shape = (side, side)
     if len(shape) != 2 or min(shape) < 3 or table.layout.categorical:

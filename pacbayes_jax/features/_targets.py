@@ -9,20 +9,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._arrays import array_of, refuse_sparse
 from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax.losses import ZERO_ONE, Balanced, Loss, RegressionLoss
-from pacbayes_jax.proof._losses import TARGET_ROUNDING
-from pacbayes_jax.tables._cells import (
-    Categories,
-    as_floats,
-    column_of,
-    is_categorical,
-    is_missing,
-    is_numeric,
-)
-from pacbayes_jax.tables._labels import group_codes, label_codes, parsed_amounts
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.proof import TARGET_ROUNDING
 
 _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
 
@@ -35,13 +26,13 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
     refuse_sparse(name, y)
     is_series = isinstance(series, nw.Series)
     try:
-        values = column_of(series) if is_series else array_of(y)
+        values = tables.column_of(series) if is_series else array_of(y)
     except ValueError:
         raise InputError(f"{name} has entries of different lengths. Give one per row.") from None
     if values.dtype.kind == "f" and isinstance(y, list | tuple) and set(map(type, y)) == {int}:
         values = np.array(y, object)  # NumPy rounds integers that lie on both sides of 2**63
     if values.dtype == np.longdouble:
-        values = as_floats(name, values)
+        values = tables.as_floats(name, values)
     if values.shape not in ((n,), (n, 1)):
         raise InputError(
             f"{name} must hold one value for each of the {n:,} rows, but has the shape "
@@ -55,28 +46,28 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
     if values.dtype.kind in "biufMm":
         bad = ~np.isfinite(values)
     else:
-        bad = np.array([is_missing(value) or value in (np.inf, -np.inf) for value in values])
+        bad = np.array([tables.is_missing(value) or value in (np.inf, -np.inf) for value in values])
     for row in np.flatnonzero(bad)[:1]:
         subject = "The target" if name == "y" else name
         raise InputError(
             f"{subject} is missing or infinite in row {row + 1}. Fill it in, or remove the row."
         )
-    is_declared = is_categorical(series) if is_series else isinstance(y, Categories)
-    return values.view(Categories) if is_declared else values
+    is_declared = tables.is_categorical(series) if is_series else isinstance(y, tables.Categories)
+    return values.view(tables.Categories) if is_declared else values
 
 
 def as_amounts(y: NDArray[Any], decimal: str | None) -> Floats:
     """Returns a target as numbers. Text is parsed if a decimal mark was settled for it."""
-    if decimal is None or is_numeric(y):
-        return as_floats("The target", y)
-    return as_target(parsed_amounts(y, decimal), len(y))
+    if decimal is None or tables.is_numeric(y):
+        return tables.as_floats("The target", y)
+    return as_target(tables.parsed_amounts(y, decimal), len(y))
 
 
 def as_groups(groups: Any, n: int, format: int) -> Indices | None:
     """Returns each row's group, numbered as they first appear. Format 1 merged no spellings."""
     if groups is None:
         return None
-    return group_codes(as_target(groups, n, "groups"), merged=format > 1)
+    return tables.group_codes(as_target(groups, n, "groups"), merged=format > 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -118,14 +109,16 @@ class Classes:
         if not isinstance(positive, Hashable) or positive not in set(labels):
             raise InputError(
                 f"The positive label {positive!r:.40} is not among the target's classes, "
-                f"{preview(labels)}. Name one of them."
+                f"{tables.preview(labels)}. Name one of them."
             )
         return labels.index(positive)
 
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
         """Returns each label's position, or -1 for a label that is not in the list."""
         distinct, places = (y, ...) if y.dtype == object else np.unique(y, return_inverse=True)
-        return label_codes(distinct.tolist(), self.labels.tolist(), merged=self.merged)[places]
+        return tables.label_codes(distinct.tolist(), self.labels.tolist(), merged=self.merged)[
+            places
+        ]
 
     plain = encode
 
@@ -138,8 +131,10 @@ class Classes:
     def known(self, y: NDArray[Any]) -> NDArray[np.bool_]:
         known = self.encode(y) >= 0
         if not known.all():
-            strangers = preview(list(dict.fromkeys(y[~known].tolist())))
-            text = f"The model's classes are {preview(self.labels.tolist())}, not {strangers}."
+            strangers = tables.preview(list(dict.fromkeys(y[~known].tolist())))
+            text = (
+                f"The model's classes are {tables.preview(self.labels.tolist())}, not {strangers}."
+            )
             if not known.any():
                 raise InputError(f"{text} Spell the labels as they were in fitting.")
             warnings.warn(f"{text} Those {np.sum(~known):,} rows count as errors.", stacklevel=4)

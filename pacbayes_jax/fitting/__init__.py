@@ -4,8 +4,9 @@ Soundness here is structural: `learn`, and everything that sets a constant of a 
 the rows before those that it will be scored on, and no others.
 """
 
-from pacbayes_jax.fitting._audit import audit, audit_predictions
-from pacbayes_jax.fitting._fit import fit
-from pacbayes_jax.fitting._verify import verify
-
-__all__ = ["audit", "audit_predictions", "fit", "verify"]
+from ._audit import audit, audit_answers, audit_predictions
+from ._audit_notes import Excerpt, rows_to_search
+from ._fit import LEAST_ROWS, fit, fit_transformed, fit_with
+from ._plan import checked_loss, checked_options
+from ._task import Task, read_task
+from ._verify import verify, verify_opened

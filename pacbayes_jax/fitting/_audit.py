@@ -7,22 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import InputError, check_count, check_delta
-from pacbayes_jax.certificates._wording import warned
-from pacbayes_jax.features._answers import Answers, AnswersPreprocessor
-from pacbayes_jax.features._targets import Classes, Target, as_groups
+from pacbayes_jax.certificates import warned
+from pacbayes_jax.features import Answers, AnswersPreprocessor, Classes, Target, as_groups
 from pacbayes_jax.fitting import _audit_notes
 from pacbayes_jax.fitting._plan import checked_loss, checked_schema
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.losses import Loss, MissRate
-from pacbayes_jax.models._audit import Audit, outputs, take_groups
-from pacbayes_jax.models._digests import Digests
-from pacbayes_jax.models._fitted import Fitted
-from pacbayes_jax.models._options import Options
-from pacbayes_jax.predictors._external import External
-from pacbayes_jax.routes._holdout import Holdout
-from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._cells import as_floats
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.models import Audit, Digests, Fitted, Options, outputs, take_groups
+from pacbayes_jax.predictors import External
+from pacbayes_jax.routes import Holdout
+from pacbayes_jax.tables import Schema, as_floats, preview
 
 _LEAST_SCORES = 3  # distinct fractions; one or two may be a model's way to abstain
 

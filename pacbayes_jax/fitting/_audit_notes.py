@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.features._answers import Answers
-from pacbayes_jax.features._targets import Classes, Numbers
+from pacbayes_jax.certificates import Certificate
+from pacbayes_jax.features import Answers, Classes, Numbers
 from pacbayes_jax.fitting import _notes
-from pacbayes_jax.models._copies import MOST_ROWS, sampled_runs
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.tables._table import Table, as_array, as_table, column_names, preview, take_rows
+from pacbayes_jax.models import MOST_ROWS, sampled_runs
+from pacbayes_jax.routes import Sample
+from pacbayes_jax.tables import Table, as_array, as_table, column_names, preview, take_rows
 
 _SEARCHED_CELLS, _LEAST_SEARCHED_ROWS = 1_000_000, 5000
 _INVERTED_BELOW = 0.45

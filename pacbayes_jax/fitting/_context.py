@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.features._targets import Target
+from pacbayes_jax.certificates import Budget
+from pacbayes_jax.features import Target
 from pacbayes_jax.fitting._learner import (
     KINDS,
     LEARNING_ROWS,
@@ -20,13 +20,11 @@ from pacbayes_jax.fitting._learner import (
     learn,
 )
 from pacbayes_jax.fitting._task import Task
-from pacbayes_jax.models._options import Options
-from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.rows._order import Order
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.models import Options, Trace
+from pacbayes_jax.predictors import LinearPredictor
+from pacbayes_jax.routes import Route, Sample
+from pacbayes_jax.rows import Order
+from pacbayes_jax.tables import Table
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.tables import Table
 
 _ID = {"id", "ids", "uid", "uuid", "guid", "mrn"}
 _OWNERS = {

@@ -7,9 +7,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 
 from pacbayes_jax._checks import Indices, InputError
-from pacbayes_jax.certificates._wording import warned
-from pacbayes_jax.features._table import read_table, whole_digest
-from pacbayes_jax.features._targets import as_groups, as_target
+from pacbayes_jax.certificates import warned
+from pacbayes_jax.features import as_groups, as_target, read_table, whole_digest
 from pacbayes_jax.fitting import _notes
 from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._plan import builder_for, checked_options
@@ -17,13 +16,9 @@ from pacbayes_jax.fitting._rounding import lenient, settle
 from pacbayes_jax.fitting._task import Task, read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.models import Model
-from pacbayes_jax.models._digests import Digests
-from pacbayes_jax.models._fitted import Fitted
-from pacbayes_jax.models._options import TRANSFORMER, Options
-from pacbayes_jax.rows._order import Order, shuffle
-from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._table import Table, take_column, take_rows
+from pacbayes_jax.models import TRANSFORMER, Digests, Fitted, Model, Options
+from pacbayes_jax.rows import Order, shuffle
+from pacbayes_jax.tables import Schema, Table, take_column, take_rows
 
 LEAST_ROWS = 10
 

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.features._targets import Classes, Target
+from pacbayes_jax.features import Classes, Target
 from pacbayes_jax.fitting._learner import EnsembleSpec
-from pacbayes_jax.proof._losses import loss_twin
-from pacbayes_jax.proof._scores import Scores
-from pacbayes_jax.routes._fixed import MOST_STAKE
+from pacbayes_jax.proof import Scores, loss_twin
+from pacbayes_jax.routes import MOST_STAKE
 
 _STAKES = -np.expm1(-np.geomspace(0.003, 6, 60))
 _CATONI_RATES = np.geomspace(0.003, 8, 80)  # lam / n

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.features import Classes
 from pacbayes_jax.fitting._context import Builder, Built, FitContext
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, EnsembleSpec
 from pacbayes_jax.gaussians import IsotropicGaussian
-from pacbayes_jax.proof._margins import mean_risk_upper
-from pacbayes_jax.routes._gaussian import EXPONENTS, GaussianRoute, Prior, data_free_prior
+from pacbayes_jax.models import BOUND
+from pacbayes_jax.proof import mean_risk_upper
+from pacbayes_jax.routes import EXPONENTS, GaussianRoute, Prior, data_free_prior
 
 _PRIOR_SHARE = 0.4
 # The prior's noise on a score: as a share of the class labels' size, or of the expected error.
@@ -87,7 +88,7 @@ def _trained(
             (*settled, *_search.best_posterior(context, settled[0])) for settled in settle(context)
         ]
         if len(tried) > 1:
-            tried.sort(key=lambda found: found[-1].curves[_search.BOUND][-1])
+            tried.sort(key=lambda found: found[-1].curves[BOUND][-1])
         prior, note, chosen, posterior, family, trace = tried[0]
         route = GaussianRoute(prior, chosen, posterior)
         note += f" A Gaussian posterior with {family} covariance was trained on the bound."

@@ -3,14 +3,13 @@
 import math
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.features import Classes
 from pacbayes_jax.fitting._context import Builder, Built, FitContext, by_size
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, EnsembleSpec
-from pacbayes_jax.predictors._linear import LinearPredictor, Thresholded
-from pacbayes_jax.proof._ranks import positives_needed, safe_rank
-from pacbayes_jax.routes._holdout import Holdout
-from pacbayes_jax.routes._threshold import Threshold, allowance
+from pacbayes_jax.predictors import LinearPredictor, Thresholded
+from pacbayes_jax.proof import positives_needed, safe_rank
+from pacbayes_jax.routes import Holdout, Threshold, allowance
 
 
 def learning_count(size: int, regression: bool) -> int:

@@ -12,15 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
+from pacbayes_jax import features
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.features._encoders import Standardiser
-from pacbayes_jax.features._maps import Features, Linear, Map, Radial, Stumps
-from pacbayes_jax.features._targets import Classes, Target
 from pacbayes_jax.fitting import _ridge
 from pacbayes_jax.fitting._threads import parallel_map
-from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.tables._scratch import scratch
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.predictors import LinearPredictor
+from pacbayes_jax.tables import Table, scratch
 
 CHOOSING_ROWS = 1200
 """Choices are made on at most so many rows; the weights are then fitted on all."""
@@ -64,7 +61,7 @@ class TrainingRows:
 
     table: Table
     y: NDArray[Any]
-    target: Target
+    target: features.Target
     groups: Indices | None
 
     def first(self, count: int) -> "TrainingRows":
@@ -102,7 +99,7 @@ def choose(training: TrainingRows, kinds: Sequence[Kind]) -> EnsembleSpec:
     if training.groups is not None:
         training = training.first(_CHOOSING_ROWS_PER_GROUP * (int(training.groups.max()) + 1))
     table, targets, weights = training.table, _regression_targets(training), training.weights
-    rows = Standardiser.of(table)(table)
+    rows = features.Standardiser.of(table)(table)
     build = _builder(rows, targets, len(rows))
 
     def tried(kind: Kind) -> tuple[float, Floats]:
@@ -127,7 +124,7 @@ def learn(training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False) -
     Gaussian is a sensible prior.
     """
     table, targets = training.table, _regression_targets(training)
-    encoder = Standardiser.of(training.first(_shaping_rows(len(table.layout.names))).table)
+    encoder = features.Standardiser.of(training.first(_shaping_rows(len(table.layout.names))).table)
     rows = scratch((len(table), np.size(encoder.offset)))
     for span, block in table.blocks():
         rows[span] = encoder(block)
@@ -140,14 +137,14 @@ def learn(training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False) -
         f = build(kind)
         weights = share * _ridge.solve(f, rows, targets, training.weights, penalty)
         slope, intercept = weights[:-1], intercept + weights[-1]
-        if whiten and isinstance(f, Radial):
+        if whiten and isinstance(f, features.Radial):
             root = _ridge.kernel_root(f)
             f, slope = dataclasses.replace(f, root=root), root.T @ slope
         maps.append(f)
         slopes.append(slope)
     weights = np.vstack([*slopes, intercept])
     return LinearPredictor(
-        Features(encoder, tuple(maps)), weights[:, 0] if targets.shape[1] == 1 else weights
+        features.Features(encoder, tuple(maps)), weights[:, 0] if targets.shape[1] == 1 else weights
     )
 
 
@@ -158,7 +155,7 @@ def _shaping_rows(width: int) -> int:
 def _regression_targets(training: TrainingRows) -> Floats:
     """What least squares aims at: plus or minus 1 for a class, or the tamed numbers."""
     y, target = training.y, training.target
-    if isinstance(target, Classes):
+    if isinstance(target, features.Classes):
         classes = np.arange(len(target.labels))
         return np.where(y[:, None] == (classes if len(classes) > 2 else 1), 1.0, -1.0)
     # The loss is clipped, but one wild target would still drag a least-squares fit away.
@@ -167,16 +164,20 @@ def _regression_targets(training: TrainingRows) -> Floats:
     return np.clip(y, low - reach, high + reach)[:, None]
 
 
-def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], Map]:
+def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], features.Map]:
     """The rows are in random order, so the first ones are a random choice of centres."""
 
-    def build(kind: Kind) -> Map:
-        base: Map
+    def build(kind: Kind) -> features.Map:
+        base: features.Map
         if kind.base == "stumps":
-            base = Stumps.of(rows)
+            base = features.Stumps.of(rows)
         else:
-            base = Linear.of(rows, _relevance(rows, targets) if kind.base == "relevant" else 1.0)
-        return base if kind.gamma is None else Radial(base, kind.gamma, rows[:centres].copy())
+            base = features.Linear.of(
+                rows, _relevance(rows, targets) if kind.base == "relevant" else 1.0
+            )
+        return (
+            base if kind.gamma is None else features.Radial(base, kind.gamma, rows[:centres].copy())
+        )
 
     return build
 

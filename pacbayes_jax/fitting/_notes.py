@@ -7,18 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.features._table import TablePreprocessor
-from pacbayes_jax.features._targets import Classes, Numbers, Target
+from pacbayes_jax.features import Classes, Numbers, TablePreprocessor, Target
 from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
-from pacbayes_jax.models._copies import copies_warnings
-from pacbayes_jax.predictors._predictor import FixedPredictor
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.rows._order import Order
-from pacbayes_jax.tables._cells import MOST_CATEGORIES
-from pacbayes_jax.tables._signs import free_text, misreadings
-from pacbayes_jax.tables._table import Table, preview
+from pacbayes_jax.models import copies_warnings
+from pacbayes_jax.predictors import FixedPredictor
+from pacbayes_jax.routes import Route, Sample
+from pacbayes_jax.rows import Order
+from pacbayes_jax.tables import MOST_CATEGORIES, Table, free_text, misreadings, preview
 
 _LEAST_ID_ROWS = 20
 _MOST_ROWS = 100_000  # a random sample of these shows what the columns are like

@@ -11,7 +11,7 @@ from pacbayes_jax.fitting._gaussian import DATA_FREE, LEARNED
 from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
 from pacbayes_jax.fitting._sequential import SEQUENTIAL
 from pacbayes_jax.losses import Loss, MissRate
-from pacbayes_jax.models._options import FUNCTION, Options
+from pacbayes_jax.models import FUNCTION, Options
 from pacbayes_jax.tables import Schema
 
 

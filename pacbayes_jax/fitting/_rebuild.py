@@ -6,21 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax.features._table import TablePreprocessor
-from pacbayes_jax.features._targets import as_groups, as_target
+from pacbayes_jax.features import TablePreprocessor, as_groups, as_target
 from pacbayes_jax.fitting._fit import fit_context
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
 from pacbayes_jax.fitting._rounding import settle
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
-from pacbayes_jax.models import Audit, Model
-from pacbayes_jax.models._codec import encoded
-from pacbayes_jax.models._face import Face
-from pacbayes_jax.models._fitted import Fitted
-from pacbayes_jax.routes._gaussian import GaussianRoute
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._threshold import Threshold
+from pacbayes_jax.models import Audit, Face, Fitted, Model, encoded
+from pacbayes_jax.routes import GaussianRoute, Route, Threshold
 
 _TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
 # These are plain sums, and 1e-5 of a timestamp's mean would be hours.
@@ -53,7 +47,7 @@ def rebuilt_differences(model: Face, X: Any, y: Any, groups: Any, augment: Any) 
     if isinstance(stored.preprocessor, TablePreprocessor):
         rebuilt, device = _rebuilt_table(stored, stored.preprocessor, X, y, groups), ""
     else:
-        from pacbayes_jax.networks._fit import rebuilt_network  # no other model needs optax
+        from pacbayes_jax.networks.internal import rebuilt_network  # no other model needs optax
 
         assert stored.options.training is not None
         rebuilt = rebuilt_network(stored, X, y, augment)

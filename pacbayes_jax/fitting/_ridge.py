@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.features._maps import Map, Radial
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.features import Map, Radial
+from pacbayes_jax.rows import host_blocks
 
 _PENALTIES = np.logspace(-5, 2, 15)
 _JITTER = 1e-8

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.features._rounding import COARSE
-from pacbayes_jax.features._serving import with_precision
-from pacbayes_jax.features._table import TablePreprocessor
+from pacbayes_jax.certificates import Certificate
+from pacbayes_jax.features import COARSE, TablePreprocessor, with_precision
 from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.losses import MissRate
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.tables._types import rounded_to
+from pacbayes_jax.routes import Route
+from pacbayes_jax.tables import rounded_to
 
 _TRIED_ROWS = 5000
 _SPARE = 0.1  # of the bound's margin over the measured risk

@@ -15,23 +15,17 @@ from tqdm import tqdm
 
 from pacbayes_jax import training
 from pacbayes_jax._checks import Floats, Indices, InputError, explaining_memory
-from pacbayes_jax.features._maps import Features
+from pacbayes_jax.features import Features
 from pacbayes_jax.fitting._context import FitContext
-from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
-from pacbayes_jax.gaussians._families import family_named
+from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian, family_named
 from pacbayes_jax.losses import RegressionLoss
-from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.risks._linear import LinearMargin, LinearZeroOne
-from pacbayes_jax.risks._regression import LinearRegression
-from pacbayes_jax.risks._risk import Risk
-from pacbayes_jax.routes._gaussian import Prior
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.rows._blocks import host_blocks
-from pacbayes_jax.training._descent import default_method
-from pacbayes_jax.training._problem import Problem, Rows
-from pacbayes_jax.training._state import first_state, next_state
+from pacbayes_jax.models import BOUND, LOSS, Trace
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import LinearMargin, LinearRegression, LinearZeroOne
+from pacbayes_jax.routes import Prior, Sample
+from pacbayes_jax.rows import host_blocks
+from pacbayes_jax.training.internal import Problem, Rows, default_method, first_state, next_state
 
-BOUND, LOSS = "the bound, estimated", "the measured loss"  # the curves of a trace
 MOST_FULL_FEATURES = 4096
 MOST_ENTRIES = 10**8
 _AUTO_FULL_FEATURES = 1024

@@ -12,11 +12,9 @@ from pacbayes_jax.fitting._context import Builder, Built, FitContext, by_size
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
 from pacbayes_jax.fitting._learner import CHOOSING_ROWS, LEARNING_ROWS
-from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.routes._fixed import unit_losses
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.routes._sequential import Sequential
+from pacbayes_jax.models import Trace
+from pacbayes_jax.predictors import LinearPredictor
+from pacbayes_jax.routes import Sample, Sequential, unit_losses
 
 
 def boundaries(n: int, regression: bool) -> list[int]:

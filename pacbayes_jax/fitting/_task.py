@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._checks import Indices, InputError, check_number
-from pacbayes_jax.features._targets import Classes, Numbers, Target, as_amounts
+from pacbayes_jax.features import Classes, Numbers, Target, as_amounts
 from pacbayes_jax.losses import Loss, MissRate
 from pacbayes_jax.models.container import VERSION
-from pacbayes_jax.tables import Schema
-from pacbayes_jax.tables._cells import Categories, as_floats, is_numeric
-from pacbayes_jax.tables._labels import class_labels, spelt_amounts
-from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES, preview
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +44,9 @@ class Task:
         return Numbers(Loss(self.loss.name, limit), offset, self.decimal)
 
 
-def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = VERSION) -> Task:
+def read_task(
+    y: NDArray[Any], loss: Loss | None, schema: tables.Schema, format: int = VERSION
+) -> Task:
     """Format 1 took any text for classes, and kept the labels 1 and "1" apart."""
     is_current = format > 1
     if y.dtype.kind == "c" and is_current:
@@ -62,7 +61,7 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = 
             label = classes.labels.tolist()[classes.position(loss.positive)]
             classes = dataclasses.replace(classes, loss=dataclasses.replace(loss, positive=label))
         return Task(y, loss, classes)
-    spelt = spelt_amounts(y) if is_current and not is_numeric(y) else None
+    spelt = tables.spelt_amounts(y) if is_current and not tables.is_numeric(y) else None
     decimal = None if spelt is None else spelt[1]
     numbers = as_amounts(y, decimal)
     if not np.abs(numbers).max() <= 1e100:
@@ -73,45 +72,50 @@ def read_task(y: NDArray[Any], loss: Loss | None, schema: Schema, format: int = 
     return Task(numbers, loss, None, decimal)
 
 
-def _guess(y: NDArray[Any], schema: Schema, *, parse: bool) -> str:
+def _guess(y: NDArray[Any], schema: tables.Schema, *, parse: bool) -> str:
     if schema.classes is not None or schema.target_range is not None:
         return "absolute" if schema.classes is None else "zero-one"
-    if not is_numeric(y):
+    if not tables.is_numeric(y):
         return "absolute" if parse and _are_amounts(y) else "zero-one"
-    values = np.unique(as_floats("The target", y))
-    few_integers = len(values) <= MOST_INTEGER_CLASSES and (values % 1 == 0).all()
+    values = np.unique(tables.as_floats("The target", y))
+    few_integers = len(values) <= tables.MOST_INTEGER_CLASSES and (values % 1 == 0).all()
     return "zero-one" if len(values) <= 2 or few_integers else "absolute"
 
 
 def _are_amounts(text: NDArray[Any]) -> bool:
     """Whether text spells numbers that cannot be meant as classes, as "0" to "99" can."""
-    if isinstance(text, Categories) or len(set(text.tolist())) <= MOST_INTEGER_CLASSES:
+    if (
+        isinstance(text, tables.Categories)
+        or len(set(text.tolist())) <= tables.MOST_INTEGER_CLASSES
+    ):
         return False
-    if (spelt := spelt_amounts(text)) is None:
+    if (spelt := tables.spelt_amounts(text)) is None:
         return False
     values = np.unique(spelt[0])
-    are_too_many = len(values) > max(MOST_INTEGER_CLASSES, min(len(text) / 2, MOST_CLASSES))
+    are_too_many = len(values) > max(
+        tables.MOST_INTEGER_CLASSES, min(len(text) / 2, tables.MOST_CLASSES)
+    )
     are_numbered = np.ptp(values) < 2 * len(values)
     return bool((values % 1).any() or (are_too_many and not are_numbered))
 
 
-def _classes(y: NDArray[Any], schema: Schema, loss: Loss, *, merged: bool) -> Classes:
-    labels = class_labels(y, schema.classes, merged=merged)
+def _classes(y: NDArray[Any], schema: tables.Schema, loss: Loss, *, merged: bool) -> Classes:
+    labels = tables.class_labels(y, schema.classes, merged=merged)
     if len(labels) < 2:
         raise InputError(
-            f"The target has only the class {preview(labels)}. Check that it is the right column, "
-            "add rows of another class, or list all the classes in a schema."
+            f"The target has only the class {tables.preview(labels)}. Check that it is the right "
+            "column, add rows of another class, or list all the classes in a schema."
         )
-    if len(labels) > MOST_CLASSES:
+    if len(labels) > tables.MOST_CLASSES:
         raise InputError(
-            f"The target has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check "
-            "that it is the right column; for numbers, choose a regression loss."
+            f"The target has {len(labels):,} classes, and the limit is {tables.MOST_CLASSES:,}. "
+            "Check that it is the right column; for numbers, choose a regression loss."
         )
     classes = Classes.of(labels, loss, merged)
     for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
         raise InputError(
             f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "
-            f"{preview(labels)}. Add it to them."
+            f"{tables.preview(labels)}. Add it to them."
         )
     return classes
 

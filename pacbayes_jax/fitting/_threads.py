@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.tables import Table
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -6,12 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.architectures._architecture import Architecture
+from pacbayes_jax.architectures import Architecture
 from pacbayes_jax.fitting._rebuild import obstacle, rebuilt_differences
-from pacbayes_jax.models import Verification
-from pacbayes_jax.models._face import Face
-from pacbayes_jax.models._load import open_model
-from pacbayes_jax.models._verify import Findings, check, failure
+from pacbayes_jax.models import Face, Findings, Verification, check, failure, open_model
 from pacbayes_jax.models.container import MALFORMED
 
 _REBUILT = (

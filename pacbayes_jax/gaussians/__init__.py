@@ -1,17 +1,16 @@
 """Gaussian priors and posteriors as pytrees, and the divergences between them."""
 
-from pacbayes_jax.gaussians._divergences import chi_square, f_divergence, kl, renyi
-from pacbayes_jax.gaussians._families import Gaussian
 from pacbayes_jax.gaussians.diagonal import DiagonalGaussian, IsotropicGaussian
 from pacbayes_jax.gaussians.full import FullGaussian
 
-__all__ = [
-    "DiagonalGaussian",
-    "FullGaussian",
-    "Gaussian",
-    "IsotropicGaussian",
-    "chi_square",
-    "f_divergence",
-    "kl",
-    "renyi",
-]
+from ._blocks import Blocks, Weights, standard_kl
+from ._divergences import chi_square, f_divergence, kl, renyi
+from ._families import (
+    Gaussian,
+    ScoreWeights,
+    check_gaussian,
+    check_not_narrowed,
+    check_pair,
+    family_named,
+)
+from ._layout import describe, flatten, is_per_class, shapes, unflatten

@@ -6,7 +6,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import is_traced
-from pacbayes_jax.bounds._rules import above
+from pacbayes_jax.bounds.internal import above
 from pacbayes_jax.gaussians._families import Gaussian, check_pair
 
 

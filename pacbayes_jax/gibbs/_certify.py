@@ -9,14 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from pacbayes_jax import proof
 from pacbayes_jax._checks import Floats, Indices, InputError, as_numbers, check_delta
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._theorems import theorem_name
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._issue import issue
-from pacbayes_jax.certificates._statement import Estimate
-from pacbayes_jax.gaussians._families import check_pair
+from pacbayes_jax.bounds.internal import theorem_name
+from pacbayes_jax.certificates import Budget, Certificate, Estimate, issue
+from pacbayes_jax.gaussians import check_pair
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.gibbs._private import PrivateDraw
@@ -29,12 +27,7 @@ from pacbayes_jax.gibbs._terms import (
     weights_and_prior,
 )
 from pacbayes_jax.losses import Loss, RegressionLoss
-from pacbayes_jax.proof import _finite
-from pacbayes_jax.proof._divergences import kl_upper, renyi_upper
-from pacbayes_jax.proof._leaves import exact_blocks
-from pacbayes_jax.proof._linear import losses_upper, mean_upper
-from pacbayes_jax.proof._margins import mean_risk_upper
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.rows import host_blocks
 
 _MOST_ROUNDING = 1e-3  # of the loss's limit
 
@@ -84,18 +77,18 @@ def certify_finite(
     terms = checked_terms(len(table), prior_data, chosen, candidates, parameters)
     rows, needs = terms.rows, terms.theorem.formula.signature.parameters
 
-    risks = _finite.column_means(table, rows)
-    risk = min(1.0, _finite.average_upper(weights, risks))
-    measured = {"risk": risk, "kl": _finite.finite_kl_upper(weights, prior)}
+    risks = proof.column_means(table, rows)
+    risk = min(1.0, proof.average_upper(weights, risks))
+    measured = {"risk": risk, "kl": proof.finite_kl_upper(weights, prior)}
     if terms.order is not None:
-        measured["renyi"] = _finite.finite_renyi_upper(weights, prior, terms.order)
+        measured["renyi"] = proof.finite_renyi_upper(weights, prior, terms.order)
     if needs.keys() & {"var", "second_moment"} and len(rows) > 1:
-        squares = _finite.column_means(table, rows, power=2)
-        measured["second_moment"] = min(1.0, _finite.average_upper(weights, squares))
-        measured["var"] = min(0.5, _finite.variance_upper(weights, risks, squares, len(rows)))
+        squares = proof.column_means(table, rows, power=2)
+        measured["second_moment"] = min(1.0, proof.average_upper(weights, squares))
+        measured["var"] = min(0.5, proof.variance_upper(weights, risks, squares, len(rows)))
     if terms.theorem is LEVER:
         # The theorem covers the exact posterior. Each risk of ours is within this of that one's.
-        distance = _finite.gibbs_distance_upper(weights, prior, risks, terms.parameters["lam"])
+        distance = proof.gibbs_distance_upper(weights, prior, risks, terms.parameters["lam"])
         measured["risk"] = min(1.0, _sum_up(risk, distance))
     statement = terms.prove(budget, len(rows), **measured)
     bound = statement.risk.bound
@@ -168,9 +161,9 @@ def certify_regression(
         check_pair(model.posterior, model.prior)
         _check_resolution(model, x, loss.limit)
         risks.append(_clipped_risk(model, x, targets, loss, terms.rows))
-        kls.append(kl_upper(model.posterior, model.prior))
-    risk = min(1.0, _finite.average_upper(weights, risks))
-    kl = _sum_up(_finite.finite_kl_upper(weights, prior), _finite.average_upper(weights, kls))
+        kls.append(proof.kl_upper(model.posterior, model.prior))
+    risk = min(1.0, proof.average_upper(weights, risks))
+    kl = _sum_up(proof.finite_kl_upper(weights, prior), proof.average_upper(weights, kls))
     measured = {"risk": risk, "kl": kl}
     if terms.order is not None:
         if isinstance(posterior, Average):
@@ -178,11 +171,11 @@ def certify_regression(
                 f"theorem={terms.theorem.name!r} needs a Renyi divergence, which an average does "
                 "not have here. Leave it out."
             )
-        measured["renyi"] = renyi_upper(posterior.posterior, posterior.prior, terms.order)
+        measured["renyi"] = proof.renyi_upper(posterior.posterior, posterior.prior, terms.order)
     statement = terms.prove(budget, len(terms.rows), **measured)
     # A mixture is not Gaussian, and a clipped loss is not convex, so its mean has no bound.
     if isinstance(posterior, Regression):
-        mean_bound = mean_risk_upper(loss, statement.risk.bound)
+        mean_bound = proof.mean_risk_upper(loss, statement.risk.bound)
         statement = dataclasses.replace(statement, mean_bound=mean_bound)
     trusted = [Phrase("limit-in-prior", limit=loss.limit), Phrase("predicts-in-jax")]
     return issue(statement, loss, trusted)
@@ -190,7 +183,7 @@ def certify_regression(
 
 def _check_resolution(model: Regression, features: Any, limit: float) -> None:
     """The proof scores in float64, and `predict` in the posterior's own type."""
-    dtype, blocks = model.posterior.mean.dtype, exact_blocks("posterior", model.posterior)
+    dtype, blocks = model.posterior.mean.dtype, proof.exact_blocks("posterior", model.posterior)
     # With collinear features a draw's weights are large and cancel, even where the mean's are 0.
     sizes = np.abs(blocks.mean[0]) + np.linalg.norm(blocks.factor(np)[0], axis=1)
     features, step = np.asarray(features), float(jnp.finfo(dtype).eps) / limit
@@ -215,8 +208,10 @@ def _clipped_risk(model: Regression, features: Any, y: Any, loss: Loss, rows: In
         with np.errstate(over="ignore"):
             return values.astype(np.float64) / loss.limit
 
-    each = losses_upper(loss, model.posterior, lambda i: in_units(features[i]), in_units(y), rows)
-    return mean_upper(each)
+    each = proof.losses_upper(
+        loss, model.posterior, lambda i: in_units(features[i]), in_units(y), rows
+    )
+    return proof.mean_upper(each)
 
 
 def _sum_up(a: float, b: float) -> float:

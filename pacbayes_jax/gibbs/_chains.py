@@ -12,7 +12,7 @@ from jax import Array
 
 from pacbayes_jax._checks import InputError, check_count, is_traced
 from pacbayes_jax.gibbs import _diagnostics
-from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.risks.internal import check_key
 
 _MOST_R_HAT, _LEAST_ESS = 1.05, 100
 _MOST_ROUNDING = 0.25  # nats in a log density. Beyond, the accept step visibly distorts the draws.

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.risks.internal import check_key
 
 _MOST_NATS = 1e30  # caps a cost: its weight is already 0, and infinity makes a gradient NaN
 _HALVINGS = 64

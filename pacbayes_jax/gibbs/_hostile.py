@@ -3,20 +3,15 @@
 from flint import arb
 from jax.typing import ArrayLike
 
+from pacbayes_jax import proof
 from pacbayes_jax._checks import InputError, as_numbers, check_delta, check_number
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._issue import issue
-from pacbayes_jax.certificates._statement import Estimate, Statement
-from pacbayes_jax.certificates._terms import scored_rows
+from pacbayes_jax.bounds.internal import FORMULAS
+from pacbayes_jax.certificates import Budget, Certificate, Estimate, Statement, issue, scored_rows
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite
 from pacbayes_jax.gibbs._terms import bounded_losses, check_posterior, weights_and_prior
 from pacbayes_jax.losses import UNBOUNDED
-from pacbayes_jax.proof import _finite
-from pacbayes_jax.proof._balls import evaluate, precise, round_up
 
 # For the constants of each kind of data: the formula that turns them into a moment, and the codes
 # of what they claim.
@@ -94,14 +89,14 @@ def certify_hostile(
         )
 
     formula, claims = _MOMENTS[tuple(constants)]
-    second = evaluate(FORMULAS[formula], {**constants, "n": len(rows)})
-    with precise():
+    second = proof.evaluate(FORMULAS[formula], {**constants, "n": len(rows)})
+    with proof.precise():
         # Jensen's inequality, since q = p / (p - 1) is at most 2.
-        moment = round_up((arb(second).log() * p / (arb(p) - 1) / 2).exp())
-    risk = _finite.average_upper(weights, _finite.column_means(table, rows))
-    measured = {"risk": risk, "renyi": _finite.finite_renyi_upper(weights, prior, p)}
+        moment = proof.round_up((arb(second).log() * p / (arb(p) - 1) / 2).exp())
+    risk = proof.average_upper(weights, proof.column_means(table, rows))
+    measured = {"risk": risk, "renyi": proof.finite_renyi_upper(weights, prior, p)}
     settings = {"p": p, "moment": moment}
-    bound = evaluate(FORMULAS["hostile"], measured | settings | {"delta": budget.delta})
+    bound = proof.evaluate(FORMULAS["hostile"], measured | settings | {"delta": budget.delta})
     statement = Statement(
         Estimate(bound, risk),
         budget,
@@ -109,7 +104,7 @@ def certify_hostile(
         len(rows),
         settings | constants,
         predictor="gibbs",
-        kl=_finite.finite_kl_upper(weights, prior),
+        kl=proof.finite_kl_upper(weights, prior),
         mean_bound=bound if convex else None,
     )
     trusted = [

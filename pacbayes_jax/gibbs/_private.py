@@ -8,9 +8,9 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, is_traced
 from pacbayes_jax.gibbs import _inputs
-from pacbayes_jax.proof._finite import RANDOM_BITS, draw_exactly
-from pacbayes_jax.risks._sampled import check_key
-from pacbayes_jax.rows._seeds import key_from
+from pacbayes_jax.proof import RANDOM_BITS, draw_exactly
+from pacbayes_jax.risks.internal import check_key
+from pacbayes_jax.rows import key_from
 
 _LEVELS = 2**30  # losses become whole numbers, whose sums are exact
 

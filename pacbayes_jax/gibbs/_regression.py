@@ -15,11 +15,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, full_precision, is_traced
-from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian
-from pacbayes_jax.gaussians._families import check_not_narrowed
+from pacbayes_jax.gaussians import FullGaussian, IsotropicGaussian, check_not_narrowed
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite, finite
-from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.risks.internal import check_key
 
 
 @jax.tree_util.register_dataclass

@@ -24,7 +24,7 @@ from pacbayes_jax.gibbs._target import (
     one_number,
     promoted,
 )
-from pacbayes_jax.risks._sampled import all_finite
+from pacbayes_jax.risks.internal import all_finite
 
 Proposal = tuple[Callable[[Array, Any], Any], Callable[[Any, Any], Array]]
 

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from pacbayes_jax._checks import InputError, check_choice, check_count, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._chains import Chains, Schedule, Step, run, schedule
-from pacbayes_jax.risks._sampled import all_finite
+from pacbayes_jax.risks.internal import all_finite
 
 _SIZE_ODDS = 0.8  # the prior chance of k + 1 columns, over that of k
 _MAX_SIZE = 20

@@ -14,8 +14,8 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError, check_count, check_function, full_precision, is_traced
-from pacbayes_jax.gaussians import Gaussian, _layout
 from pacbayes_jax.gibbs import _inputs
 
 LogDensity = Callable[[Any], Array]
@@ -31,7 +31,7 @@ class Target:
     """
 
     _loss: RowFn = dataclasses.field(metadata={"static": True})
-    _prior: Gaussian | Partial
+    _prior: gaussians.Gaussian | Partial
     _X: Array
     _y: Array
     _lam: Array
@@ -45,7 +45,9 @@ class Target:
         """Returns an estimate from these rows, which is unbiased if they are drawn uniformly."""
         losses = row_losses(self._loss, params, self._X[rows], self._y[rows])
         prior = self._prior
-        log_prior = _log_gaussian(prior, params) if isinstance(prior, Gaussian) else prior(params)
+        log_prior = (
+            _log_gaussian(prior, params) if isinstance(prior, gaussians.Gaussian) else prior(params)
+        )
         return log_prior - self._lam * losses.mean()
 
 
@@ -60,7 +62,12 @@ class _Negated:
 
 
 def target(
-    loss: RowFn, prior: Gaussian | LogDensity, X: ArrayLike, y: ArrayLike, *, lam: ArrayLike
+    loss: RowFn,
+    prior: gaussians.Gaussian | LogDensity,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    lam: ArrayLike,
 ) -> Target:
     """Returns the log density of the Gibbs posterior, prior exp(-lam mean loss), for any loss.
 
@@ -78,17 +85,17 @@ def target(
     2.50
     """
     check_function("loss", loss, "loss(params, x, y)")
-    if not isinstance(prior, Gaussian):
+    if not isinstance(prior, gaussians.Gaussian):
         check_function("prior", prior, "log_density(params), or a Gaussian")
     X, y = _rows("X", X), _rows("y", y)
     _inputs.check_same_rows("X", X, y)
-    stored = prior if isinstance(prior, Gaussian) else Partial(prior)
+    stored = prior if isinstance(prior, gaussians.Gaussian) else Partial(prior)
     return Target(loss, stored, X, y, _inputs.positive("lam", lam))
 
 
 def tempered(
     log_likelihood: RowFn,
-    prior: Gaussian | LogDensity,
+    prior: gaussians.Gaussian | LogDensity,
     X: ArrayLike,
     y: ArrayLike,
     *,
@@ -206,14 +213,14 @@ def row_losses(loss: RowFn, params: Any, X: Array, y: Array) -> Array:
     return losses
 
 
-def _log_gaussian(gaussian: Gaussian, params: Any) -> Array:
-    if _layout.shapes(params) != _layout.shapes(gaussian.mean):
+def _log_gaussian(gaussian: gaussians.Gaussian, params: Any) -> Array:
+    if gaussians.shapes(params) != gaussians.shapes(gaussian.mean):
         raise InputError(
-            f"The parameters have the shape {_layout.describe(params)} and the prior's mean "
-            f"{_layout.describe(gaussian.mean)}. Start from the prior, or from its mean."
+            f"The parameters have the shape {gaussians.describe(params)} and the prior's mean "
+            f"{gaussians.describe(gaussian.mean)}. Start from the prior, or from its mean."
         )
     blocks = gaussian._blocks()
-    shift = _layout.flatten(params) - blocks.mean
+    shift = gaussians.flatten(params) - blocks.mean
     if blocks.lower is None:
         white = shift * jnp.exp(-blocks.log_scale)
     else:

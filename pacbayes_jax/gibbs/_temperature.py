@@ -16,7 +16,7 @@ from pacbayes_jax import bounds
 from pacbayes_jax._checks import InputError, check_count, full_precision, is_traced
 from pacbayes_jax.gibbs import _inputs
 from pacbayes_jax.gibbs._finite import Finite
-from pacbayes_jax.risks._sampled import check_key
+from pacbayes_jax.risks.internal import check_key
 
 _STILL_COVERED = (
     "The posterior at this value can still be certified, by a theorem with no lam of its own."

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError, check_count, is_traced
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
-from pacbayes_jax.certificates._terms import Terms, scored_rows
+from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, Theorem, find_theorem, theorem_name
+from pacbayes_jax.certificates import Terms, scored_rows
 from pacbayes_jax.gibbs._inputs import exact_weights, unit_losses
 from pacbayes_jax.gibbs._private import PrivateDraw
 from pacbayes_jax.losses import BOUNDED, ZERO_ONE, Loss

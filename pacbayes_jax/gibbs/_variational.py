@@ -9,21 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pacbayes_jax import gaussians
 from pacbayes_jax._checks import Floats, InputError, is_traced
-from pacbayes_jax.gaussians import (
-    DiagonalGaussian,
-    FullGaussian,
-    Gaussian,
-    IsotropicGaussian,
-    _layout,
-)
-from pacbayes_jax.gaussians._families import check_gaussian
 from pacbayes_jax.gibbs._target import RowFn, Target, row_losses
-from pacbayes_jax.risks._risk import Convex, Risk
-from pacbayes_jax.rows._means import Pair
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import Convex
+from pacbayes_jax.rows import Pair
 from pacbayes_jax.training import History, objective, train
-from pacbayes_jax.training._loop import DEFAULT_STEPS
-from pacbayes_jax.training._problem import LAM_RANGE
+from pacbayes_jax.training.internal import DEFAULT_STEPS, LAM_RANGE
 
 # `train` caps a risk at 1, so the loss is counted in this unit. A power of 2 rounds nothing.
 _UNIT = 2.0**16
@@ -31,8 +24,8 @@ _LEAST_PAIRS = 64
 
 
 def variational(
-    target: Target, start: Gaussian | None = None, *, steps: int = DEFAULT_STEPS
-) -> tuple[Gaussian, History]:
+    target: Target, start: gaussians.Gaussian | None = None, *, steps: int = DEFAULT_STEPS
+) -> tuple[gaussians.Gaussian, History]:
     """Returns the Gaussian that minimises KL(Gaussian || target), or risk + KL / lam.
 
     It runs `pb.train` on the mean loss at 2 max(d, 64) fixed points that have the Gaussian's mean
@@ -56,7 +49,7 @@ def variational(
     >>> print(f"{posterior.mean[0]:.2f} {posterior.std[0] ** 2:.2f}")
     2.00 0.50
     """
-    if not isinstance(target, Target) or not isinstance(target._prior, Gaussian):
+    if not isinstance(target, Target) or not isinstance(target._prior, gaussians.Gaussian):
         raise InputError(
             "target must come from pb.gibbs.target or pb.gibbs.tempered, with a Gaussian prior; "
             f"got {type(target).__name__}. For any other, use pb.gibbs.sample."
@@ -64,9 +57,9 @@ def variational(
     prior, lam = target._prior, target._lam
     if start is None:
         start = prior
-        if isinstance(prior, IsotropicGaussian | DiagonalGaussian):
-            start = FullGaussian.from_diagonal(prior)
-    check_gaussian("start", start)
+        if isinstance(prior, gaussians.IsotropicGaussian | gaussians.DiagonalGaussian):
+            start = gaussians.FullGaussian.from_diagonal(prior)
+    gaussians.check_gaussian("start", start)
     penalised = objective(_Cubature(target._loss), prior, n=len(target._X), lam=lam, theorem=_cost)
     posterior, history = train(penalised, start, target._X, target._y, steps=steps)
     in_range = (history.risk[-1] < 1) & (lam * _UNIT <= LAM_RANGE[1])
@@ -90,19 +83,23 @@ class _Cubature(Risk):
 
     loss: RowFn
 
-    def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
+    def _check_shapes(
+        self, posterior: gaussians.Gaussian, X: tuple[int, ...], y: tuple[int, ...]
+    ) -> None:
         pass
 
-    def _check_targets(self, posterior: Gaussian, y: Any) -> None:
+    def _check_targets(self, posterior: gaussians.Gaussian, y: Any) -> None:
         pass
 
     def _means(
-        self, posterior: Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
+        self, posterior: gaussians.Gaussian, X: Array, y: Array, key: Array | None, convex: Convex
     ) -> Pair:
         blocks = posterior._blocks()
 
         def mean_loss(point: Array) -> Array:
-            params = _layout.unflatten(blocks.at(point.reshape(blocks.mean.shape)), posterior.mean)
+            params = gaussians.unflatten(
+                blocks.at(point.reshape(blocks.mean.shape)), posterior.mean
+            )
             return row_losses(self.loss, params, X, y).mean()
 
         points = jnp.asarray(_points(blocks.mean.size), blocks.mean.dtype)

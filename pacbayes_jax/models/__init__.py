@@ -1,8 +1,14 @@
 """The fitted model: it predicts, it carries its certificate, and it can be saved and checked."""
 
-from pacbayes_jax.models._audit import Audit
-from pacbayes_jax.models._load import load
-from pacbayes_jax.models._model import Model
-from pacbayes_jax.models._verify import Verification
-
-__all__ = ["Audit", "Model", "Verification", "load"]
+from ._audit import Audit, outputs, take_groups
+from ._codec import encoded
+from ._copies import MOST_ROWS, copies_warnings, sampled_runs
+from ._digests import Digests
+from ._face import Face
+from ._fitted import Fitted
+from ._load import load, open_model
+from ._model import Model
+from ._network import Network
+from ._options import FUNCTION, TRANSFORMER, Options, Training
+from ._trace import BOUND, LOSS, Trace
+from ._verify import Findings, Verification, check, failure

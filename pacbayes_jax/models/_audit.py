@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax.features._answers import Answers
+from pacbayes_jax.features import Answers
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.tables._table import take_column
+from pacbayes_jax.tables import take_column
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -11,47 +11,35 @@ from typing import Any, TypeVar, get_args, get_origin
 import jax
 import numpy as np
 
+from pacbayes_jax import features
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._phrases import Phrase, coded, worded
-from pacbayes_jax.architectures._architecture import Architecture, Custom
-from pacbayes_jax.architectures._layers import Layers
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._issue import loss_fields
-from pacbayes_jax.features._answers import AnswersPreprocessor
-from pacbayes_jax.features._arrays import ArrayPreprocessor
-from pacbayes_jax.features._encoders import Encoder, Hasher, Standardiser
-from pacbayes_jax.features._maps import Linear, Map, Power, Radial, Stumps
-from pacbayes_jax.features._preprocessor import Preprocessor
-from pacbayes_jax.features._table import TablePreprocessor
-from pacbayes_jax.features._targets import Classes, Numbers, Target
-from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.gaussians._families import family_named
+from pacbayes_jax.architectures import Architecture, Custom, Layers
+from pacbayes_jax.certificates import Certificate, loss_fields
+from pacbayes_jax.gaussians import Gaussian, family_named
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models.container import Record
-from pacbayes_jax.predictors._external import External
-from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.predictors._network import FixedNetwork
-from pacbayes_jax.predictors._predictor import FixedPredictor
-from pacbayes_jax.routes._gaussian import GaussianRoute
-from pacbayes_jax.routes._holdout import Holdout
-from pacbayes_jax.routes._network import NetworkRoute
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._sequential import Sequential
-from pacbayes_jax.routes._threshold import Threshold
+from pacbayes_jax.predictors import External, FixedNetwork, FixedPredictor, LinearPredictor
+from pacbayes_jax.routes import GaussianRoute, Holdout, NetworkRoute, Route, Sequential, Threshold
 
 T = TypeVar("T")
 _FUNCTION: Any = Callable  # a file holds only the fact that there was one
 
 # For each annotation that admits several classes, the name under which a file holds each.
 _KINDS: dict[Any, dict[str, type]] = {
-    Preprocessor: {
-        "table": TablePreprocessor,
-        "array": ArrayPreprocessor,
-        "answers": AnswersPreprocessor,
+    features.Preprocessor: {
+        "table": features.TablePreprocessor,
+        "array": features.ArrayPreprocessor,
+        "answers": features.AnswersPreprocessor,
     },
-    Encoder: {"standardiser": Standardiser, "hasher": Hasher},
-    Map: {"linear": Linear, "power": Power, "stumps": Stumps, "radial": Radial},
-    Target: {"classes": Classes, "numbers": Numbers},
+    features.Encoder: {"standardiser": features.Standardiser, "hasher": features.Hasher},
+    features.Map: {
+        "linear": features.Linear,
+        "power": features.Power,
+        "stumps": features.Stumps,
+        "radial": features.Radial,
+    },
+    features.Target: {"classes": features.Classes, "numbers": features.Numbers},
     Architecture: {"layers": Layers, "custom": Custom},
     FixedPredictor: {"linear": LinearPredictor, "network": FixedNetwork, "external": External},
     Route: {
@@ -104,10 +92,12 @@ def _converter() -> Any:
     c.register_unstructure_hook(Gaussian, _gaussian_record)
     c.register_structure_hook(Gaussian, _gaussian)
     c.register_unstructure_hook(
-        Classes, lambda one: vars(one) | {"labels": _labels(one), "loss": c.unstructure(one.loss)}
+        features.Classes,
+        lambda one: vars(one) | {"labels": _labels(one), "loss": c.unstructure(one.loss)},
     )
     c.register_structure_hook(
-        Classes, lambda r, _: Classes.of(r["labels"], Loss(**r["loss"]), r["merged"])
+        features.Classes,
+        lambda r, _: features.Classes.of(r["labels"], Loss(**r["loss"]), r["merged"]),
     )
 
     # A file holds the loss itself, and not the words for it.
@@ -125,7 +115,7 @@ def _kind(value: Any, kinds: Mapping[str, type]) -> str:
     return next(name for name, cls in kinds.items() if type(value) is cls)
 
 
-def _labels(classes: Classes) -> list[Any]:
+def _labels(classes: features.Classes) -> list[Any]:
     labels = [x.item() if isinstance(x, np.generic) else x for x in classes.labels]
     for label in labels:
         if type(label) not in (str, int, float, bool):

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.rows._blocks import host_blocks
-from pacbayes_jax.tables._table import Layout, Table, preview
+from pacbayes_jax.rows import host_blocks
+from pacbayes_jax.tables import Layout, Table, preview
 
 MOST_ROWS = 100_000
 _STRETCHES = 100

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
 from pacbayes_jax.models._options import Options
-from pacbayes_jax.rows._seeds import digest, seed_from
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.rows import digest, seed_from
+from pacbayes_jax.tables import preview
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ from importlib import metadata
 from typing import Any, ClassVar
 
 from pacbayes_jax._files import StrPath
-from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates import Certificate
 from pacbayes_jax.models import container
 from pacbayes_jax.models._codec import encoded
 from pacbayes_jax.models._fitted import Fitted

@@ -10,25 +10,17 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import features
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._issue import issue
-from pacbayes_jax.features._preprocessor import Preprocessor
-from pacbayes_jax.features._table import TablePreprocessor
-from pacbayes_jax.features._targets import Classes, Target, as_groups, as_target
+from pacbayes_jax.certificates import Budget, Certificate, issue
 from pacbayes_jax.losses import MissRate
 from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
-from pacbayes_jax.predictors._predictor import Words, require
-from pacbayes_jax.routes._baseline import baseline_bound
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.routes._threshold import Threshold
-from pacbayes_jax.rows._order import shuffle
-from pacbayes_jax.rows._seeds import digest, seed_from
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.predictors import Words, require
+from pacbayes_jax.routes import Route, Sample, Threshold, baseline_bound
+from pacbayes_jax.rows import digest, seed_from, shuffle
+from pacbayes_jax.tables import Table
 
 _OWN_FEATURES = {FUNCTION: "own-feature-map", TRANSFORMER: "own-transformer"}
 
@@ -46,8 +38,8 @@ class Fitted:
     """
 
     options: Options
-    preprocessor: Preprocessor
-    target: Target
+    preprocessor: features.Preprocessor
+    target: features.Target
     route: Route
     digests: Digests
 
@@ -74,7 +66,7 @@ class Fitted:
             target.loss,
             self._assumptions(),
             sampling="independent-groups" if sample.order.grouped else "independent-rows",
-            labels=target.labels.tolist() if isinstance(target, Classes) else (),
+            labels=target.labels.tolist() if isinstance(target, features.Classes) else (),
         )
 
     def predict(self, X: Any, key: jax.Array | None, *, point: bool = False) -> NDArray[Any]:
@@ -87,7 +79,10 @@ class Fitted:
     def risk(self, X: Any, y: Any, groups: Any) -> float:
         """Returns the quantity that the bound bounds, measured on these rows."""
         target, rows = self.target, self.preprocessor(X)
-        y, codes = as_target(y, len(rows)), as_groups(groups, len(rows), self.options.format)
+        y, codes = (
+            features.as_target(y, len(rows)),
+            features.as_groups(groups, len(rows), self.options.format),
+        )
         if codes is None and self.digests.groups is not None:
             warnings.warn(
                 "The bound counts each group equally, and without groups= this counts each row.",
@@ -134,7 +129,7 @@ class Fitted:
     def _read_off(self) -> Iterator[str]:
         """Yields the code of each fact about the table that the user did not declare."""
         schema = self.options.schema
-        if isinstance(self.preprocessor, TablePreprocessor):
+        if isinstance(self.preprocessor, features.TablePreprocessor):
             layout, reading = self.preprocessor.layout, self.preprocessor.layout.reading
             undeclared = set(layout.categorical) - set(map(str, schema.categorical or ()))
             if schema.categorical is None or undeclared:
@@ -143,5 +138,5 @@ class Fitted:
                 yield "text-forms"
         if self.options.guesses_task:
             yield "task"
-        if isinstance(self.target, Classes) and not schema.classes:
+        if isinstance(self.target, features.Classes) and not schema.classes:
             yield "classes"

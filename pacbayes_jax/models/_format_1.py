@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from pacbayes_jax.features._precision import Precision
+from pacbayes_jax.features import Precision
 from pacbayes_jax.models.container import Record
 
 # How each of format 1's assumptions began, and its code.

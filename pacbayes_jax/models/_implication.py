@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pacbayes_jax._phrases import coded
-from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.certificates import Certificate
 
 # Another BLAS rounds the features differently, and the proof starts from the features.
 _RELATIVE = 1e-8

@@ -9,8 +9,8 @@ import numpy as np
 
 from pacbayes_jax._errors import InputError, VerificationError
 from pacbayes_jax._files import StrPath
-from pacbayes_jax.architectures._architecture import Architecture, Custom
-from pacbayes_jax.certificates._certificate import Certificate
+from pacbayes_jax.architectures import Architecture, Custom
+from pacbayes_jax.certificates import Certificate
 from pacbayes_jax.models import container
 from pacbayes_jax.models._audit import Audit
 from pacbayes_jax.models._codec import decoded

@@ -7,10 +7,10 @@ import jax
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.features import Classes
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.predictors._linear import LinearPredictor, Thresholded
-from pacbayes_jax.tables._table import column_names, take_column
+from pacbayes_jax.predictors import LinearPredictor, Thresholded
+from pacbayes_jax.tables import column_names, take_column
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

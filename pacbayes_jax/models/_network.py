@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from numpy.typing import NDArray
 
-from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.features import Classes
 from pacbayes_jax.models._face import Face
 
 

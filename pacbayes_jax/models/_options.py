@@ -4,7 +4,7 @@ import dataclasses
 
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models.container import VERSION
-from pacbayes_jax.tables._schema import Schema
+from pacbayes_jax.tables import Schema
 
 FUNCTION, TRANSFORMER = "function", "transformer"
 

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+BOUND, LOSS = "the bound, estimated", "the measured loss"  # the curves of a posterior's training
+
 
 @dataclasses.dataclass(frozen=True)
 class Trace:

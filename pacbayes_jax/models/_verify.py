@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes_jax import features
 from pacbayes_jax._errors import VerificationError
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._text import as_text
-from pacbayes_jax.certificates._wording import Section, guarantee
-from pacbayes_jax.features._arrays import ArrayPreprocessor
-from pacbayes_jax.features._rounding import kept_types
-from pacbayes_jax.features._table import TablePreprocessor
-from pacbayes_jax.features._targets import as_groups, as_target
+from pacbayes_jax.certificates import Certificate, Section, as_text, guarantee
 from pacbayes_jax.models import container
 from pacbayes_jax.models._codec import encoded
 from pacbayes_jax.models._digests import Digests
@@ -21,9 +16,8 @@ from pacbayes_jax.models._face import Face
 from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._implication import unsupported
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER
-from pacbayes_jax.predictors._external import External
-from pacbayes_jax.routes._gaussian import GaussianRoute, data_free_prior
-from pacbayes_jax.routes._sample import Sample
+from pacbayes_jax.predictors import External
+from pacbayes_jax.routes import GaussianRoute, Sample, data_free_prior
 
 _UNSORTED = (
     "The rows were not sorted, by label or otherwise. This model is of format 1, whose random "
@@ -86,9 +80,9 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
     options, preprocessor = fitted.options, fitted.preprocessor
     raw = preprocessor.read(X)
-    y, codes = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
+    y, codes = features.as_target(y, len(raw)), features.as_groups(groups, len(raw), options.format)
     found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
-    if options.format == 1 and isinstance(preprocessor, ArrayPreprocessor):
+    if options.format == 1 and isinstance(preprocessor, features.ArrayPreprocessor):
         joint = container.digest([raw, fitted.target.plain(y)])
         found = dataclasses.replace(found, columns={"X and y": joint}, target="")
     differences = tuple(fitted.digests.differences(found))
@@ -111,7 +105,8 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
         "These are all the rows that were collected, in the order that they had, and the options "
         "and the seed were chosen before any result was seen.",
         *[_UNSORTED] * (options.format == 1),
-        *[_SAME_TYPES] * (options.format == 1 and isinstance(preprocessor, TablePreprocessor)),
+        *[_SAME_TYPES]
+        * (options.format == 1 and isinstance(preprocessor, features.TablePreprocessor)),
     ]
     built = [
         "Each stored predictor or prior, with its encoders and the constants of its theorem, was "
@@ -134,7 +129,7 @@ def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
     preprocessor = fitted.preprocessor
     if fitted.digests.columns.keys() != found.columns.keys():
         yield "The file does not hold a digest of each column."
-    if isinstance(preprocessor, TablePreprocessor):
+    if isinstance(preprocessor, features.TablePreprocessor):
         # Rounding a chosen column to a coarse type would select features for free.
         if not preprocessor.fits_its_types(raw):
             yield "The file gives a column a type that is too narrow for the data."
@@ -145,11 +140,15 @@ def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
 def _is_data_free(fitted: Fitted, sample: Sample) -> bool:
     """Returns whether the prior is the standard one. The rounding of the columns is part of it."""
     preprocessor, route = fitted.preprocessor, fitted.route
-    if not isinstance(route, GaussianRoute) or not isinstance(preprocessor, TablePreprocessor):
+    if not isinstance(route, GaussianRoute) or not isinstance(
+        preprocessor, features.TablePreprocessor
+    ):
         return False
     if preprocessor.kept:
         types = np.array(preprocessor.precision and preprocessor.precision.types)
-        if preprocessor.kept != tuple(kept_types(preprocessor.layout, types, np.empty(0), 1)):
+        if preprocessor.kept != tuple(
+            features.kept_types(preprocessor.layout, types, np.empty(0), 1)
+        ):
             return False
     prior, offset = route.prior, getattr(fitted.target, "offset", 0)
     standard = data_free_prior(sample.rows, fitted.target, route.exponent)

@@ -4,11 +4,10 @@
 `zero_one` is their risk.
 """
 
-from pacbayes_jax.architectures._architecture import Architecture, custom
-from pacbayes_jax.architectures._layers import cnn, mlp
-from pacbayes_jax.models._network import Network
+from pacbayes_jax.architectures import Architecture, cnn, custom, mlp
+from pacbayes_jax.models import Network
 from pacbayes_jax.networks._fit import fit
 from pacbayes_jax.networks._jitter import jitter
-from pacbayes_jax.risks._network import zero_one
+from pacbayes_jax.risks.internal import zero_one
 
 __all__ = ["Architecture", "Network", "cnn", "custom", "fit", "jitter", "mlp", "zero_one"]

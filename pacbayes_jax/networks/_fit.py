@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import features, models
 from pacbayes_jax._arrays import array_of
 from pacbayes_jax._checks import (
     InputError,
@@ -21,31 +22,17 @@ from pacbayes_jax._checks import (
     explaining_memory,
 )
 from pacbayes_jax._files import StrPath
-from pacbayes_jax.architectures._architecture import Architecture, check_architecture
-from pacbayes_jax.certificates._wording import warned
-from pacbayes_jax.features._arrays import ArrayPreprocessor, as_inputs
-from pacbayes_jax.features._precision import ALL_OF_X, Precision
-from pacbayes_jax.features._targets import Classes, as_target
+from pacbayes_jax.architectures import Architecture, check_architecture
+from pacbayes_jax.certificates import warned
 from pacbayes_jax.losses import ZERO_ONE
-from pacbayes_jax.models import container
-from pacbayes_jax.models._copies import copies_warnings
-from pacbayes_jax.models._digests import Digests
-from pacbayes_jax.models._fitted import Fitted
-from pacbayes_jax.models._network import Network
-from pacbayes_jax.models._options import Options, Training
 from pacbayes_jax.networks import _train
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._runner import Runner
-from pacbayes_jax.predictors._network import FixedNetwork
-from pacbayes_jax.risks._sampled import key_of
-from pacbayes_jax.routes._network import NetworkRoute
-from pacbayes_jax.routes._route import Route
-from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.rows._order import shuffle
-from pacbayes_jax.rows._split import split
-from pacbayes_jax.tables._labels import distinct_labels
-from pacbayes_jax.tables._schema import Schema
-from pacbayes_jax.tables._types import column_types
+from pacbayes_jax.predictors import FixedNetwork
+from pacbayes_jax.risks.internal import key_of
+from pacbayes_jax.routes import NetworkRoute, Route, Sample
+from pacbayes_jax.rows import shuffle, split
+from pacbayes_jax.tables import Schema, column_types, distinct_labels
 
 _MOST_CLASSES = 10_000
 _PRIOR_FRACTION, _STAGES = 0.7, 6
@@ -78,7 +65,7 @@ def fit(
     passes: int | None = None,
     checkpoint: StrPath | None = None,
     progress: bool | None = None,
-) -> Network:
+) -> models.Network:
     """Trains a classifier on its bound, and certifies its error rate.
 
     Args:
@@ -129,23 +116,25 @@ def fit(
         epochs=epochs,
         passes=passes,
     )
-    X, types = as_inputs(X), column_types(np.asarray(X))
+    X, types = features.as_inputs(X), column_types(np.asarray(X))
     target, y = _encoded_labels(y, len(X), classes)
     labels, passes, augment = target.labels.tolist(), given.pop("passes"), given.pop("augment")
-    options = Options(
+    options = models.Options(
         delta=delta,
         seed=seed,
         loss=ZERO_ONE,
         schema=Schema(classes=None if classes is None else labels),
         prior=prior,
         predictor=predictor,
-        training=Training(**given, augmented=augment is not None, backend=jax.default_backend()),
+        training=models.Training(
+            **given, augmented=augment is not None, backend=jax.default_backend()
+        ),
     )
-    preprocessor = ArrayPreprocessor(X.shape[1:])
-    digests = Digests.of(preprocessor.digests(X, X), y, None)
+    preprocessor = features.ArrayPreprocessor(X.shape[1:])
+    digests = models.Digests.of(preprocessor.digests(X, X), y, None)
     hashed = digests.seed(options)
     sample = Sample(X, target, y, shuffle(len(X), hashed, None), hashed)
-    notes = warned(copies_warnings(X, y, labels), stacklevel=3)
+    notes = warned(models.copies_warnings(X, y, labels), stacklevel=3)
 
     progress = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
     route = _trained(architecture._flat, sample, options, augment, checkpoint, progress)
@@ -155,15 +144,19 @@ def fit(
         print("Certifying...", file=sys.stderr, flush=True)
     # A network does not scale its columns, so they count as one.
     numbers = X[sample.order.rows[:_SAMPLE_ROWS]].reshape(-1, 1).astype(np.float64)
-    precision = Precision.of([ALL_OF_X], types, numbers, unrounded=False)
-    fitted = Fitted(options, ArrayPreprocessor(X.shape[1:], precision), target, route, digests)
-    return Network(dataclasses.replace(fitted.certify(sample), notes=tuple(notes)), fitted)
+    precision = features.Precision.of([features.ALL_OF_X], types, numbers, unrounded=False)
+    fitted = models.Fitted(
+        options, features.ArrayPreprocessor(X.shape[1:], precision), target, route, digests
+    )
+    return models.Network(dataclasses.replace(fitted.certify(sample), notes=tuple(notes)), fitted)
 
 
-def rebuilt_network(fitted: Fitted, X: Any, y: Any, augment: Augment | None) -> Fitted:
+def rebuilt_network(
+    fitted: models.Fitted, X: Any, y: Any, augment: Augment | None
+) -> models.Fitted:
     """Returns the model with its priors, and any network that is tested or drawn, trained again."""
     X, stored = fitted.preprocessor.read(X), fitted.route
-    sample = fitted.sample(X, as_target(y, len(X)), None)
+    sample = fitted.sample(X, features.as_target(y, len(X)), None)
     assert isinstance(stored.point_predictor, FixedNetwork)
     architecture = stored.point_predictor.body.architecture
     # A Gibbs posterior may have seen every row, so the stored one is kept.
@@ -177,7 +170,7 @@ def rebuilt_network(fitted: Fitted, X: Any, y: Any, augment: Augment | None) -> 
 def _trained(
     architecture: Architecture,
     sample: Sample,
-    options: Options,
+    options: models.Options,
     augment: Augment | None,
     checkpoint: StrPath | None,
     progress: bool,
@@ -195,14 +188,14 @@ def _trained(
                 name: getattr(training, name)
                 for name in ("prior_epochs", "stages", "prior_std", "epochs")
             },
-            "X": container.digest(X),
-            "y": container.digest(y),
+            "X": models.container.digest(X),
+            "y": models.container.digest(y),
             "prior_fraction": starts[0],
             "architecture": _code(architecture.apply, params, X[0]),
-            "initial weights": container.digest(jax.tree.leaves(params)),
+            "initial weights": models.container.digest(jax.tree.leaves(params)),
             "augment": augment and _code(augment, jax.random.key(0), X[0]),
             "split": sample.seed,
-            "release": metadata.version(container.FORMAT),
+            "release": metadata.version(models.container.FORMAT),
         }
     runner = Runner(options.seed, checkpoint, identity, progress)
     context = _train.FitContext(
@@ -216,7 +209,7 @@ def _trained(
     return route if options.predictor == "gibbs" else route.with_one_draw(sample.seed)
 
 
-def _encoded_labels(y: Any, rows: int, declared: Any) -> tuple[Classes, NDArray[Any]]:
+def _encoded_labels(y: Any, rows: int, declared: Any) -> tuple[features.Classes, NDArray[Any]]:
     """Returns the classes in the order of the network's outputs, and each row's place among them.
 
     They are sorted, unless they are declared.
@@ -242,7 +235,7 @@ def _encoded_labels(y: Any, rows: int, declared: Any) -> tuple[Classes, NDArray[
         )
     if declared is None:
         found.sort(key=lambda label: (isinstance(label, str), label))
-    target = Classes.of(found, merged=True)
+    target = features.Classes.of(found, merged=True)
     for row in np.flatnonzero((codes := target.encode(labels)) < 0)[:1]:
         raise InputError(
             f"y[{row}] is {labels.tolist()[row]!r:.40}, which is not among the classes "
@@ -307,4 +300,4 @@ def _initial(architecture: Architecture, seed: int, shape: tuple[int, ...], clas
 
 def _code(fn: Callable[..., Any], *arguments: Any) -> str:
     """A digest of what a function computes, with the constants that it closes over."""
-    return container.digest(jax.jit(lambda *given: fn(*given)).lower(*arguments).as_text())
+    return models.container.digest(jax.jit(lambda *given: fn(*given)).lower(*arguments).as_text())

@@ -14,13 +14,11 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax.architectures import factored
-from pacbayes_jax.architectures._architecture import Architecture
-from pacbayes_jax.bounds._inverse import kl_inv_upper
-from pacbayes_jax.gaussians import DiagonalGaussian
-from pacbayes_jax.gaussians._blocks import standard_kl
+from pacbayes_jax.architectures import Architecture, factored
+from pacbayes_jax.bounds import kl_inv_upper
+from pacbayes_jax.gaussians import DiagonalGaussian, standard_kl
 from pacbayes_jax.networks._runner import Batch, Loss
-from pacbayes_jax.training._problem import value_and_lam
+from pacbayes_jax.training.internal import value_and_lam
 
 _FIRST_POWER = 0.2
 _CONVEX_SHARE = 0.5  # of the steps

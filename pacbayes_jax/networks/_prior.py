@@ -9,7 +9,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from pacbayes_jax.architectures._architecture import Architecture
+from pacbayes_jax.architectures import Architecture
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._runner import Batch, Loss
 

@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax._files import StrPath, check_writable
 from pacbayes_jax.models import container
-from pacbayes_jax.risks._sampled import key_of
+from pacbayes_jax.risks.internal import key_of
 
 CHUNK = 50  # steps
 _KIND = "checkpoint"

@@ -10,19 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.architectures import factored
-from pacbayes_jax.architectures._architecture import Architecture
-from pacbayes_jax.architectures._layers import Layers, separate
-from pacbayes_jax.models._options import Training
+from pacbayes_jax.architectures import Architecture, Layers, factored, separate
+from pacbayes_jax.models import Training
 from pacbayes_jax.networks._jitter import Augment
 from pacbayes_jax.networks._posterior import Factorised, PosteriorSearch, tangent_lam
 from pacbayes_jax.networks._prior import PriorSearch
 from pacbayes_jax.networks._runner import Runner
-from pacbayes_jax.predictors._network import Body, FixedNetwork
-from pacbayes_jax.proof._draws import is_wrong
-from pacbayes_jax.routes._holdout import Holdout
-from pacbayes_jax.routes._network import NetworkRoute, grid_index, grid_log_std, groups_of
-from pacbayes_jax.routes._sample import Sample
+from pacbayes_jax.predictors import Body, FixedNetwork
+from pacbayes_jax.proof import is_wrong
+from pacbayes_jax.routes import Holdout, NetworkRoute, Sample, grid_index, grid_log_std, groups_of
 
 PRIOR_BATCH, BATCH = 128, 250
 # By default: so many epochs, but at least so many steps.

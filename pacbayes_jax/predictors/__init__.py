@@ -1,1 +1,7 @@
 """Predictors: each answers for rows, and bounds its own loss on them, whatever the route."""
+
+from ._external import NO_PREDICTOR, External
+from ._linear import LinearPredictor, Mixture, Thresholded
+from ._network import Body, FixedNetwork, GibbsNetwork
+from ._predictor import FixedPredictor, Measured, Predictor, Words, require
+from ._ties import are_tied

@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.features._answers import Answers
-from pacbayes_jax.features._targets import Target
+from pacbayes_jax.features import Answers, Target
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words, require
-from pacbayes_jax.proof._losses import loss_twin
-from pacbayes_jax.proof._ranks import equal_pairs
+from pacbayes_jax.proof import equal_pairs, loss_twin
 
 NO_PREDICTOR = "An audit holds no predictor. Predict with the model that was audited."
 

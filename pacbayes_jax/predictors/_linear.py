@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.features._maps import Features
-from pacbayes_jax.features._targets import Target
+from pacbayes_jax.features import Features, Target
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Predictor, Words, require
 from pacbayes_jax.predictors._ties import tied_pairs
-from pacbayes_jax.proof._linear import losses_upper, score_losses_upper
-from pacbayes_jax.proof._scores import Scorer, Scores
-from pacbayes_jax.rows._blocks import host_blocks
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.proof import Scorer, Scores, losses_upper, score_losses_upper
+from pacbayes_jax.rows import host_blocks
+from pacbayes_jax.tables import Table
 
 # The last bits of a kernel depend on the rows around it in a block. That matters only to a
 # threshold or a rank that sits on a score, and those allow so many times the product's own error.

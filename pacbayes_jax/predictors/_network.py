@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices, full_precision
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.architectures._architecture import Architecture
-from pacbayes_jax.architectures._convolutions import Layer, convolve
-from pacbayes_jax.architectures._layers import Layers
-from pacbayes_jax.certificates._monte_carlo import Draws, Schedule, checked_scores, fresh_key
-from pacbayes_jax.features._targets import Target
+from pacbayes_jax.architectures import Architecture, Layer, Layers, convolve
+from pacbayes_jax.certificates import Draws, Schedule, checked_scores, fresh_key
+from pacbayes_jax.features import Target
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Predictor, Words, require
-from pacbayes_jax.proof._draws import is_wrong
-from pacbayes_jax.risks._network import NetworkZeroOne
+from pacbayes_jax.proof import is_wrong
+from pacbayes_jax.risks.internal import NetworkZeroOne
 
 _BLOCK_ROWS = 256
 _FLOAT32_TOLERANCE = 2e-5  # another processor, or another JAX, rounds float32 differently

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.features._targets import Target
+from pacbayes_jax.features import Target
 
 Words = NDArray[np.uint32]
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.features._maps import Features, Radial
-from pacbayes_jax.rows._blocks import host_blocks
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.features import Features, Radial
+from pacbayes_jax.rows import host_blocks
+from pacbayes_jax.tables import Table
 
 
 def tied_pairs(

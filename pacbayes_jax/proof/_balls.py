@@ -11,8 +11,7 @@ from flint import arb, ctx
 from scipy.special import betainccinv
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.bounds._arithmetic import Arithmetic, Real
-from pacbayes_jax.bounds._formula import Formula
+from pacbayes_jax.bounds.internal import Arithmetic, Formula, Real
 
 _BITS = 160
 _HALVINGS = 90

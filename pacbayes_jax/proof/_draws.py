@@ -7,7 +7,7 @@ import numpy as np
 from flint import arb
 
 from pacbayes_jax._checks import Floats, Indices, InputError
-from pacbayes_jax.bounds._formula import FORMULAS
+from pacbayes_jax.bounds.internal import FORMULAS
 from pacbayes_jax.gaussians import DiagonalGaussian, Gaussian, IsotropicGaussian
 from pacbayes_jax.proof._balls import BALLS, as_balls, precise, round_up
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks

@@ -11,7 +11,7 @@ from flint import arb, arb_mat
 from scipy.linalg import solve_triangular
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.gaussians._blocks import Blocks
+from pacbayes_jax.gaussians import Blocks
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, product_error
 
 # A float64 inverse that is off by more would loosen the bound. Solving on balls is far slower.

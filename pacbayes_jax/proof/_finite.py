@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.proof._leaves import UNDERFLOW, U
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.rows import host_blocks
 
 RANDOM_BITS = 64
 """How many bits each call of `draw_exactly`'s source gives."""

@@ -4,8 +4,7 @@ import jax
 import numpy as np
 
 from pacbayes_jax._checks import InputError, as_numbers
-from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.gaussians._blocks import Blocks
+from pacbayes_jax.gaussians import Blocks, Gaussian
 
 U = 2.0**-53
 """The relative error of one float64 operation."""

@@ -15,7 +15,7 @@ from pacbayes_jax.proof._balls import precise, round_up
 from pacbayes_jax.proof._leaves import U
 from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.proof._scores import Scorer, Scores
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.rows import host_blocks
 
 
 def losses_upper(

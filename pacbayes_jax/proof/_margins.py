@@ -16,7 +16,7 @@ from pacbayes_jax.proof._factors import exact_sum
 from pacbayes_jax.proof._leaves import EXP_ERROR, UNDERFLOW, U, exact_blocks, product_error
 from pacbayes_jax.proof._losses import loss_twin
 from pacbayes_jax.proof._twins import prior_blocks, twin_of
-from pacbayes_jax.rows._order import stable_generator
+from pacbayes_jax.rows import stable_generator
 
 
 def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:

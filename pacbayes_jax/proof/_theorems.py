@@ -7,7 +7,7 @@ from typing import Any
 from flint import arb
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.bounds._theorems import Theorem
+from pacbayes_jax.bounds.internal import Theorem
 from pacbayes_jax.proof._balls import BALLS, as_balls, precise, round_up
 
 _HOPELESS = 1e30  # a Renyi divergence whose exponential even a ball may not hold

@@ -12,8 +12,9 @@ import numpy as np
 from flint import arb
 
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.gaussians import DiagonalGaussian, FullGaussian, Gaussian, IsotropicGaussian
-from pacbayes_jax.gaussians._blocks import Blocks
+from pacbayes_jax.gaussians import Blocks, Gaussian
+from pacbayes_jax.gaussians.diagonal import DiagonalGaussian, IsotropicGaussian
+from pacbayes_jax.gaussians.full import FullGaussian
 from pacbayes_jax.proof import _factors
 from pacbayes_jax.proof._balls import round_up
 from pacbayes_jax.proof._leaves import UNDERFLOW, exact_blocks, product_error

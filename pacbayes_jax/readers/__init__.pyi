@@ -1,3 +1,6 @@
+from ._hints import DATE_ORDERS as DATE_ORDERS
+from ._hints import DECIMALS as DECIMALS
+from ._hints import FORMATS as FORMATS
 from ._hints import Hints as Hints
 from ._output import csv_bytes as csv_bytes
 from ._read import Dataset as Dataset

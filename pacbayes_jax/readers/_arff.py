@@ -12,8 +12,8 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._java_dates import read_dates
 from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, by_name, gather
-from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._words import tidy
+from pacbayes_jax.tables import tidy
+from pacbayes_jax.tables.arrow import Cells
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)

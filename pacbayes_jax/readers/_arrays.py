@@ -18,7 +18,7 @@ from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._limits import check_shape
 from pacbayes_jax.readers._sheet import Sheet, by_name, positions
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import preview
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _NPY_ERRORS = (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, IndexError)

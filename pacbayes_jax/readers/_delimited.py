@@ -19,9 +19,8 @@ from pacbayes_jax.readers._limits import check_shape, check_width
 from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._strays import is_stray_line, without_padding
-from pacbayes_jax.tables._cells import MOST_CHARACTERS
-from pacbayes_jax.tables._numbers import every, looks_like_number, matches
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import MOST_CHARACTERS, preview
+from pacbayes_jax.tables.arrow import every, looks_like_number, matches
 
 # In order of preference, where two fit equally well.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", ",": "commas"}

@@ -16,7 +16,7 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import check_shape, check_unpacked
 from pacbayes_jax.readers._sheet import Sheet, gather
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import preview
 
 # A cell that holds something: one with a style alone closes its own tag.
 _CELL = re.compile(rb"""[\s:]r=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]{0,300}+(?<!/)>""")

@@ -17,7 +17,7 @@ from pacbayes_jax.readers._libsvm import read_libsvm
 from pacbayes_jax.readers._parquet import read_parquet
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import preview
 
 _MAGIC = {
     "parquet": rb"PAR1[\x00-\x1f]",

@@ -14,10 +14,8 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._sheet import Sheet, by_name, positions
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._strays import is_stray_column, stray_rows
-from pacbayes_jax.tables._distinct import as_flags
-from pacbayes_jax.tables._numbers import every, matches
-from pacbayes_jax.tables._table import preview
-from pacbayes_jax.tables._words import fold, tidy
+from pacbayes_jax.tables import fold, preview, tidy
+from pacbayes_jax.tables.arrow import as_flags, every, matches
 
 MOST_TITLE_ROWS = 50
 _UNNAMED = re.compile(r"column \d+")

@@ -4,9 +4,8 @@ import collections
 import itertools
 from collections.abc import Sequence
 
-from pacbayes_jax.tables._dates import looks_like_date
-from pacbayes_jax.tables._numbers import looks_like_number
-from pacbayes_jax.tables._words import NEVER_A_NUMBER
+from pacbayes_jax.tables import NEVER_A_NUMBER, looks_like_date
+from pacbayes_jax.tables.arrow import looks_like_number
 
 Row = Sequence[str]
 

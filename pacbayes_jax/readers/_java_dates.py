@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.tables._distinct import Cells
+from pacbayes_jax.tables.arrow import Cells
 
 # For each letter, strptime's code when it is written once or twice, three times, and more often.
 _CODES = {"y": "yYY", "M": "mbB", "E": "aaA"} | {

@@ -8,19 +8,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._output import unguarded
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Label
-from pacbayes_jax.tables._cells import Categories
-from pacbayes_jax.tables._distinct import Cells
-from pacbayes_jax.tables._parser import Parser
-from pacbayes_jax.tables._table import MOST_CLASSES, MOST_INTEGER_CLASSES
-from pacbayes_jax.tables._words import fold, missing_words, respell, tally, tidy
+from pacbayes_jax.tables.arrow import Cells
 
 
 def first_target(
-    sheet: Sheet, parser: Parser, name: str, *, as_text: bool, as_numbers: bool
+    sheet: Sheet, parser: tables.Parser, name: str, *, as_text: bool, as_numbers: bool
 ) -> tuple[NDArray[Any], tuple[str, ...] | None]:
     """Returns the targets, and their labels if they are text."""
     if as_numbers or (not as_text and _is_numbers(sheet, parser, name)):
@@ -31,20 +28,20 @@ def first_target(
     if not parser.exact and (parser.format_1 or not is_declared):
         words = _respelt(parser, cells, words, declared, parser.word_of)
     labels = tuple(sorted(set(words)))
-    if len(labels) > MOST_CLASSES:
+    if len(labels) > tables.MOST_CLASSES:
         raise InputError(
             f"The target {name!r} has {len(labels):,} different labels, and the limit is "
-            f"{MOST_CLASSES:,} classes. Check --target; if they are amounts, pass --numeric."
+            f"{tables.MOST_CLASSES:,} classes. Check --target; if they are amounts, pass --numeric."
         )
     if "NA" in labels:
         parser.note("The label {} was read as a class, and not as a missing value.", "NA")
     for label in _twins(labels):
         parser.note("These labels differ only in case or form, and were kept apart: {}.", label)
-    return np.array(words, object)[cells.codes].view(Categories), labels
+    return np.array(words, object)[cells.codes].view(tables.Categories), labels
 
 
 def later_target(
-    sheet: Sheet, parser: Parser, name: str, labels: Sequence[Label] | None
+    sheet: Sheet, parser: tables.Parser, name: str, labels: Sequence[Label] | None
 ) -> NDArray[Any]:
     """Returns the targets, spelt as `labels` are. One that matches none is left as it is."""
     if labels is None or all(type(label) in (int, float) for label in labels):
@@ -52,17 +49,21 @@ def later_target(
         return values.astype(float) if labels and isinstance(labels[0], float) else values
     cells, known = parser.cells(name), {str(label): label for label in labels}
     # A label that the file declares gives way to the model's spelling, unless it declares both.
-    declared, taken = sheet.text.get(name, ()), set(map(fold, known))
-    standing = [*_twins(declared), *(word for word in declared if fold(word) not in taken), *known]
-    key = parser.word_of if _twins(known) else fold
+    declared, taken = sheet.text.get(name, ()), set(map(tables.fold, known))
+    standing = [
+        *_twins(declared),
+        *(word for word in declared if tables.fold(word) not in taken),
+        *known,
+    ]
+    key = parser.word_of if _twins(known) else tables.fold
     words = _respelt(parser, cells, _words(parser, cells, known=standing), standing, key)
     known |= {str(int(label)): label for label in labels if isinstance(label, bool)}
     found = [known.get(word, word) for word in words]
     are_flags = all(isinstance(label, bool) for label in found)
-    return np.array(found, bool if are_flags else object)[cells.codes].view(Categories)
+    return np.array(found, bool if are_flags else object)[cells.codes].view(tables.Categories)
 
 
-def numbers(parser: Parser, name: str) -> NDArray[Any]:
+def numbers(parser: tables.Parser, name: str) -> NDArray[Any]:
     """Returns whole numbers as integers, so that a class prints as it was written."""
     values = parser.numbers(name)
     if not np.isfinite(values).all():
@@ -72,14 +73,14 @@ def numbers(parser: Parser, name: str) -> NDArray[Any]:
     return values.astype(np.int64 if is_whole else np.float64)
 
 
-def groups(sheet: Sheet, parser: Parser, name: str) -> NDArray[Any]:
+def groups(sheet: Sheet, parser: tables.Parser, name: str) -> NDArray[Any]:
     """Returns the ids as text, which keeps long ones apart, and with their spellings merged."""
     cells = parser.cells(name)
     words = _words(parser, cells, known=sheet.text.get(name, ()))
-    return np.array([fold(word) for word in words], object)[cells.codes]
+    return np.array([tables.fold(word) for word in words], object)[cells.codes]
 
 
-def _is_numbers(sheet: Sheet, parser: Parser, name: str) -> bool:
+def _is_numbers(sheet: Sheet, parser: tables.Parser, name: str) -> bool:
     kind, cells = sheet.columns[name].type, parser.cells(name)
     if pa.types.is_boolean(kind):
         return False
@@ -92,12 +93,12 @@ def _is_numbers(sheet: Sheet, parser: Parser, name: str) -> bool:
         # Declared as classes. `fit` takes a few integers as classes too, as it would from a CSV.
         written = cells.written.to_pylist()
         are_integers = all(cell.removeprefix("-").isdecimal() for cell in written)
-        if len(written) > MOST_INTEGER_CLASSES or not are_integers:
+        if len(written) > tables.MOST_INTEGER_CLASSES or not are_integers:
             return False
     values = parser.detect(name, is_target=True)
     if values is None:
         return False
-    are_few = len(cells.written) <= min(MOST_INTEGER_CLASSES, len(values) / 2)
+    are_few = len(cells.written) <= min(tables.MOST_INTEGER_CLASSES, len(values) / 2)
     return not are_few or _are_distinct(cells, _of_each_cell(cells, values))
 
 
@@ -120,20 +121,20 @@ def _are_distinct(cells: Cells, values: NDArray[Any]) -> bool:
 
 
 def _words(
-    parser: Parser, cells: Cells, *, literal: bool = False, known: Sequence[str] = ()
+    parser: tables.Parser, cells: Cells, *, literal: bool = False, known: Sequence[str] = ()
 ) -> list[str]:
     written, exact = cells.written.to_pylist(), set(known)
     keep = parser.exact and not known
     if not keep and not parser.format_1:
         written = [cell if cell in exact else unguarded(cell) for cell in written]
-    words = [cell if keep or cell in exact else tidy(cell) for cell in written]
-    missing = {""} if literal or keep else missing_words({*words, *known}) - exact
+    words = [cell if keep or cell in exact else tables.tidy(cell) for cell in written]
+    missing = {""} if literal or keep else tables.missing_words({*words, *known}) - exact
     if any(flags := [word in missing for word in words]):
         raise _missing(parser, cells, flags)
     return words
 
 
-def _missing(parser: Parser, cells: Cells, flags: Any) -> InputError:
+def _missing(parser: tables.Parser, cells: Cells, flags: Any) -> InputError:
     where = cells.first(flags)
     more = ""
     if parser.missing:
@@ -149,13 +150,13 @@ def _missing(parser: Parser, cells: Cells, flags: Any) -> InputError:
 
 
 def _respelt(
-    parser: Parser,
+    parser: tables.Parser,
     cells: Cells,
     words: list[str],
     known: Collection[str],
     key: Callable[[str], str],
 ) -> list[str]:
-    spellings = respell(tally(words, cells.counts.tolist()), known, key)
+    spellings = tables.respell(tables.tally(words, cells.counts.tolist()), known, key)
     for word, spelling in sorted(spellings.items()):
         if word == f"{spelling}.":
             parser.note("The final dot was dropped from the labels {}.", word)
@@ -166,5 +167,5 @@ def _respelt(
 
 def _twins(labels: Collection[str]) -> list[str]:
     """Returns the labels that differ from another only in letter case or form."""
-    counts = collections.Counter(map(fold, labels))
-    return [label for label in labels if counts[fold(label)] > 1]
+    counts = collections.Counter(map(tables.fold, labels))
+    return [label for label in labels if counts[tables.fold(label)] > 1]

@@ -1,7 +1,7 @@
 """How large a file may be. Each limit is checked before the memory is spent."""
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.tables._table import MOST_COLUMNS
+from pacbayes_jax.tables import MOST_COLUMNS
 
 MOST_BYTES = 2_000_000_000
 MOST_CELLS = 250_000_000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.tables._table import preview
+from pacbayes_jax.tables import preview
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,8 +12,7 @@ from pacbayes_jax.readers._bytes import damaged
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._limits import check_shape, check_unpacked
 from pacbayes_jax.readers._sheet import Sheet, by_name
-from pacbayes_jax.tables._scratch import scratch
-from pacbayes_jax.tables._words import tidy
+from pacbayes_jax.tables import scratch, tidy
 
 _NARROW = {pa.float16(): "float16", pa.float32(): "float32"}
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import tables
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.readers import _labels
 from pacbayes_jax.readers._formats import open_sheet
@@ -16,16 +17,6 @@ from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._matching import match_columns
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.tables._parser import Parser
-from pacbayes_jax.tables._table import (
-    MOST_COLUMNS,
-    Layout,
-    Table,
-    first_table,
-    later_table,
-    preview,
-)
-from pacbayes_jax.tables._types import TEXT
 
 Pick = Callable[[int, int], Indices]
 """From the numbers of rows and of columns to the rows that are wanted."""
@@ -40,7 +31,9 @@ class Dataset:
     groups: NDArray[Any] | None
     notes: tuple[str, ...]
     source: Source | None = None
-    others: tuple[Table, Indices] | None = None  # an audit's unnamed columns, on some of its rows
+    others: tuple[tables.Table, Indices] | None = (
+        None  # an audit's unnamed columns, on some of its rows
+    )
 
 
 def read_first(
@@ -79,12 +72,12 @@ def read_first(
         X: Any = sheet.images
         if X is None:
             unmerged = (sheet.unmerged | as_text) - sheet.text.keys()
-            table = first_table(
+            table = tables.first_table(
                 parser, inputs, unmerged=unmerged, categorical=sheet.text, numeric=as_numbers
             )
             X, layout = _with_types(table, sheet, inputs), table.layout
         else:
-            layout = Layout(tuple(map(str, range(X[0].size))), (), named=False)
+            layout = tables.Layout(tuple(map(str, range(X[0].size))), (), named=False)
         source = Source(
             target=target,
             groups=groups,
@@ -100,9 +93,9 @@ def read_first(
         )
         told = [f"The target is {_called(sheet, target)}{why}."]
         told += [f"The groups are in {_called(sheet, groups)}."] if groups else []
-        told += [f"Left out: {preview(ignored)}."] if ignored else []
-        told += [f"Read as dates: {preview(layout.dates, 5)}."] if layout.dates else []
-        told += [f"Read as missing: {preview(parser.missing)}."] if parser.missing else []
+        told += [f"Left out: {tables.preview(ignored)}."] if ignored else []
+        told += [f"Read as dates: {tables.preview(layout.dates, 5)}."] if layout.dates else []
+        told += [f"Read as missing: {tables.preview(parser.missing)}."] if parser.missing else []
         grouping = None if groups is None else _labels.groups(sheet, parser, groups)
         return Dataset(X, y, grouping, _notes(path, sheet, parser, told), source)
 
@@ -194,8 +187,8 @@ def read_predictions(
         return Dataset(X, y, grouping, _notes(path, sheet, parser, told), others=others)
 
 
-def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> Parser:
-    return Parser(
+def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> tables.Parser:
+    return tables.Parser(
         column=sheet.columns.__getitem__,
         used=used,
         is_file=True,
@@ -211,20 +204,20 @@ def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> Parser:
 
 def _other_columns(
     sheet: Sheet, hints: Hints, named: Collection[str | None], pick: Pick
-) -> tuple[Table, Indices] | None:
+) -> tuple[tables.Table, Indices] | None:
     """Returns some rows of the columns that an audit does not use, which may show dependence.
 
     No bound needs them, so a doubtful column is categories, and an unreadable one is left out.
     """
-    names = [name for name in sheet.names if name not in named][:MOST_COLUMNS]
+    names = [name for name in sheet.names if name not in named][: tables.MOST_COLUMNS]
     rows = pick(len(sheet), len(names))
     part = dataclasses.replace(sheet, columns={x: sheet.columns[x].take(rows) for x in names})
     text = dict.fromkeys(sheet.unmerged, ()) | sheet.text
     parser, readable = dataclasses.replace(_parser(part, hints, names), is_file=False), list[str]()
     for name in names:
         with contextlib.suppress(InputError):
-            readable += first_table(parser, [name], categorical=text).layout.names
-    return (first_table(parser, readable, categorical=text), rows) if readable else None
+            readable += tables.first_table(parser, [name], categorical=text).layout.names
+    return (tables.first_table(parser, readable, categorical=text), rows) if readable else None
 
 
 @contextlib.contextmanager
@@ -264,10 +257,10 @@ def _choose_target(
 def _check_inputs(sheet: Sheet, count: int) -> None:
     if sheet.images is not None:
         count = sheet.images[0].size
-    if count > MOST_COLUMNS:
+    if count > tables.MOST_COLUMNS:
         raise InputError(
-            f"It has {count:,} columns to predict from, and the limit is {MOST_COLUMNS:,}. Keep "
-            "fewer."
+            f"It has {count:,} columns to predict from, and the limit is {tables.MOST_COLUMNS:,}. "
+            "Keep fewer."
         )
     if not count and len(sheet.names) == 1:
         raise InputError(
@@ -278,20 +271,20 @@ def _check_inputs(sheet: Sheet, count: int) -> None:
         raise InputError("No column is left to predict from. Ignore fewer.")
 
 
-def _with_types(table: Table, sheet: Sheet, names: Sequence[str]) -> Table:
+def _with_types(table: tables.Table, sheet: Sheet, names: Sequence[str]) -> tables.Table:
     """Returns the table with its columns' types in the file, since a model must know of float32.
 
     A file's times are like text, in that they come in UTC whatever their zone.
     """
     text = {*table.layout.categorical, *table.layout.dates}
     types = (
-        TEXT if name in text else sheet.narrow.get(own, "float64")
+        tables.TEXT if name in text else sheet.narrow.get(own, "float64")
         for name, own in zip(table.layout.names, names, strict=True)
     )
     return dataclasses.replace(table, types=tuple(types))
 
 
-def _later_rows(sheet: Sheet, parser: Parser, found: Sequence[str], source: Source) -> Any:
+def _later_rows(sheet: Sheet, parser: tables.Parser, found: Sequence[str], source: Source) -> Any:
     if (images := sheet.images) is not None:
         if source.image is None and images[0].size == len(source.inputs):
             return images.reshape(len(images), -1)
@@ -302,7 +295,7 @@ def _later_rows(sheet: Sheet, parser: Parser, found: Sequence[str], source: Sour
                 f"{fitted}. Resize them."
             )
         return images
-    table = _with_types(later_table(parser, source.layout), sheet, found)
+    table = _with_types(tables.later_table(parser, source.layout), sheet, found)
     return table if source.image is None else np.asarray(table).reshape(-1, *source.image)
 
 
@@ -310,7 +303,7 @@ def _called(sheet: Sheet, name: str) -> str:
     return f"column {name}" if not sheet.named and name.isdecimal() else repr(name)
 
 
-def _notes(path: Path, sheet: Sheet, parser: Parser, told: Sequence[str]) -> tuple[str, ...]:
+def _notes(path: Path, sheet: Sheet, parser: tables.Parser, told: Sequence[str]) -> tuple[str, ...]:
     kind, *found = sheet.notes
     if len(sheet.gaps):
         found.append(f"Rows with nothing in any cell were skipped: {len(sheet.gaps):,}.")

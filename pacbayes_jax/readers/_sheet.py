@@ -11,8 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.tables._table import preview
-from pacbayes_jax.tables._words import fold
+from pacbayes_jax.tables import fold, preview
 
 
 @dataclasses.dataclass(eq=False)

@@ -10,7 +10,7 @@ import cattrs
 from cattrs.preconf.json import make_converter
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.tables._reading import Layout, Reading
+from pacbayes_jax.tables import Layout, Reading
 
 Label = str | int | float | bool
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.tables._distinct import Cells, as_flags
-from pacbayes_jax.tables._numbers import every, looks_like_number, matches
+from pacbayes_jax.tables.arrow import Cells, as_flags, every, looks_like_number, matches
 
 # Not + or ?, which are a common label and the common mark of a missing value.
 _STRAY = "^[-\\s_=.,;:|*'\"`~/\\\\#!\u00a0\u00b7\u2013\u2014\u2026]*$"

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Literal
 
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import Section, at_most, measured, measurement, sections
+from pacbayes_jax.certificates import Certificate, Section, at_most, measured, measurement, sections
 from pacbayes_jax.reports._estimates import price_of_learning
 
 Fill = Literal["measured", "other", "learning", "chance"]

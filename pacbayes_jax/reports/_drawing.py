@@ -22,9 +22,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._wording import WARNING, guarantee, warnings_of
-from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.certificates import WARNING, Certificate, guarantee, warnings_of
+from pacbayes_jax.models import Trace
 from pacbayes_jax.reports._bars import Bars, Fill, bar_charts
 from pacbayes_jax.reports._lettering import drawable, families, width, wrap
 from pacbayes_jax.reports._lines import Lines, line_charts

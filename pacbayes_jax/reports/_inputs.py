@@ -3,8 +3,8 @@
 import math
 
 from pacbayes_jax._checks import InputError, as_numbers, check_number
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.models._trace import Trace
+from pacbayes_jax.certificates import Certificate
+from pacbayes_jax.models import Trace
 
 
 def check_certificate(certificate: Certificate) -> None:

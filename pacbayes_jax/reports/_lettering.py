@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
-from pacbayes_jax.certificates._text import printable
+from pacbayes_jax.certificates import printable
 
 _FAMILY = "DejaVu Sans"  # ships with matplotlib, and is its default "sans-serif"
 

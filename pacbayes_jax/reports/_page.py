@@ -14,18 +14,15 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from pacbayes_jax.certificates import _wording
-from pacbayes_jax.certificates._certificate import Certificate
-from pacbayes_jax.certificates._text import printable
-from pacbayes_jax.models._trace import Trace
-from pacbayes_jax.models._verify import Verification
+from pacbayes_jax import certificates
+from pacbayes_jax.models import Trace, Verification
 from pacbayes_jax.reports._bars import bar_charts
 from pacbayes_jax.reports._drawing import plot
 from pacbayes_jax.reports._lines import line_charts
 
 
 def page(
-    certificate: Certificate,
+    certificate: certificates.Certificate,
     *,
     trace: Trace | None = None,
     test_risk: float | None = None,
@@ -33,20 +30,20 @@ def page(
 ) -> str:
     """Returns a self-contained HTML page for a reader who has never heard of PAC-Bayes."""
     # The warnings have a place of their own, under the guarantee.
-    notes = tuple(note for note in certificate.notes if not note.startswith(_wording.WARNING))
-    parts = _wording.sections(dataclasses.replace(certificate, notes=notes), test_risk)
+    notes = tuple(note for note in certificate.notes if not note.startswith(certificates.WARNING))
+    parts = certificates.sections(dataclasses.replace(certificate, notes=notes), test_risk)
     return _template().render(
         certificate=certificate,
         verification=verification,
         test_risk=test_risk,
-        at_most=functools.partial(_wording.at_most, certificate),
-        measured=functools.partial(_wording.measured, certificate),
-        guarantee=_wording.guarantee(certificate),
-        confidence=_wording.confidence(certificate),
+        at_most=functools.partial(certificates.at_most, certificate),
+        measured=functools.partial(certificates.measured, certificate),
+        guarantee=certificates.guarantee(certificate),
+        confidence=certificates.confidence(certificate),
         delta=f"{Decimal(repr(certificate.delta)):%}",
-        meaning=_wording.meaning(certificate),
-        capped=_wording.is_capped(certificate),
-        cautions=_wording.warnings_of(certificate),
+        meaning=certificates.meaning(certificate),
+        capped=certificates.is_capped(certificate),
+        cautions=certificates.warnings_of(certificate),
         useless=_why_useless(certificate),
         sections={part.key: part for part in parts},
         charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
@@ -54,7 +51,7 @@ def page(
     )
 
 
-def _why_useless(certificate: Certificate) -> str:
+def _why_useless(certificate: certificates.Certificate) -> str:
     """Returns why the guarantee, though true, is of no use; or "" if it is of use."""
     if certificate.vacuous:
         return "Says nothing"
@@ -88,7 +85,7 @@ def _read(name: str) -> str:
 
 def _visible(value: object) -> object:
     """Returns text with escapes for what could hide or reorder its neighbours, or is not UTF-8."""
-    return value if isinstance(value, Markup) else printable(str(value))
+    return value if isinstance(value, Markup) else certificates.printable(str(value))
 
 
 def _base64(content: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from pacbayes_jax._choices import PICTURES
 from pacbayes_jax._errors import InputError
 from pacbayes_jax._files import StrPath, check_path, write_atomically
-from pacbayes_jax.models._verify import Verification
+from pacbayes_jax.models import Verification
 from pacbayes_jax.reports._drawing import picture
 from pacbayes_jax.reports._inputs import check_certificate, check_test_risk, check_trace
 from pacbayes_jax.reports._page import page

@@ -11,11 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax import kernel
-from pacbayes_jax.gaussians._blocks import Weights
-from pacbayes_jax.gaussians._families import Gaussian, ScoreWeights
+from pacbayes_jax.gaussians import Gaussian, ScoreWeights, Weights
 from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._scores import Scores, check_variance_fits, column_noise, scores
-from pacbayes_jax.rows._means import Pair, RowLoss, Table, Totals, row_means
+from pacbayes_jax.rows import Pair, RowLoss, Table, Totals, row_means
 
 # A search forms a full covariance's curvature without the rows that weigh less than this share of
 # the average row. They lie far from the boundary, and together weigh about a hundredth.

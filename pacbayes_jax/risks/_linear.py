@@ -10,13 +10,12 @@ from jax import Array
 
 from pacbayes_jax import kernel
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.gaussians._blocks import Weights
+from pacbayes_jax.gaussians import Gaussian, Weights
 from pacbayes_jax.losses import NODES, ZeroOne
 from pacbayes_jax.risks._exact import Exact, Search, shortcuts
 from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._scores import Scores, check_shapes
-from pacbayes_jax.rows._means import Pair, Table, Totals
+from pacbayes_jax.rows import Pair, Table, Totals
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ import numpy as np
 from jax import Array
 
 from pacbayes_jax._checks import InputError
-from pacbayes_jax.architectures._architecture import Architecture, Draw, check_architecture
-from pacbayes_jax.architectures._layers import Layers, log_stds
+from pacbayes_jax.architectures import Architecture, Draw, Layers, check_architecture, log_stds
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.risks._risk import Convex, Risk
 from pacbayes_jax.risks._sampled import Drawn

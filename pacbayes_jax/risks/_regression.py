@@ -16,7 +16,7 @@ from pacbayes_jax.losses import RegressionLoss
 from pacbayes_jax.risks._exact import Exact
 from pacbayes_jax.risks._risk import Convex
 from pacbayes_jax.risks._scores import Scores, check_shapes
-from pacbayes_jax.rows._means import Pair
+from pacbayes_jax.rows import Pair
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, explaining_memory, is_traced
-from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
+from pacbayes_jax.gaussians import Gaussian, check_gaussian
 
 Convex = Array | None
 """Whether to follow the convex surrogate. It is None outside the default optimisers."""

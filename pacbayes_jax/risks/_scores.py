@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pacbayes_jax import gaussians
 from pacbayes_jax._checks import Floats, InputError
-from pacbayes_jax.gaussians import Gaussian, _layout
 
 
 class Scores(NamedTuple):
@@ -20,7 +20,7 @@ class Scores(NamedTuple):
 
 
 def check_shapes(
-    posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...], *, classes: bool
+    posterior: gaussians.Gaussian, X: tuple[int, ...], y: tuple[int, ...], *, classes: bool
 ) -> None:
     if len(X) != 2 or len(y) != 1:
         raise InputError(
@@ -31,17 +31,17 @@ def check_shapes(
         raise InputError(
             f"X has {X[1]} columns, so the posterior's mean must be one array of shape {X[1:]}"
             f"{f', or ({X[1]}, K) for K classes' if classes else ''}; "
-            f"got {_layout.describe(posterior.mean)}."
+            f"got {gaussians.describe(posterior.mean)}."
         )
 
 
-def column_noise(posterior: Gaussian, X: Any) -> Floats:
+def column_noise(posterior: gaussians.Gaussian, X: Any) -> Floats:
     """Returns the largest std that each column gives a score, in float64 on the host."""
     ends = np.array([np.asarray(X).min(axis=0), np.asarray(X).max(axis=0)], np.float64)
     return np.abs(ends).max(axis=0) * np.sqrt(posterior._variances().max(axis=0))
 
 
-def check_variance_fits(posterior: Gaussian, noise: Floats) -> None:
+def check_variance_fits(posterior: gaussians.Gaussian, noise: Floats) -> None:
     """Raises if the squares of `column_noise` are too large or too small for the weights' type."""
     kind, size = jnp.finfo(jnp.promote_types(posterior.mean.dtype, jnp.float32)), math.hypot(*noise)
     if 0 < size < math.sqrt(kind.tiny / kind.eps) or size > math.sqrt(kind.max):

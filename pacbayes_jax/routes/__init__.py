@@ -3,3 +3,13 @@
 `fitting` and `networks` build routes, and each proves its own statement from the rows. So fitting
 and `verify` run the same proof, and neither takes a risk or a divergence from the search.
 """
+
+from ._baseline import baseline_bound
+from ._fixed import MOST_STAKE, unit_losses
+from ._gaussian import EXPONENTS, GaussianRoute, Prior, data_free_prior
+from ._holdout import Holdout
+from ._network import NetworkRoute, grid_index, grid_log_std, groups_of
+from ._route import Route
+from ._sample import Sample
+from ._sequential import Sequential
+from ._threshold import Threshold, allowance

@@ -9,11 +9,10 @@ from flint import arb
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.features._targets import Target
-from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words
-from pacbayes_jax.proof._balls import precise, round_up
-from pacbayes_jax.proof._linear import losses_upper
+from pacbayes_jax.certificates import Budget
+from pacbayes_jax.features import Target
+from pacbayes_jax.predictors import FixedPredictor, Measured, Words
+from pacbayes_jax.proof import losses_upper, precise, round_up
 from pacbayes_jax.routes._fixed import holdout_test
 from pacbayes_jax.routes._sample import Sample
 

@@ -8,30 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax import certificates, proof
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.bounds._formula import FORMULAS
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import (
-    NOTHING_KNOWN,
-    Estimate,
-    Statement,
-    one_draw,
-    pac_bayes,
-)
-from pacbayes_jax.features._maps import Features
+from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, FORMULAS, THEOREMS
+from pacbayes_jax.features import Features
 from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.predictors._ties import are_tied
-from pacbayes_jax.proof import _margins
-from pacbayes_jax.proof._balls import evaluate
-from pacbayes_jax.proof._divergences import kl_upper
-from pacbayes_jax.proof._leaves import U
-from pacbayes_jax.proof._linear import group_means_upper, losses_upper, mean_upper
-from pacbayes_jax.proof._losses import loss_twin
-from pacbayes_jax.proof._scores import Scorer
+from pacbayes_jax.predictors import are_tied
 from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.rows._blocks import host_blocks
+from pacbayes_jax.rows import host_blocks
 
 GIBBS = "gibbs"
 
@@ -67,11 +52,11 @@ class Examples:
         return len(self.y if self.sizes is None else self.sizes)
 
     def losses(self, loss: Loss, weights: Gaussian | Floats) -> Floats:
-        losses = losses_upper(loss, weights, self.features, self.y, np.arange(len(self.y)))
+        losses = proof.losses_upper(loss, weights, self.features, self.y, np.arange(len(self.y)))
         return np.where(self.tied, 0.5, losses)
 
     def mean(self, losses: Floats) -> float:
-        return mean_upper(group_means_upper(losses, self.sizes))
+        return proof.mean_upper(proof.group_means_upper(losses, self.sizes))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,46 +71,52 @@ class Prover:
 
     @functools.cached_property
     def kl(self) -> float:
-        return kl_upper(self.posterior, self.prior)
+        return proof.kl_upper(self.posterior, self.prior)
 
     @functools.cached_property
     def _kappa(self) -> float:
-        return _margins.widening_upper(self.posterior, self.prior)
+        return proof.widening_upper(self.posterior, self.prior)
 
     def __call__(
-        self, method: str, examples: Examples, budget: Budget, lam: float | None = None
-    ) -> Statement:
+        self, method: str, examples: Examples, budget: certificates.Budget, lam: float | None = None
+    ) -> certificates.Statement:
         if not examples.n:
-            return Statement(NOTHING_KNOWN, budget, "", 0)
+            return certificates.Statement(certificates.NOTHING_KNOWN, budget, "", 0)
         if method == GIBBS:
             return self._gibbs(examples, examples.losses(self.loss, self.posterior), budget, lam)
         if method == "draw":
-            weights, log_ratio = _margins.draw(self.posterior, self.prior, self.seed)
+            weights, log_ratio = proof.draw(self.posterior, self.prior, self.seed)
             risk = examples.mean(examples.losses(self.loss, weights))
-            return one_draw(risk, log_ratio, budget, n=examples.n)
+            return certificates.one_draw(risk, log_ratio, budget, n=examples.n)
         prove = {"margin": self._margin, "tandem": self._tandem, "c-bound": self._c_bound}[method]
         bound, theorem, parameters = prove(examples, budget, lam)
         mean = np.asarray(self.posterior.mean, np.float64)
         measured = examples.mean(examples.losses(self.loss, mean))
-        return Statement(Estimate(bound, measured), budget, theorem, examples.n, parameters)
+        return certificates.Statement(
+            certificates.Estimate(bound, measured), budget, theorem, examples.n, parameters
+        )
 
     def mean_bound(self, bound: float) -> float:
         """Bounds the mean's risk, from a bound on the Gibbs risk of the margin loss."""
         kappa = self._kappa if self.theta else 1.0
-        return min(1.0, _margins.mean_risk_upper(self.loss, bound, self.theta, kappa))
+        return min(1.0, proof.mean_risk_upper(self.loss, bound, self.theta, kappa))
 
     def _gibbs(
-        self, examples: Examples, losses: Floats, budget: Budget, lam: float | None
-    ) -> Statement:
+        self, examples: Examples, losses: Floats, budget: certificates.Budget, lam: float | None
+    ) -> certificates.Statement:
         theorem, parameters = THEOREMS[gibbs_theorem(lam)], {} if lam is None else {"lam": lam}
         risk = examples.mean(losses)
-        return pac_bayes(theorem, parameters, budget, n=examples.n, risk=risk, kl=self.kl)
+        return certificates.pac_bayes(
+            theorem, parameters, budget, n=examples.n, risk=risk, kl=self.kl
+        )
 
-    def _margin(self, examples: Examples, budget: Budget, lam: float | None) -> _MeanBound:
-        scorer, twin, pieces = Scorer(self.posterior), loss_twin(self.loss), []
+    def _margin(
+        self, examples: Examples, budget: certificates.Budget, lam: float | None
+    ) -> _MeanBound:
+        scorer, twin, pieces = proof.Scorer(self.posterior), proof.loss_twin(self.loss), []
         for block in host_blocks(np.arange(len(examples.y)), scorer.width):
             x = examples.features(block)
-            margins = _margins.margins_upper(self.prior, self.theta, x)
+            margins = proof.margins_upper(self.prior, self.theta, x)
             pieces.append(twin.with_margin(scorer(x), examples.y[block], margins))
         # The mean's factor is 2 with no margin, and at least 1 with one. A tie must come to 1/2.
         losses = np.where(examples.tied, 0.5 if self.theta else 0.25, np.concatenate(pieces))
@@ -134,22 +125,28 @@ class Prover:
         theorem = "margin" if self.theta else "vote_first_order"
         return self.mean_bound(gibbs.risk.bound), theorem, parameters
 
-    def _tandem(self, examples: Examples, budget: Budget, lam: float | None) -> _MeanBound:
+    def _tandem(
+        self, examples: Examples, budget: certificates.Budget, lam: float | None
+    ) -> _MeanBound:
         errors = examples.losses(self.loss, self.posterior)
-        tandem = examples.mean(np.minimum(1, errors**2 * (1 + 2 * U)))
+        tandem = examples.mean(np.minimum(1, errors**2 * (1 + 2 * proof.U)))
         return self._vote("vote_tandem", examples, budget, tandem=tandem)
 
-    def _c_bound(self, examples: Examples, budget: Budget, lam: float | None) -> _MeanBound:
+    def _c_bound(
+        self, examples: Examples, budget: certificates.Budget, lam: float | None
+    ) -> _MeanBound:
         # The disagreement, 2 p (1 - p), is needed from below: so from above for both labels.
         wrong = examples.losses(self.loss, self.posterior)
         right = dataclasses.replace(examples, y=1 - examples.y).losses(self.loss, self.posterior)
-        agreement = examples.mean(np.minimum(1, 1 - 2 * (1 - wrong) * (1 - right) + 8 * U))
+        agreement = examples.mean(np.minimum(1, 1 - 2 * (1 - wrong) * (1 - right) + 8 * proof.U))
         risk = examples.mean(wrong)
         return self._vote("vote_c_bound", examples, budget, risk=risk, disagreement=1 - agreement)
 
-    def _vote(self, name: str, examples: Examples, budget: Budget, **measured: float) -> _MeanBound:
+    def _vote(
+        self, name: str, examples: Examples, budget: certificates.Budget, **measured: float
+    ) -> _MeanBound:
         known = measured | {"kl": self.kl, "n": examples.n, "delta": budget.delta}
-        return min(1.0, evaluate(FORMULAS[name], known)), name, measured
+        return min(1.0, proof.evaluate(FORMULAS[name], known)), name, measured
 
 
 def gibbs_theorem(lam: float | None) -> str:

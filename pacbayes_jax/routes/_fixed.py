@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pacbayes_jax import proof
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import NOTHING_KNOWN, Estimate, Statement, holdout
-from pacbayes_jax.predictors._predictor import FixedPredictor
-from pacbayes_jax.proof._linear import group_means_upper, mean_upper
-from pacbayes_jax.proof._ranks import misranking_upper
-from pacbayes_jax.proof._sequential import Bet, bets_upper, sequential_upper
+from pacbayes_jax.certificates import NOTHING_KNOWN, Budget, Estimate, Statement, holdout
+from pacbayes_jax.predictors import FixedPredictor
 from pacbayes_jax.routes._route import average
 from pacbayes_jax.routes._sample import Sample
 
@@ -45,13 +42,15 @@ def holdout_test(
         classes = [sample.losses(predictor, rows) for rows in sample.by_class(start)]
         share, total = 1 / len(classes), stake * n / len(classes)
         bets = [
-            Bet(share, min(MOST_STAKE, total / max(1, len(losses))), losses, np.ones(len(losses)))
+            proof.Bet(
+                share, min(MOST_STAKE, total / max(1, len(losses))), losses, np.ones(len(losses))
+            )
             for losses in classes
         ]
         risk = betting(bets, budget)
     else:
         losses = unit_losses(predictor, sample, start)
-        risk = Estimate(*sequential_upper([stake], [losses], budget.delta))
+        risk = Estimate(*proof.sequential_upper([stake], [losses], budget.delta))
     return Statement(risk, budget, "sequential", n, {"rows": [n], "stakes": [stake]})
 
 
@@ -60,7 +59,7 @@ def unit_losses(
 ) -> Floats:
     """Returns the loss of each independent unit: of a row, or the mean over a group."""
     losses = sample.losses(predictor, sample.order.span(start, stop))
-    return group_means_upper(losses, sample.order.sizes(start, stop))
+    return proof.group_means_upper(losses, sample.order.sizes(start, stop))
 
 
 def class_tests(
@@ -72,12 +71,12 @@ def class_tests(
     ]
 
 
-def betting(bets: list[Bet], budget: Budget) -> Estimate:
+def betting(bets: list[proof.Bet], budget: Budget) -> Estimate:
     if not any(len(bet.losses) for bet in bets):
         return NOTHING_KNOWN
     means = [np.average(b.losses, weights=b.weights) if len(b.losses) else 1.0 for b in bets]
     measured = np.array([np.dot([bet.share for bet in bets], means)])
-    return Estimate(bets_upper(bets, budget.delta), mean_upper(measured))
+    return Estimate(proof.bets_upper(bets, budget.delta), proof.mean_upper(measured))
 
 
 def ranking_test(
@@ -99,4 +98,4 @@ def misranking(positives: Floats, negatives: Floats, ties: int, budget: Budget) 
     """Bounds 1 - AUC, from the least that each positive scores, and the most for each negative."""
     if not len(positives) or not len(negatives):
         return NOTHING_KNOWN
-    return Estimate(*misranking_upper(positives, negatives, budget.delta, ties))
+    return Estimate(*proof.misranking_upper(positives, negatives, budget.delta, ties))

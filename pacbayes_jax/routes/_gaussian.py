@@ -9,21 +9,16 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import Statement
-from pacbayes_jax.features._encoders import Hasher
-from pacbayes_jax.features._maps import Features, Linear, Power
-from pacbayes_jax.features._targets import Classes, Target
-from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian
-from pacbayes_jax.gaussians._families import check_pair
-from pacbayes_jax.predictors._linear import LinearPredictor, Mixture
-from pacbayes_jax.predictors._predictor import Predictor, require
-from pacbayes_jax.proof._margins import draw
+from pacbayes_jax.certificates import Budget, Statement
+from pacbayes_jax.features import Classes, Features, Hasher, Linear, Power, Target
+from pacbayes_jax.gaussians import Gaussian, IsotropicGaussian, check_pair
+from pacbayes_jax.predictors import LinearPredictor, Mixture, Predictor, require
+from pacbayes_jax.proof import draw
 from pacbayes_jax.routes._derandomise import GIBBS, Examples, Prover, gibbs_theorem
 from pacbayes_jax.routes._fixed import holdout_test
 from pacbayes_jax.routes._route import Route, average
 from pacbayes_jax.routes._sample import Sample
-from pacbayes_jax.tables._table import Table
+from pacbayes_jax.tables import Table
 
 # From 0.01 to 10 times the clip. A classifier needs no such list: its scores have no scale.
 _DATA_FREE_LOG_STDS = (-4.6, -2.3, 0.0, 2.3)

@@ -2,10 +2,8 @@
 
 import dataclasses
 
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import Statement
-from pacbayes_jax.predictors._external import External
-from pacbayes_jax.predictors._predictor import FixedPredictor, require
+from pacbayes_jax.certificates import Budget, Statement
+from pacbayes_jax.predictors import External, FixedPredictor, require
 from pacbayes_jax.routes._fixed import class_tests, holdout_test, ranking_test
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample

@@ -10,35 +10,16 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from pacbayes_jax import certificates
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.architectures._architecture import Architecture
-from pacbayes_jax.architectures._layers import Layers, log_stds
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._monte_carlo import (
-    Draws,
-    Schedule,
-    checked_scores,
-    fresh_key,
-    monte_carlo,
-    schedule_for,
-)
-from pacbayes_jax.certificates._statement import (
-    NOTHING_KNOWN,
-    Estimate,
-    Statement,
-    one_draw,
-    pac_bayes,
-)
-from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax.architectures import Architecture, Layers, log_stds
+from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, THEOREMS
+from pacbayes_jax.gaussians import Gaussian, flatten
 from pacbayes_jax.losses import ZERO_ONE
-from pacbayes_jax.predictors._network import Body, FixedNetwork, GibbsNetwork
-from pacbayes_jax.predictors._predictor import Predictor, require
-from pacbayes_jax.proof._divergences import kl_upper
-from pacbayes_jax.proof._draws import is_wrong, log_ratio_upper, stage_upper
-from pacbayes_jax.proof._linear import mean_upper
-from pacbayes_jax.risks._sampled import key_of
+from pacbayes_jax.predictors import Body, FixedNetwork, GibbsNetwork, Predictor, require
+from pacbayes_jax.proof import is_wrong, kl_upper, log_ratio_upper, mean_upper, stage_upper
+from pacbayes_jax.risks.internal import key_of
 from pacbayes_jax.routes._derandomise import gibbs_theorem
 from pacbayes_jax.routes._fixed import holdout_test
 from pacbayes_jax.routes._route import Route
@@ -71,7 +52,7 @@ class NetworkRoute(Route):
     lam: float | None = None
     drawn: Any = None
     passes: int | None = None
-    schedule: Schedule | None = None
+    schedule: certificates.Schedule | None = None
 
     @property
     def predictor(self) -> Predictor:
@@ -96,11 +77,11 @@ class NetworkRoute(Route):
         """Returns the route with its draws planned. The default depends on sizes alone."""
         scored = np.arange(self.starts[-1], len(X))
         draws = self._gibbs(-1).draws(self.body.inputs(X[:1]), scored, scored)
-        schedule = schedule_for(draws.risk, draws.posterior, draws.X.shape[1:])
+        schedule = certificates.schedule_for(draws.risk, draws.posterior, draws.X.shape[1:])
         passes = passes or draws.default_passes(_EFFORT)
         return dataclasses.replace(self, passes=passes, schedule=schedule)
 
-    def prove(self, sample: Sample, budget: Budget) -> Statement:
+    def prove(self, sample: Sample, budget: certificates.Budget) -> certificates.Statement:
         self._check(sample)
         prove = self._prove_one_draw if self.is_one_draw else self._prove_gibbs
         statement, prior_mean = (
@@ -138,13 +119,15 @@ class NetworkRoute(Route):
         """A later stage's prior never saw its rows, wherever the first one lay on the grid."""
         return self.grid if len(self.starts) == 1 else ()
 
-    def _prove_one_draw(self, sample: Sample, budget: Budget) -> Statement:
+    def _prove_one_draw(
+        self, sample: Sample, budget: certificates.Budget
+    ) -> certificates.Statement:
         (prior, posterior), start, grid = self.gaussians[-2:], self.starts[-1], self._last_grid
-        log_ratio = log_ratio_upper(_layout.flatten(self.drawn, np), posterior, prior)
+        log_ratio = log_ratio_upper(flatten(self.drawn, np), posterior, prior)
 
-        def prove(rows: Indices, budget: Budget) -> Statement:
+        def prove(rows: Indices, budget: certificates.Budget) -> certificates.Statement:
             risk = mean_upper(sample.losses(self.point_predictor, rows))
-            return one_draw(risk, log_ratio, budget.on_grid(grid), n=len(rows))
+            return certificates.one_draw(risk, log_ratio, budget.on_grid(grid), n=len(rows))
 
         (whole,) = budget.split([_theorem("disintegrated", grid)])
         main = prove(sample.order.span(start), whole)
@@ -155,12 +138,12 @@ class NetworkRoute(Route):
             kl=kl_upper(posterior, prior),
             mean_bound=main.risk.bound,
             classes=[
-                prove(rows, each).risk if len(rows) else NOTHING_KNOWN
+                prove(rows, each).risk if len(rows) else certificates.NOTHING_KNOWN
                 for rows in sample.by_class(start)
             ],
         )
 
-    def _prove_gibbs(self, sample: Sample, budget: Budget) -> Statement:
+    def _prove_gibbs(self, sample: Sample, budget: certificates.Budget) -> certificates.Statement:
         assert self.passes is not None
         # From here on, rows count from the first scored one.
         order = sample.order.span(self.starts[0])
@@ -171,17 +154,24 @@ class NetworkRoute(Route):
         shares = _shares(budget, name, [len(own) for own in rows], passes, self.grid)
 
         draws = self._gibbs(1).draws(inputs, y, rows[0])
-        totals = draws.totals(fresh_key(_key(sample.seed, 1), draws.posterior), passes[0])[0]
-        risk, mc_risk = monte_carlo(totals, passes[0], shares[0][1])
+        totals = draws.totals(
+            certificates.fresh_key(_key(sample.seed, 1), draws.posterior), passes[0]
+        )[0]
+        risk, mc_risk = certificates.monte_carlo(totals, passes[0], shares[0][1])
         kl = kl_upper(self.gaussians[1], self.gaussians[0])
-        first = pac_bayes(THEOREMS[name], given, shares[0][0], n=len(y), risk=risk, kl=kl)
+        first = certificates.pac_bayes(
+            THEOREMS[name], given, shares[0][0], n=len(y), risk=risk, kl=kl
+        )
         bound = halves = first.risk.bound
         gammas = []
         for stage, (proving, drawing) in enumerate(shares[1:], 2):
             own, turns = rows[stage - 1], passes[stage - 1]
             now, before = (self._gibbs(t).draws(inputs, y, own) for t in (stage, stage - 1))
             events = frequencies(now, before, _key(sample.seed, stage), turns)
-            found = [monte_carlo(event[own], turns, drawing.shared_by(3)) for event in events]
+            found = [
+                certificates.monte_carlo(event[own], turns, drawing.shared_by(3))
+                for event in events
+            ]
             f, totals, (risk, mc_risk) = [upper for upper, _ in found], events[1], found[1]
             kl = kl_upper(now.posterior, before.posterior)
             setting = {"n_val": len(own), "delta": proving.delta, "stages": 1}
@@ -194,8 +184,8 @@ class NetworkRoute(Route):
         if not gammas:
             parameters = given | {"delta_mc": shares[0][1].delta}
         each, last = budget.shared_by(sample.class_count), rows[-1]
-        return Statement(
-            Estimate(bound, risk),
+        return certificates.Statement(
+            certificates.Estimate(bound, risk),
             first.budget,
             "recursive_step" if gammas else name,
             len(last),
@@ -208,21 +198,27 @@ class NetworkRoute(Route):
             ],
         )
 
-    def _class_bound(self, totals: Floats, kl: float, budget: Budget) -> Estimate:
+    def _class_bound(
+        self, totals: Floats, kl: float, budget: certificates.Budget
+    ) -> certificates.Estimate:
         """Returns the last stage's own kl bound, on one class's rows."""
         if not len(totals):
-            return NOTHING_KNOWN
+            return certificates.NOTHING_KNOWN
         assert self.passes is not None
         proving, drawing = budget.for_draws(len(totals), self.passes)
-        risk, measured = monte_carlo(totals, self.passes, drawing)
+        risk, measured = certificates.monte_carlo(totals, self.passes, drawing)
         theorem, proving = THEOREMS[DEFAULT_THEOREM], proving.on_grid(self._last_grid)
-        statement = pac_bayes(theorem, {}, proving, n=len(totals), risk=risk, kl=kl)
-        return Estimate(statement.risk.bound, measured)
+        statement = certificates.pac_bayes(theorem, {}, proving, n=len(totals), risk=risk, kl=kl)
+        return certificates.Estimate(statement.risk.bound, measured)
 
 
 def _shares(
-    budget: Budget, theorem: str, rows: list[int], passes: list[int], grid: tuple[int, ...]
-) -> list[tuple[Budget, Budget]]:
+    budget: certificates.Budget,
+    theorem: str,
+    rows: list[int],
+    passes: list[int],
+    grid: tuple[int, ...],
+) -> list[tuple[certificates.Budget, certificates.Budget]]:
     """Returns, for each stage, the share of its theorem and that of its draws.
 
     The theorems share nine tenths evenly. The rest goes to the means that are drawn: one in the
@@ -250,7 +246,9 @@ def _theorem(name: str, grid: tuple[int, ...]) -> Phrase:
     return Phrase("shared-by-grid", of=purpose) if grid else purpose
 
 
-def frequencies(now: Draws, before: Draws, key: Array, passes: int) -> Floats:
+def frequencies(
+    now: certificates.Draws, before: certificates.Draws, key: Array, passes: int
+) -> Floats:
     """Returns each row's totals of the three events that a recursive step needs.
 
     In them, loss - gamma (the last stage's loss) reaches 0, 1 - gamma and 1. Two of them
@@ -258,13 +256,13 @@ def frequencies(now: Draws, before: Draws, key: Array, passes: int) -> Floats:
     drawn instead, in full and independently.
     """
     ours, theirs = (
-        draws.blocks(fresh_key(jax.random.fold_in(key, i), now.posterior), passes)
+        draws.blocks(certificates.fresh_key(jax.random.fold_in(key, i), now.posterior), passes)
         for i, draws in enumerate((now, before))
     )
     totals = np.zeros((3, len(now.X)))
     for (rows, drawn), (_, earlier) in zip(ours, theirs, strict=True):
         a = now.losses(rows, drawn)
-        erred = is_wrong(checked_scores(rows, earlier.scores), now.y[rows]) == 1
+        erred = is_wrong(certificates.checked_scores(rows, earlier.scores), now.y[rows]) == 1
         for total, event in zip(
             totals, (np.where(erred, a, 1), a, np.where(erred, 0, a)), strict=True
         ):
@@ -290,7 +288,9 @@ def _single_draw(posterior: Gaussian, seed: int) -> Any:
     """Returns the one set of weights that this seed draws, in float64."""
     leaves, tree = jax.tree.flatten(posterior.mean)
     ends = np.cumsum([np.size(leaf) for leaf in leaves])
-    noise = jax.random.normal(fresh_key(_key(seed, 0), posterior), (ends[-1],), np.float32)
+    noise = jax.random.normal(
+        certificates.fresh_key(_key(seed, 0), posterior), (ends[-1],), np.float32
+    )
     pieces = np.split(np.asarray(noise, np.float64), ends[:-1])
     spreads = jax.tree.leaves(log_stds(posterior))
     drawn = [

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import Estimate, Statement
-from pacbayes_jax.predictors._predictor import Predictor
-from pacbayes_jax.proof._linear import mean_upper
+from pacbayes_jax.certificates import Budget, Estimate, Statement
+from pacbayes_jax.predictors import Predictor
+from pacbayes_jax.proof import mean_upper
 from pacbayes_jax.routes._sample import Sample
 
 

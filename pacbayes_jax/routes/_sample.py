@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.features._targets import Classes, Target
-from pacbayes_jax.predictors._predictor import FixedPredictor
-from pacbayes_jax.rows._order import Order
+from pacbayes_jax.features import Classes, Target
+from pacbayes_jax.predictors import FixedPredictor
+from pacbayes_jax.rows import Order
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,11 +10,9 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from pacbayes_jax._checks import Floats, Indices
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import Estimate, Statement
-from pacbayes_jax.predictors._linear import LinearPredictor, Mixture
-from pacbayes_jax.predictors._predictor import require
-from pacbayes_jax.proof._sequential import Bet, sequential_upper
+from pacbayes_jax.certificates import Budget, Estimate, Statement
+from pacbayes_jax.predictors import LinearPredictor, Mixture, require
+from pacbayes_jax.proof import Bet, sequential_upper
 from pacbayes_jax.routes._fixed import MOST_STAKE, betting, holdout_test, ranking_test, unit_losses
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample

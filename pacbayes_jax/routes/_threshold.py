@@ -8,13 +8,11 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax._phrases import Phrase
-from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._statement import Estimate, Statement, holdout
-from pacbayes_jax.features._targets import Classes
+from pacbayes_jax.certificates import Budget, Estimate, Statement, holdout
+from pacbayes_jax.features import Classes
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.predictors._linear import Thresholded
-from pacbayes_jax.predictors._predictor import require
-from pacbayes_jax.proof._ranks import safe_rank
+from pacbayes_jax.predictors import Thresholded, require
+from pacbayes_jax.proof import safe_rank
 from pacbayes_jax.routes._fixed import misranking
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample

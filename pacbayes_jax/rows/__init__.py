@@ -1,5 +1,8 @@
 """Seeds, shuffles and splits of a table's rows, and passes over them in blocks or on hosts."""
 
-from pacbayes_jax.rows._split import split, split_rows
-
-__all__ = ["split", "split_rows"]
+from ._blocks import host_blocks
+from ._hosts import check_hosts, gather, gather_records
+from ._means import Pair, RowLoss, Table, Totals, row_means
+from ._order import Order, shuffle, stable_generator
+from ._seeds import canonical, digest, key_from, seed_from
+from ._split import other_rows, split, split_rows

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pacbayes_jax.gaussians import Gaussian, _layout
+from pacbayes_jax import gaussians
 from pacbayes_jax.training import _lbfgs
 from pacbayes_jax.training._problem import History, Point, Problem, Progress
 
@@ -35,7 +35,7 @@ class Stop(NamedTuple):
 
 class _Memory(NamedTuple):
     current: Point  # the last step that was kept; its value is NaN at the start of a phase
-    trial: Gaussian  # the proposal that the next step measures
+    trial: gaussians.Gaussian  # the proposal that the next step measures
     rate: Array
     curvature: Any
     convex: Array  # whether this phase follows the convex surrogate
@@ -49,7 +49,7 @@ class _Descent(abc.ABC):
     on_surrogate: Stop | None  # None if it starts on the risk
     on_risk: Stop
 
-    def init(self, problem: Problem, start: Gaussian) -> _Memory:
+    def init(self, problem: Problem, start: gaussians.Gaussian) -> _Memory:
         # The first step measures the start, so the pass over the rows is compiled only once.
         shapes = jax.eval_shape(problem.measure, start, None)
         current, best = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), shapes)
@@ -57,10 +57,12 @@ class _Descent(abc.ABC):
         curvature, convex = self._blank_curvature(start), jnp.bool_(self.on_surrogate is not None)
         return _Memory(current, start, rate, curvature, convex, current.value, 0 * rate, best)
 
-    def probe(self, posterior: Gaussian, memory: _Memory) -> tuple[Gaussian, Array]:
+    def probe(
+        self, posterior: gaussians.Gaussian, memory: _Memory
+    ) -> tuple[gaussians.Gaussian, Array]:
         return memory.trial, memory.convex
 
-    def step(self, problem: Problem, posterior: Gaussian, memory: _Memory) -> Progress:
+    def step(self, problem: Problem, posterior: gaussians.Gaussian, memory: _Memory) -> Progress:
         old = memory.current
         new, measured = problem.measure(*self.probe(posterior, memory))
         record = jnp.isnan(memory.best.objective) | (measured.objective <= memory.best.objective)
@@ -105,7 +107,7 @@ class _Descent(abc.ABC):
         )
         return Progress(posterior, memory, best, ended & ~switch)
 
-    def _blank_curvature(self, start: Gaussian) -> Any:
+    def _blank_curvature(self, start: gaussians.Gaussian) -> Any:
         return None
 
     def _learn(self, curvature: Any, old: Point, new: Point, kept: Array, lost: Array) -> Any:
@@ -114,7 +116,7 @@ class _Descent(abc.ABC):
     @abc.abstractmethod
     def _propose(
         self, point: Point, curvature: Any, rate: Array, first: Array
-    ) -> tuple[Gaussian, Array]: ...
+    ) -> tuple[gaussians.Gaussian, Array]: ...
 
 
 def _either(condition: Array, then: T, otherwise: T) -> T:
@@ -127,7 +129,7 @@ class NaturalGradient(_Descent):
 
     def _propose(
         self, point: Point, curvature: Any, rate: Array, first: Array
-    ) -> tuple[Gaussian, Array]:
+    ) -> tuple[gaussians.Gaussian, Array]:
         length = point.posterior._step_length(point.gradient)
         rate = jnp.where(first, jnp.minimum(rate, _FIRST_STEP / length), rate)
         return point.posterior._natural_step(point.gradient, rate)
@@ -136,7 +138,7 @@ class NaturalGradient(_Descent):
 class QuasiNewton(_Descent):
     """L-BFGS that starts from a diagonal Fisher metric."""
 
-    def _blank_curvature(self, start: Gaussian) -> _lbfgs.Pairs:
+    def _blank_curvature(self, start: gaussians.Gaussian) -> _lbfgs.Pairs:
         return _lbfgs.no_pairs(_flat(start))
 
     def _learn(
@@ -148,7 +150,7 @@ class QuasiNewton(_Descent):
 
     def _propose(
         self, point: Point, curvature: _lbfgs.Pairs, rate: Array, first: Array
-    ) -> tuple[Gaussian, Array]:
+    ) -> tuple[gaussians.Gaussian, Array]:
         flat, unravel = ravel_pytree(point.posterior)
         metric = _flat(point.posterior._inverse_fisher())
         direction = _lbfgs.direction(curvature, _flat(point.gradient), metric)
@@ -161,11 +163,11 @@ def _flat(tree: Any) -> Array:
     return ravel_pytree(tree)[0]
 
 
-def default_method(start: Gaussian) -> _Descent:
+def default_method(start: gaussians.Gaussian) -> _Descent:
     """Returns the full-batch optimiser that suits this posterior."""
     # Progress can be slow, or come in bursts with lulls between: one std cannot adapt to the
     # columns' scales, and many classes make saddles and long valleys.
-    is_slow = start._HAS_ONE_STD or _layout.is_per_class(start.mean)
+    is_slow = start._HAS_ONE_STD or gaussians.is_per_class(start.mean)
     patient = Stop(16, 3e-5)
     if start._TAKES_NATURAL_STEPS:
         # The convex surrogate is no Gaussian average, so its gradient in the covariance is not its

@@ -8,8 +8,8 @@ import numpy as np
 
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Risk
-from pacbayes_jax.risks._sampled import Drawn
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import Drawn
 from pacbayes_jax.training._problem import History, Rows
 
 Result = tuple[Gaussian, History]

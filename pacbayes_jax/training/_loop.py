@@ -10,10 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pacbayes_jax._checks import InputError, check_count, check_fits, explaining_memory, is_traced
-from pacbayes_jax.gaussians._families import Gaussian, check_pair
-from pacbayes_jax.risks._linear import LinearZeroOne
-from pacbayes_jax.risks._sampled import Drawn
-from pacbayes_jax.rows._hosts import check_hosts
+from pacbayes_jax.gaussians import Gaussian, check_pair
+from pacbayes_jax.risks.internal import Drawn, LinearZeroOne
+from pacbayes_jax.rows import check_hosts
 from pacbayes_jax.training._descent import default_method
 from pacbayes_jax.training._faults import Result, check_result
 from pacbayes_jax.training._objective import Objective

@@ -12,12 +12,18 @@ from jax.typing import ArrayLike
 
 from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError, check_number, is_traced
-from pacbayes_jax.bounds._arithmetic import JAX
-from pacbayes_jax.bounds._chances import logged_if_small
-from pacbayes_jax.bounds._rules import BY_NAME
-from pacbayes_jax.bounds._theorems import DEFAULT_THEOREM, THEOREMS, find_theorem, theorem_name
-from pacbayes_jax.gaussians._families import Gaussian, check_gaussian
-from pacbayes_jax.risks._risk import Risk, check_risk
+from pacbayes_jax.bounds.internal import (
+    BY_NAME,
+    DEFAULT_THEOREM,
+    JAX,
+    THEOREMS,
+    find_theorem,
+    logged_if_small,
+    theorem_name,
+)
+from pacbayes_jax.gaussians import Gaussian, check_gaussian
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import check_risk
 
 
 @jax.tree_util.register_dataclass

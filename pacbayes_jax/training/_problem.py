@@ -10,9 +10,9 @@ from jax import Array
 
 from pacbayes_jax import gaussians
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._exact import Exact, Flag
-from pacbayes_jax.risks._risk import Convex, Risk, at_most_one
-from pacbayes_jax.rows._means import Pair
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import Convex, Exact, Flag, at_most_one
+from pacbayes_jax.rows import Pair
 from pacbayes_jax.training._objective import Objective
 
 LAM_RANGE = (1e-6, 1e12)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pacbayes_jax._checks import is_traced
-from pacbayes_jax.gaussians._families import Gaussian
+from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.training._problem import History, Method, Problem, Rows
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -11,7 +11,7 @@ from jax import Array
 from pacbayes_jax import gaussians
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import at_most_one
+from pacbayes_jax.risks.internal import at_most_one
 from pacbayes_jax.training._problem import History, Point, Problem, Progress, Summary
 
 _CONVEX_SHARE = 0.3  # of the steps

@@ -16,8 +16,9 @@ from jax.flatten_util import ravel_pytree
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._risk import Convex, Risk
-from pacbayes_jax.rows._hosts import gather
+from pacbayes_jax.risks import Risk
+from pacbayes_jax.risks.internal import Convex
+from pacbayes_jax.rows import gather
 from pacbayes_jax.training._objective import Objective
 from pacbayes_jax.training._problem import History, Method, Problem, Rows, Summary
 from pacbayes_jax.training._state import draw_step, first_state, next_state

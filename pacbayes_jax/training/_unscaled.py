@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from pacbayes_jax.gaussians import Gaussian
-from pacbayes_jax.risks._scores import check_variance_fits, column_noise
+from pacbayes_jax.risks.internal import check_variance_fits, column_noise
 from pacbayes_jax.training._faults import Result, has_failed
 
 _STALLED = 0.8  # of the error of always answering the commonest class
