@@ -53,10 +53,12 @@ class Loss:
             _BY_NAME[name] = cls
 
     def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Self:
-        if cls is not Loss and name not in _BY_NAME:
-            return super().__new__(cls)
-        check_choice("The loss's name", name, _BY_NAME)
-        return super().__new__(_BY_NAME[name])
+        """Returns a loss of the class that `name` stands for, also in `dataclasses.replace`."""
+        if cls is Loss:
+            check_choice("The loss's name", name, _BY_NAME)
+            return super().__new__(_BY_NAME[name])
+        named = _BY_NAME.get(name, cls)
+        return super().__new__(cls) if named is cls else named(name, *args, **kwargs)
 
     def __repr__(self) -> str:
         return f"Loss(name={self.name!r}, limit={self.limit!r}, positive={self.positive!r})"

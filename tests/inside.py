@@ -5,10 +5,10 @@ import dataclasses
 from pacbayes_jax.rows._order import shuffle
 
 
-def order_of(model):
-    """The shuffled order of an ungrouped model's rows."""
+def order_of(model, groups=None):
+    """The shuffled order of a model's rows, whose groups are numbered from 0."""
     fitted = model._fitted
-    return shuffle(fitted.digests.rows, fitted.digests.seed(fitted.options), None)
+    return shuffle(fitted.digests.rows, fitted.digests.seed(fitted.options), groups)
 
 
 def with_route(model, **changes):

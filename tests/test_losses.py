@@ -10,6 +10,7 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax import losses
+from pacbayes_jax.cli._flags import chosen_loss
 from pacbayes_jax.proof._losses import LOSS_TWINS, loss_twin
 
 
@@ -52,6 +53,7 @@ def test_a_new_loss_fits_saves_verifies_and_reports(cents, options, tmp_path):
         for loss in (cents, pb.losses.absolute(2))
     )
     assert model.certificate.bound == pytest.approx(100 * plain.certificate.bound)
+    assert chosen_loss("cents", clip=2.0, tolerance=None) == cents
     model.save(tmp_path / "m")
     assert "mean error in cents" in str(pb.verify(tmp_path / "m", X, X[:, 0] + X[:, 1] ** 2))
     pb.report(model, tmp_path / "report.html")

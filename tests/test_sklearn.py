@@ -47,7 +47,7 @@ class Spy(TransformerMixin, BaseEstimator):
 def test_a_transformer_sees_the_unscored_rows_alone(predictor, groups):
     numbered = np.column_stack([np.arange(120), X])
     estimator = CertifiedClassifier(transformer=Spy(), predictor=predictor).fit(numbered, Y, groups)
-    order = order_of(estimator.model_)
+    order = order_of(estimator.model_, groups)
     unscored = order.span(0, len(order) - estimator.certificate_.n)
     assert sorted(estimator.transformer_.seen_) == sorted(unscored)
     assert any("transformer" in line for line in estimator.certificate_.assumptions)

@@ -114,7 +114,7 @@ def train(
     Returns:
         The posterior, and a history with `steps` entries. After an early stop the last repeats.
 
-    >>> import pacbayes_jax as pb
+    >>> import jax.numpy as jnp, pacbayes_jax as pb
     >>> X, y = jnp.array([[1.0], [-1.0]] * 50), jnp.array([1, 0] * 50)
     >>> prior = pb.DiagonalGaussian(jnp.zeros(1), std=1.0)
     >>> bound = pb.objective(pb.risks.linear_zero_one(), prior, n=100)

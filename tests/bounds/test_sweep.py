@@ -29,7 +29,7 @@ def assert_matches(rows, got, expected, dtype):
 
 
 def test_the_sweep_misses_no_public_function():
-    public = {name for name in vars(bounds) if not name.startswith("_")}
+    public = {name for name in vars(bounds) if not name.startswith("_")} - {"internal"}
     # The length of oracle_lams depends on its arguments, so it has tests of its own.
     assert public == set(bounds.__all__) == {*cases.NAMES, "oracle_lams"}
 

@@ -12,9 +12,9 @@ import pytest
 from click.testing import CliRunner
 
 import pacbayes_jax as pb
-from pacbayes_jax.cli import _flags, _interrupts, main
+from pacbayes_jax import reports
+from pacbayes_jax.cli import _interrupts, main
 from pacbayes_jax.cli._cache import use_compilation_cache
-from pacbayes_jax.reports import _report
 
 from models import kinds
 
@@ -85,7 +85,7 @@ def test_a_test_that_fails_after_the_fit_costs_no_model(monkeypatch):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_report_that_cannot_be_written_costs_no_certificate(monkeypatch):
-    monkeypatch.setattr(_report, "render", lambda *_: b"page")
+    monkeypatch.setattr(reports, "render", lambda *_: b"page")
     result = run(f"{AUDIT} --out m --report /dev/full --plot p.png")
     assert (result.exit_code, result.stdout) == (2, f"{pb.load('m').certificate}\n")
     assert "Written: 'm'. Not written: '/dev/full'. Not written: 'p.png'." in result.stderr
@@ -97,7 +97,7 @@ def test_ctrl_c_before_the_report_says_that_the_old_one_remains(folder, monkeypa
         raise SystemExit(status)
 
     (folder / "r.html").write_text("old")
-    monkeypatch.setattr(_report, "render", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(reports, "render", lambda *_: signal.raise_signal(signal.SIGINT))
     monkeypatch.setattr(_interrupts.os, "_exit", leave)
     # A test run in the background inherits an ignored SIGINT.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -160,10 +160,3 @@ def test_the_users_own_cache_settings_are_kept(folder, monkeypatch, name, value,
     monkeypatch.setattr(jax.config, "update", updates.__setitem__)
     use_compilation_cache()
     assert list(updates) == changed
-
-
-def test_clip_reaches_a_loss_that_the_command_does_not_name(monkeypatch):
-    monkeypatch.setattr(pb.losses, "log_cosh", lambda clip=None: ("built", clip), raising=False)
-    assert _flags.chosen_loss("log-cosh", 3.0, None) == ("built", 3.0)
-    with pytest.raises(pb.InputError, match="--loss miss-rate takes no --clip"):
-        _flags.chosen_loss("miss-rate", 3.0, None)

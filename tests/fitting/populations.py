@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import binom
 
 import pacbayes_jax as pb
-from pacbayes_jax.routes._gaussian import GaussianRoute
+from pacbayes_jax.routes import Holdout, Sequential
 
 DELTA = 0.3
 
@@ -96,11 +96,11 @@ def false_statements(model, certificate, population, loss, run):
     guesses = model.predict(X, key=jax.random.key(run)) if ours else model.predict(X)
     false = {"bound": risk(guesses) > certificate.bound}
     if ours:
-        steady = risk(model.predict_mean(X))
-        false["mean"] = steady > certificate.mean_predictor_bound
+        point = risk(model.predict_mean(X))
+        false["mean"] = point > certificate.mean_predictor_bound
         # A Gaussian route compares with a predictor that is not public.
-        if not isinstance(model._fitted.route, GaussianRoute):
-            false["hold-out"] = steady > certificate.holdout_bound
+        if isinstance(model._fitted.route, Sequential | Holdout):
+            false["hold-out"] = point > certificate.holdout_bound
     if certificate.class_bounds:
         bounds = [certificate.class_bounds[k] for k in range(y.max() + 1)]
         false["classes"] = np.any(by_class(losses(guesses)) > bounds)

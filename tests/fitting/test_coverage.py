@@ -11,10 +11,9 @@ import pytest
 from scipy.stats import binom
 
 import pacbayes_jax as pb
+from pacbayes_jax import proof
 from pacbayes_jax.fitting import _search
 from pacbayes_jax.fitting._context import FitContext
-from pacbayes_jax.proof import _margins
-from pacbayes_jax.routes import _derandomise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -93,7 +92,7 @@ def memoriser(context, prior):
 def test_the_count_catches_a_dropped_kl(monkeypatch, task):
     monkeypatch.setattr(_search, "best_posterior", memoriser)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] <= LIMIT
-    monkeypatch.setattr(_derandomise, "kl_upper", lambda posterior, prior: 0.0)
+    monkeypatch.setattr(proof, "kl_upper", lambda posterior, prior: 0.0)
     assert false_certificates(task, ROUTES["data-free"], signal=0)[0] > LIMIT
 
 
@@ -102,6 +101,6 @@ def test_the_count_catches_a_single_draws_dropped_ratio(monkeypatch, task):
     monkeypatch.setattr(_search, "best_posterior", memoriser)
     options = ROUTES["data-free"] | {"predictor": "deterministic"}
     assert false_certificates(task, options, signal=0)[0] <= LIMIT
-    honest = _margins.draw
-    monkeypatch.setattr(_margins, "draw", lambda *given: (honest(*given)[0], 0.0))
+    honest = proof.draw
+    monkeypatch.setattr(proof, "draw", lambda *given: (honest(*given)[0], 0.0))
     assert false_certificates(task, options, signal=0)[0] > LIMIT

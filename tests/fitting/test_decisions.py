@@ -58,9 +58,9 @@ def test_rows_that_tie_with_the_threshold_stay_positive_in_float32():
 def test_a_score_moves_between_blocks_far_less_than_ranks_allow(width):
     rows = np.random.default_rng(0).standard_t(2, size=(40, width))
     fitted = pb.fit(rows, Y[:40], features="rbf", predictor="deterministic")._fitted
-    stage, table = fitted.route.steady, as_table(rows)
-    together, slack = stage.settled_scores(table, np.arange(40))
-    alone = np.vstack([stage.settled_scores(table, np.array([row]))[0] for row in range(40)])
+    stage, table = fitted.route.predictor, as_table(rows)
+    together, slack = stage.scores(table, np.arange(40))
+    alone = np.vstack([stage.scores(table, np.array([row]))[0] for row in range(40)])
     assert (np.abs(alone - together) <= slack / 1000).all()
 
 

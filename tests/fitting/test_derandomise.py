@@ -7,9 +7,9 @@ import pytest
 from fitting.populations import Population, count_false, limit, worst
 
 import pacbayes_jax as pb
+from pacbayes_jax import proof
 from pacbayes_jax.fitting import _gaussian, _search
 from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.proof import _margins
 from pacbayes_jax.routes import _derandomise
 from pacbayes_jax.routes._gaussian import GaussianRoute, Prior, data_free_prior
 
@@ -72,7 +72,7 @@ def count(monkeypatch):
 )
 def test_the_mean_pays_the_margins_factor(monkeypatch, count, task, options):
     assert worst(count(task, "margin", **options)) <= limit(RUNS)
-    monkeypatch.setattr(_margins, "mean_risk_upper", lambda loss, gibbs, *_: gibbs)
+    monkeypatch.setattr(proof, "mean_risk_upper", lambda loss, gibbs, *_: gibbs)
     assert count(task, "margin", **options)["bound"] > limit(RUNS)
 
 
@@ -80,7 +80,7 @@ def test_the_mean_pays_the_margins_factor(monkeypatch, count, task, options):
 @pytest.mark.usefixtures("pinned_order")
 def test_so_do_a_gibbs_models_mean_and_its_ranking(monkeypatch, count, theta):
     assert worst(count("two", "gibbs", theta=theta)) <= limit(RUNS)
-    monkeypatch.setattr(_margins, "mean_risk_upper", lambda loss, gibbs, *_: gibbs)
+    monkeypatch.setattr(proof, "mean_risk_upper", lambda loss, gibbs, *_: gibbs)
     counts = count("two", "gibbs", theta=theta)
     assert min(counts["mean"], counts["auc"]) > limit(RUNS)
 
@@ -88,7 +88,7 @@ def test_so_do_a_gibbs_models_mean_and_its_ranking(monkeypatch, count, theta):
 @pytest.mark.parametrize("task", ["two", "three"])
 def test_a_posterior_wider_than_its_prior_pays_for_that(monkeypatch, count, task):
     assert worst(count(task, "margin", theta=1.2, kappa=2)) <= limit(RUNS)
-    monkeypatch.setattr(_margins, "widening_upper", lambda *_: 0.5)
+    monkeypatch.setattr(proof, "widening_upper", lambda *_: 0.5)
     assert count(task, "margin", theta=1.2, kappa=2)["bound"] > limit(RUNS)
 
 

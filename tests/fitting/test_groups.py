@@ -104,7 +104,7 @@ def test_signs_of_dependence_bring_a_warning_and_change_nothing(monkeypatch, nam
     with pytest.warns(UserWarning, match=f"{warning}: '{name}'"):
         warned = pb.fit(frame, Y, **OPTIONS)
     assert any(warning in note for note in warned.certificate.notes)
-    monkeypatch.setattr(_notes, "cautions", lambda *_: ())
+    monkeypatch.setattr(_notes, "data_warnings", lambda *_: ())
     quiet = pb.fit(frame, Y, **OPTIONS)
     unnoted = [model.certificate.to_dict() | {"notes": ()} for model in (warned, quiet)]
     assert unnoted[0] == unnoted[1]

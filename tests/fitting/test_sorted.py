@@ -47,7 +47,7 @@ def test_a_grouped_audit_picks_a_new_row_of_each_group_in_each_study(monkeypatch
     """Each group has a right row and then a wrong one, so the error in each class is one half."""
 
     def picks(n):
-        return shuffle(2 * n, 0, np.arange(2 * n) // 2).ones(0) % 2
+        return shuffle(2 * n, 0, np.arange(2 * n) // 2).one_per_group(0) % 2
 
     n = min(range(100, 200), key=lambda n: (picks(n).mean() - 0.5) * n**0.5)
     groups, options = np.arange(2 * n) // 2, {"schema": pb.Schema(classes=[0, 1]), "delta": 0.2}

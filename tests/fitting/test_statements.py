@@ -9,11 +9,12 @@ import pytest
 from fitting.populations import DELTA, Population, blobs, count_false, limit, patients, worst
 
 import pacbayes_jax as pb
+from pacbayes_jax import proof
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.features._targets import Classes
 from pacbayes_jax.fitting import _audit, _fit, _ridge
 from pacbayes_jax.predictors._linear import Thresholded
-from pacbayes_jax.routes import _derandomise, _fixed, _sequential, _threshold
+from pacbayes_jax.routes import _derandomise, _sequential, _threshold
 from pacbayes_jax.rows._order import Order, shuffle
 
 pytestmark = [
@@ -142,14 +143,14 @@ def test_no_row_scores_a_stage_that_learned_from_it(monkeypatch, loss):
 def test_an_auc_rests_on_the_smaller_class_and_not_on_the_pairs(monkeypatch, route):
     population, runs, options = blobs([0.95, 0.05]), 60, ROUTES[route] | {"delta": 0.05}
     assert worst(count_false(population, 300, runs, **options)) <= limit(runs, 0.05)
-    honest = _fixed.misranking_upper
+    honest = proof.misranking_upper
 
     def by_pairs(positives, negatives, delta, ties):
         return honest(
             positives, negatives, delta ** (1 / max(len(positives), len(negatives))), ties
         )
 
-    monkeypatch.setattr(_fixed, "misranking_upper", by_pairs)
+    monkeypatch.setattr(proof, "misranking_upper", by_pairs)
     assert count_false(population, 300, runs, **options)["auc"] > limit(runs, 0.05)
 
 
@@ -157,9 +158,9 @@ def test_an_auc_rests_on_the_smaller_class_and_not_on_the_pairs(monkeypatch, rou
 def test_tied_scores_count_no_more_than_half(monkeypatch, options):
     population, runs = blobs([0.7, 0.3], tied=True), 16
     assert worst(count_false(population, 200, runs, **options)) <= limit(runs)
-    honest = _fixed.misranking_upper
+    honest = proof.misranking_upper
     monkeypatch.setattr(
-        _fixed, "misranking_upper", lambda p, n, delta, _: honest(p + 1e-3, n, delta)
+        proof, "misranking_upper", lambda p, n, delta, _: honest(p + 1e-3, n, delta)
     )
     assert count_false(population, 200, runs, **options)["auc"] > limit(runs)
 

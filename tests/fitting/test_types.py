@@ -13,7 +13,7 @@ from fitting.populations import limit
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli import main
-from pacbayes_jax.features import _intake
+from pacbayes_jax.features import TablePreprocessor
 from pacbayes_jax.models import container
 
 from models import kinds
@@ -49,7 +49,7 @@ def test_a_miss_rate_holds_on_a_few_sites_in_float32(monkeypatch):
         return count
 
     assert false_certificates() <= limit(runs, 0.025)
-    monkeypatch.setattr(_intake.TablePreprocessor, "rounded", lambda self, table: table)
+    monkeypatch.setattr(TablePreprocessor, "rounded", lambda self, table: table)
     assert false_certificates() > limit(runs, 0.025)
 
 
@@ -283,7 +283,7 @@ def test_a_rounding_that_was_picked_on_scored_rows_is_found(monkeypatch, prior):
 def test_a_column_cannot_be_dropped_for_free_by_a_false_type(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
-            _intake.TablePreprocessor, "types", lambda *_: np.array(["date", "float64", "float64"])
+            TablePreprocessor, "types", lambda *_: np.array(["date", "float64", "float64"])
         )
         cheat = pb.fit(ORDINARY, Y, prior="data-free")
     with pytest.raises(pb.VerificationError, match="too narrow for the data"):

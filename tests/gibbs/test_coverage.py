@@ -6,8 +6,7 @@ import pytest
 from scipy.stats import binom, norm
 
 import pacbayes_jax as pb
-from pacbayes_jax.gibbs import _certify
-from pacbayes_jax.proof import _finite
+from pacbayes_jax import proof
 
 RUNS, DELTA, ROWS, MODELS = 30, 0.2, 30, 500
 LIMIT = binom.isf(0.001, RUNS, DELTA)  # failures that chance can explain
@@ -17,9 +16,9 @@ def failures(is_false):
     return sum(is_false(np.random.default_rng(seed)) for seed in range(RUNS))
 
 
-def check(is_false, monkeypatch, module, protection):
+def check(is_false, monkeypatch, protection):
     assert failures(is_false) <= LIMIT
-    monkeypatch.setattr(module, protection, lambda *_: 0.0)
+    monkeypatch.setattr(proof, protection, lambda *_: 0.0)
     assert failures(is_false) > LIMIT
 
 
@@ -35,14 +34,14 @@ def is_below_half(losses, prior=None, **options):
 
 
 def test_the_luckiest_model_needs_its_kl(monkeypatch):
-    check(lambda rng: is_below_half(coins(rng)), monkeypatch, _finite, "finite_kl_upper")
+    check(lambda rng: is_below_half(coins(rng)), monkeypatch, "finite_kl_upper")
 
 
 def test_lever_needs_the_exact_posterior(monkeypatch):
     def is_false(rng):
         return is_below_half(coins(rng), theorem="lever", lam=0.1)
 
-    check(is_false, monkeypatch, _finite, "gibbs_distance_upper")
+    check(is_false, monkeypatch, "gibbs_distance_upper")
 
 
 def test_lever_needs_its_lam():
@@ -85,7 +84,7 @@ def test_a_regression_that_memorises_noise_needs_its_kl(monkeypatch, averaged):
         )
         return certificate.bound < truth
 
-    check(is_false, monkeypatch, _certify, "kl_upper")
+    check(is_false, monkeypatch, "kl_upper")
 
 
 def test_heavy_tails_need_the_divergence(monkeypatch):
@@ -95,7 +94,7 @@ def test_heavy_tails_need_the_divergence(monkeypatch):
         options = {"prior_data": "none", "delta": DELTA, "variance": 3.0}
         return pb.gibbs.certify_hostile(posterior, losses, **options).bound < 0
 
-    check(is_false, monkeypatch, _finite, "finite_renyi_upper")
+    check(is_false, monkeypatch, "finite_renyi_upper")
 
 
 def test_a_series_needs_its_mixing():
