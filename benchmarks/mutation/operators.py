@@ -8,26 +8,26 @@ import dataclasses
 import re
 
 
-def both_derandomise(*pairs):
+def both_ways(*pairs):
     return {a: b for pair in pairs for a, b in (pair, pair[::-1])}
 
 
-OPERATORS = both_derandomise(
+OPERATORS = both_ways(
     (ast.Add, ast.Sub),
     (ast.Mult, ast.Div),
     (ast.BitAnd, ast.BitOr),
     (ast.LShift, ast.RShift),
     (ast.And, ast.Or),
 ) | {ast.FloorDiv: ast.Mult, ast.Mod: ast.FloorDiv, ast.Pow: ast.Mult}
-NEGATIONS = both_derandomise(
+NEGATIONS = both_ways(
     (ast.Lt, ast.GtE),
     (ast.Gt, ast.LtE),
     (ast.Eq, ast.NotEq),
     (ast.In, ast.NotIn),
     (ast.Is, ast.IsNot),
 )
-BOUNDARIES = both_derandomise((ast.Lt, ast.LtE), (ast.Gt, ast.GtE))
-FUNCTIONS = both_derandomise(
+BOUNDARIES = both_ways((ast.Lt, ast.LtE), (ast.Gt, ast.GtE))
+FUNCTIONS = both_ways(
     ("min", "max"),
     ("minimum", "maximum"),
     ("argmin", "argmax"),
@@ -35,7 +35,7 @@ FUNCTIONS = both_derandomise(
     ("upper", "lower"),
     ("any", "all"),
 ) | {"expm1": "exp", "log1p": "log", "abs_upper": "abs_lower", "round_up": "float"}
-WORDS = both_derandomise(("ROUND_CEILING", "ROUND_FLOOR"), ("left", "right"))
+WORDS = both_ways(("ROUND_CEILING", "ROUND_FLOOR"), ("left", "right"))
 # One replaces the other only where the function has already named it.
 VARIABLES = (
     ("low", "high"),
@@ -47,6 +47,8 @@ VARIABLES = (
     ("delta", "left"),
     ("delta", "share"),
     ("delta", "delta_mc"),
+    ("budget", "left"),
+    ("budget", "drawing"),
     ("bound", "risk"),
     ("upper", "mean"),
 )
@@ -54,7 +56,8 @@ VARIABLES = (
 CHOICES = {"min", "max", "minimum", "maximum", "union", "hypot"}
 WRAPPERS = CHOICES | {
     *("abs", "sqrt", "exp", "log", "clip", "ceil", "floor", "tril", "sort", "transpose"),
-    *("nextafter", "upper", "lower", "_unit", "rounded_up", "divide", "fresh_key", "fold_in"),
+    *("nextafter", "upper", "lower", "_unit", "rounded_up", "_rounded", "fresh_key"),
+    *("fold_in", "_part", "grid_share", "shared_by", "for_theorem"),
     *("check_delta", "check_hosts", "printable"),
 }
 CHECKS = {"check_count", "check_number", "check_fraction", "as_numbers"}  # of (name, value)

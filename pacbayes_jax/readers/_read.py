@@ -31,9 +31,8 @@ class Dataset:
     groups: NDArray[Any] | None
     notes: tuple[str, ...]
     source: Source | None = None
-    others: tuple[tables.Table, Indices] | None = (
-        None  # an audit's unnamed columns, on some of its rows
-    )
+    # An audit's unnamed columns, on some of its rows.
+    others: tuple[tables.Table, Indices] | None = None
 
 
 def read_first(

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import FREE_TEXT_REMEDY, is_free_text
-from pacbayes_jax.tables._table import Table, preview
+from pacbayes_jax.tables._cells import preview
+from pacbayes_jax.tables._table import Table
 
 _SAMPLE = 2000  # rows
 _LEAST_REPEATS = 3

@@ -13,9 +13,15 @@ from numpy.typing import NDArray
 from pacbayes_jax._arrays import FREE_TEXT_REMEDY, array_of, holds_text, is_free_text, refuse_sparse
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.rows import host_blocks
-from pacbayes_jax.tables._cells import MOST_COLUMNS as MOST_COLUMNS
-from pacbayes_jax.tables._cells import Column, as_floats, column_of, is_categorical, is_empty
-from pacbayes_jax.tables._cells import preview as preview
+from pacbayes_jax.tables._cells import (
+    MOST_COLUMNS,
+    Column,
+    as_floats,
+    column_of,
+    is_categorical,
+    is_empty,
+    preview,
+)
 from pacbayes_jax.tables._parser import Doubt, Parser
 from pacbayes_jax.tables._reading import Layout, Reading
 from pacbayes_jax.tables._records import as_frame

@@ -49,11 +49,11 @@ def devices():
             "on the kernel": "pacbayes_sum_errors" in program,
         }
         if name != "one":
-            seen[name] |= {way: mean.tolist() for way, mean in other_derandomise(mesh, rows)}
+            seen[name] |= {way: mean.tolist() for way, mean in other_ways(mesh, rows)}
     return seen
 
 
-def other_derandomise(mesh, rows):
+def other_ways(mesh, rows):
     """The gradient in the mean, where the caller shards the work."""
     _, prior, objective = problem()
     split = jax.NamedSharding(mesh, jax.P("rows"))
