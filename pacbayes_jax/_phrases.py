@@ -41,6 +41,11 @@ ASSUMPTIONS = {
     "task": "the kind of task",
     "classes": "the list of classes",
     "list": "{first}, {then}",
+    "merged-labels": "Labels that differ only in letter case, spacing or form are one class.",
+    "declared-missing": (
+        "The values that were declared missing, {count:,} in all, were not chosen by their rows' "
+        "targets. The first are {first}."
+    ),
     "only-zero-or-one": "The loss can only be 0 or 1, as it was on every row here.",
     # What the prior saw
     "prior-saw-nothing": (

@@ -54,8 +54,9 @@ class Loss:
 
     def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Self:
         """Returns a loss of the class that `name` stands for, also in `dataclasses.replace`."""
-        if cls is Loss:
+        if cls is Loss or (name is not None and cls in _BY_NAME.values()):
             check_choice("The loss's name", name, _BY_NAME)
+        if cls is Loss:
             return super().__new__(_BY_NAME[name])
         named = _BY_NAME.get(name, cls)
         return super().__new__(cls) if named is cls else named(name, *args, **kwargs)

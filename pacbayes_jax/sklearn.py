@@ -21,7 +21,7 @@ from pacbayes_jax._arrays import array_of, holds_text, refuse_sparse
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.fitting import LEAST_ROWS, checked_options, fit_transformed, fit_with
 from pacbayes_jax.losses import Loss
-from pacbayes_jax.tables import Schema, as_array, as_frame, column_names, select
+from pacbayes_jax.tables import Categories, Schema, as_array, as_frame, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
 
@@ -139,7 +139,8 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
         X, y = self._rows(X, reset=True), self._targets(y)
         if not holds_text(y):  # scikit-learn cannot sort labels such as 1 and "1"
             check_classification_targets(y)
-        self._fit(X, y, groups, "zero-one")
+        # scikit-learn's metrics compare labels exactly, so no spellings may be merged.
+        self._fit(X, y.view(Categories), groups, "zero-one")
         self.classes_ = classes = self.model_.classes
         if classes is not None and classes.dtype.kind == "U":
             self.classes_ = np.sort(classes)  # scikit-learn's metrics expect "10" before "2"

@@ -22,6 +22,8 @@ def test_a_loss_is_still_a_plain_record():
     assert repr(loss) == "Loss(name='squared', limit=2.0, positive=None)"
     with pytest.raises(pb.InputError, match="must be one of"):
         pb.losses.Loss("bounded")
+    with pytest.raises(pb.InputError, match="must be one of"):
+        dataclasses.replace(loss, name="huber")
 
 
 @pytest.fixture

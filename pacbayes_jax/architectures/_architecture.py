@@ -78,6 +78,7 @@ class Custom(Architecture):
 
     apply_fn: Callable[[Any, Array], Array]
     params: Any
+    paths: tuple[str, ...] = ()  # if `params` was flattened to a list, where each leaf came from
 
     def init(self, key: Array, shape: tuple[int, ...], classes: int) -> Any:
         return self.params
@@ -87,8 +88,12 @@ class Custom(Architecture):
 
     @functools.cached_property
     def _flat(self) -> "Custom":
-        leaves, tree = jax.tree.flatten(jax.device_get(self.params))
-        return Custom(lambda leaves, x: self.apply_fn(jax.tree.unflatten(tree, leaves), x), leaves)
+        pairs, tree = jax.tree.flatten_with_path(jax.device_get(self.params))
+        return Custom(
+            functools.partial(_on_leaves, self.apply_fn, tree),
+            [leaf for _, leaf in pairs],
+            tuple(jax.tree_util.keystr(path) for path, _ in pairs),
+        )
 
     def _sampler(self, posterior: Gaussian, X: Array) -> Callable[[Array], Draw]:
         def draw(key: Array) -> Draw:
@@ -104,6 +109,10 @@ class Custom(Architecture):
     def _log_right(self, mean: Any, log_std: Any, X: Array, y: Array, key: Array) -> Array:
         scores = self._forward(DiagonalGaussian._of(mean, spelled_out(log_std)).sample(key), X)
         return jnp.take_along_axis(jax.nn.log_softmax(scores), y[:, None], axis=1)[:, 0]
+
+
+def _on_leaves(apply_fn: Callable[[Any, Array], Array], tree: Any, leaves: Any, x: Array) -> Array:
+    return apply_fn(jax.tree.unflatten(tree, leaves), x)
 
 
 def custom(apply_fn: Callable[[Any, Array], Array], params: Any) -> Architecture:

@@ -39,7 +39,8 @@ def rounded_up(value: float, digits: int = 4) -> Decimal:
 
 
 def is_rate(certificate: Certificate) -> bool:
-    return certificate._loss._IS_RATE
+    """Returns whether the risk is a share. A caller may have set `max_loss` by hand."""
+    return certificate._loss._IS_RATE and certificate.max_loss == 1
 
 
 def at_most(certificate: Certificate, bound: float | None) -> str:

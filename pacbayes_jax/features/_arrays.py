@@ -30,13 +30,17 @@ class ArrayPreprocessor(Preprocessor):
     def __call__(self, X: Any) -> NDArray[np.float32]:
         """The proof too saw float32, so only half precision needs a check."""
         rows = self.read(X)
-        if self.precision is None:
-            return rows
-        for doubt in self.precision.doubts(column_types(np.asarray(X))):
-            warnings.warn(doubt, stacklevel=4)
-        (half,) = self.precision.types or ()
-        is_half = half in ("float16", "bfloat16")
-        return rounded_to(half, rows).astype(np.float32) if is_half else rows
+        if self.precision is not None:
+            for doubt in self.precision.doubts(column_types(np.asarray(X))):
+                warnings.warn(doubt, stacklevel=4)
+        return self.finish(rows)
+
+    def finish(self, raw: NDArray[np.float32]) -> NDArray[np.float32]:
+        (kind,) = (self.precision and self.precision.types) or ("float32",)
+        return rounded_to(kind, raw).astype(np.float32) if kind in ("float16", "bfloat16") else raw
+
+    def fits_its_types(self, X: Any, raw: NDArray[np.float32]) -> bool:
+        return np.array_equal(self.finish(raw), raw)
 
     def read(self, X: Any) -> NDArray[np.float32]:
         return as_inputs(X, self.shape)

@@ -19,5 +19,9 @@ class Preprocessor(abc.ABC):
     def digests(self, X: Any, raw: Any) -> dict[str, str]:
         """Returns a digest of each named part of the rows that `read` gave."""
 
+    def fits_its_types(self, X: Any, raw: Any) -> bool:
+        """Returns whether the types on record, to which later rows are rounded, hold these."""
+        return True
+
     def finish(self, raw: Any) -> Any:
         return raw

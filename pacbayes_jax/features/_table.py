@@ -43,7 +43,6 @@ class TablePreprocessor(Preprocessor):
         if self.function is not None and self.precision is not None:
             X = X if self.inputs is None else tables.select(X, self.inputs)
             doubts += self.precision.doubts(tables.column_types(X))
-            X = self.precision.as_fitted(X)
         table = self.read(X)
         types = np.full(len(self.layout.names), "") if self.function else self.types(X)
         if self.function is None and self.precision is not None:
@@ -66,15 +65,17 @@ class TablePreprocessor(Preprocessor):
             types = np.where(np.isin(types, tables.INTEGERS), "float64", types)
         return np.resize(types, len(names))
 
-    def fits_its_types(self, table: tables.Table) -> bool:
-        """Returns whether the narrow types on record hold these rows exactly."""
+    def fits_its_types(self, X: Any, raw: tables.Table) -> bool:
+        if self.function is not None and self.precision is not None:
+            X = X if self.inputs is None else tables.select(X, self.inputs)
+            return whole_digest(self.precision.as_fitted(X)) == whole_digest(X)
         if not (self.kept and self.precision):
             return True
         types = np.array(self.precision.types)
         return all(
             np.array_equal(tables.rounded_to(kind, part), part, equal_nan=True)
             for kind in {*tables.FLOATS, tables.DATE} & set(types.tolist())
-            for part in (block.numbers[:, types == kind] for _, block in table.blocks())
+            for part in (block.numbers[:, types == kind] for _, block in raw.blocks())
         )
 
     def rounded(self, table: tables.Table) -> tables.Table:
@@ -104,6 +105,8 @@ class TablePreprocessor(Preprocessor):
             )
         if self.inputs is not None:
             X = tables.select(X, self.inputs)
+        if self.function is not None and self.precision is not None:
+            X = self.precision.as_fitted(X)
         # Format 1 ran the function at the device's default precision.
         mapped = apply(self.function, X, exact=self.precision is not None)
         return tables.as_table_like(mapped, self.layout)

@@ -1,6 +1,7 @@
 """Between the user's labels or numbers and what a linear model scores."""
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -18,8 +19,8 @@ from pacbayes_jax.proof import TARGET_ROUNDING
 _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
 
 
-def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
-    """Returns one value for each of n rows, none of them missing."""
+def as_target(y: Any, n: int, name: str = "y", fitted: "Target | None" = None) -> NDArray[Any]:
+    """Returns one value for each of n rows, none of them missing. A `fitted` label never is."""
     series = nw.from_native(y, series_only=True, pass_through=True)
     if np.ma.is_masked(y):
         raise InputError(f"{name} has masked entries. Remove those rows.")
@@ -47,6 +48,8 @@ def as_target(y: Any, n: int, name: str = "y") -> NDArray[Any]:
         bad = ~np.isfinite(values)
     else:
         bad = np.array([tables.is_missing(value) or value in (np.inf, -np.inf) for value in values])
+    if isinstance(fitted, Classes) and bad.any() and values.dtype.kind in "OUT":
+        bad[bad] = fitted.encode(values[bad]) < 0  # a network may have a blank label
     for row in np.flatnonzero(bad)[:1]:
         subject = "The target" if name == "y" else name
         raise InputError(
@@ -77,6 +80,7 @@ class Classes:
     labels: NDArray[Any]
     loss: Loss = ZERO_ONE
     merged: bool = False  # whether "1" stands for the label 1, and 1 for "1"; not so in format 1
+    folded: bool = False  # whether "Yes" stands for "yes", as it does if the fitted rows had both
 
     def __post_init__(self) -> None:
         if not self.loss._OF_CLASSES:
@@ -116,11 +120,23 @@ class Classes:
     def encode(self, y: NDArray[Any]) -> NDArray[Any]:
         """Returns each label's position, or -1 for a label that is not in the list."""
         distinct, places = (y, ...) if y.dtype == object else np.unique(y, return_inverse=True)
-        return tables.label_codes(distinct.tolist(), self.labels.tolist(), merged=self.merged)[
-            places
-        ]
+        return self._codes(distinct.tolist(), folded=self.folded)[places]
 
     plain = encode
+
+    def respelt(self, y: NDArray[Any]) -> list[str]:
+        """Returns the labels in y that are no class as they stand, but another spelling of one."""
+        distinct = dict.fromkeys(y.tolist()) if y.dtype.kind in "OUT" else ()
+        words = [label for label in distinct if isinstance(label, str)]
+        differs = self._codes(words, folded=True) != self._codes(words, folded=False)
+        return list(itertools.compress(words, differs))
+
+    def folding(self, y: NDArray[Any]) -> "Classes":
+        """Returns these classes, made to accept other spellings if y has any."""
+        return dataclasses.replace(self, folded=True) if self.respelt(y) else self
+
+    def _codes(self, given: Sequence[Any], *, folded: bool) -> Indices:
+        return tables.label_codes(given, self.labels.tolist(), merged=self.merged, folded=folded)
 
     def decide(self, scores: Floats) -> NDArray[Any]:
         return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)

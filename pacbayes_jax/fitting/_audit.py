@@ -16,7 +16,7 @@ from pacbayes_jax.losses import Loss, MissRate
 from pacbayes_jax.models import Audit, Digests, Fitted, Options, outputs, take_groups
 from pacbayes_jax.predictors import External
 from pacbayes_jax.routes import Holdout
-from pacbayes_jax.tables import Schema, as_floats, preview
+from pacbayes_jax.tables import Categories, Schema, as_floats, preview
 
 _LEAST_SCORES = 3  # distinct fractions; one or two may be a model's way to abstain
 
@@ -69,9 +69,8 @@ def audit(
         known = found <= set(classes)
         declared = dataclasses.replace(declared, classes=list({*classes, *found}))
     if set(declared.classes or ()) != set(classes):
-        answers = dataclasses.replace(
-            answers, scores=None
-        )  # they rank only the model's own two classes
+        # The scores rank only the model's own two classes.
+        answers = dataclasses.replace(answers, scores=None)
     excerpt = _audit_notes.excerpt_of(X, len(answers.y))
     return audit_answers(
         answers, groups, checked, declared, delta, seed, known=known, excerpt=excerpt
@@ -200,6 +199,8 @@ def _target(answers: Answers, loss: Loss | None, schema: Schema) -> Target:
         )
     target = task.target(np.arange(0))
     if isinstance(target, Classes):
+        if schema.classes is None and not isinstance(answers.y, Categories):
+            target = target.folding(answers.predictions)
         _refuse_scores(answers.predictions, target)
     if isinstance(target, Classes) and np.all(target.encode(answers.predictions) < 0):
         raise InputError(

@@ -52,6 +52,7 @@ def data_warnings(
             f"{preview(list(dict.fromkeys(strangers.tolist())))}. They count as errors. If they "
             "stand for those classes, spell them alike; if they are scores, pass them as scores."
         )
+    yield from _notes.merged_labels(target, answers.y, answers.predictions)
     yield from _notes.unscored_classes(sample, 0)
     if excerpt is not None:
         table, rows = excerpt

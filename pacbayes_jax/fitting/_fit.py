@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.certificates import warned
@@ -98,7 +99,7 @@ def fit_transformed(
     given = nw.from_native(take_rows(X, rows), eager_only=True, pass_through=True)
     if isinstance(given, nw.DataFrame):
         given = nw.maybe_reset_index(given).to_native()
-    function = learn(given, y[rows])
+    function = learn(given, np.asarray(y[rows]))
     options = dataclasses.replace(options, features=TRANSFORMER)
     model = fit_with(options, function, X, y, groups, None)
     # The order follows the data, so a change to X would have the transformer's own rows scored.

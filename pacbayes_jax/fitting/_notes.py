@@ -128,6 +128,16 @@ def dependence(
         )
 
 
+def merged_labels(target: Target, *columns: NDArray[Any]) -> Iterator[str]:
+    if isinstance(target, Classes) and target.folded:
+        respelt = list(dict.fromkeys(word for column in columns for word in target.respelt(column)))
+        yield (
+            f"The labels {preview(respelt)} were taken as other spellings of the classes "
+            f"{preview(target.labels.tolist())}, so the bound counts no error between such "
+            "spellings. To keep them apart, list the classes in a pb.Schema."
+        )
+
+
 def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
     """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
     table, task, n = context.table, context.task, len(context.table)
@@ -138,6 +148,7 @@ def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Itera
                 f"Only one row has the class {preview(lonely)}. The model will seldom predict it; "
                 "check the spelling, or add rows."
             )
+    yield from merged_labels(context.target, task.y)
     yield from unscored_classes(context.sample, context.unscored)
     if len(table.layout.names) > n:
         yield f"There are more columns than the {n:,} rows, so expect a loose bound."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes_jax.features import TablePreprocessor, as_groups, as_target
+from pacbayes_jax.features import Classes, TablePreprocessor, as_groups, as_target
 from pacbayes_jax.fitting._fit import fit_context
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
@@ -15,6 +15,7 @@ from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.models import Audit, Face, Fitted, Model, encoded
 from pacbayes_jax.routes import GaussianRoute, Route, Threshold
+from pacbayes_jax.tables import Categories
 
 _TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
 # These are plain sums, and 1e-5 of a timestamp's mean would be hours.
@@ -69,7 +70,10 @@ def _rebuilt_table(
     fitted: Fitted, preprocessor: TablePreprocessor, X: Any, y: Any, groups: Any
 ) -> Fitted:
     options, stored, table = fitted.options, fitted.route, preprocessor.read(X)
-    task = read_task(as_target(y, len(table)), options.loss, options.schema, options.format)
+    y = as_target(y, len(table))
+    if isinstance(fitted.target, Classes):  # the labels' type said whether to merge spellings
+        y = y.view(np.ndarray if fitted.target.folded else Categories)
+    task = read_task(y, options.loss, options.schema, options.format)
     # The same amounts may come as text or as numbers.
     task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
     codes = as_groups(groups, len(table), options.format)

@@ -112,6 +112,8 @@ def _classes(y: NDArray[Any], schema: tables.Schema, loss: Loss, *, merged: bool
             "Check that it is the right column; for numbers, choose a regression loss."
         )
     classes = Classes.of(labels, loss, merged)
+    if merged and schema.classes is None:
+        classes = classes.folding(y)
     for row in np.flatnonzero(classes.encode(y) < 0)[:1]:
         raise InputError(
             f"Row {row + 1} has the label {y.tolist()[row]!r}, but the schema's classes are "

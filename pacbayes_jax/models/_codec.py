@@ -97,7 +97,9 @@ def _converter() -> Any:
     )
     c.register_structure_hook(
         features.Classes,
-        lambda r, _: features.Classes.of(r["labels"], Loss(**r["loss"]), r["merged"]),
+        lambda r, _: dataclasses.replace(
+            features.Classes.of(r["labels"], Loss(**r["loss"]), r["merged"]), folded=r["folded"]
+        ),
     )
 
     # A file holds the loss itself, and not the words for it.

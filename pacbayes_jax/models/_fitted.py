@@ -17,6 +17,7 @@ from pacbayes_jax.certificates import Budget, Certificate, issue
 from pacbayes_jax.losses import MissRate
 from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
+from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.predictors import Words, require
 from pacbayes_jax.routes import Route, Sample, Threshold, baseline_bound
 from pacbayes_jax.rows import digest, seed_from, shuffle
@@ -47,6 +48,8 @@ class Fitted:
         # Only a threshold proves a miss rate, and it proves nothing else.
         is_threshold = isinstance(self.route, Threshold)
         require(is_threshold == isinstance(self.target.loss, MissRate), "the route's loss")
+        require(self.options.format in range(1, VERSION + 1), "the format")
+        require(0 < self.options.delta < 1, "delta")
 
     def sample(self, rows: Any, y: NDArray[Any], groups: Indices | None) -> Sample:
         """Returns the fitted rows in the order that the seed gives them."""
@@ -79,10 +82,8 @@ class Fitted:
     def risk(self, X: Any, y: Any, groups: Any) -> float:
         """Returns the quantity that the bound bounds, measured on these rows."""
         target, rows = self.target, self.preprocessor(X)
-        y, codes = (
-            features.as_target(y, len(rows)),
-            features.as_groups(groups, len(rows), self.options.format),
-        )
+        y = features.as_target(y, len(rows), fitted=target)
+        codes = features.as_groups(groups, len(rows), self.options.format)
         if codes is None and self.digests.groups is not None:
             warnings.warn(
                 "The bound counts each group equally, and without groups= this counts each row.",
@@ -120,6 +121,12 @@ class Fitted:
         if read_off := [Phrase(code) for code in self._read_off()]:
             listed = functools.reduce(lambda a, b: Phrase("list", first=a, then=b), read_off)
             yield Phrase("read-off", what=listed)
+        if isinstance(self.target, features.Classes) and self.target.folded:
+            yield Phrase("merged-labels")
+        if isinstance(preprocessor, features.TablePreprocessor):
+            reading = preprocessor.layout.reading
+            if missing := reading.missing if reading else ():
+                yield Phrase("declared-missing", count=len(missing), first=list(missing[:3]))
         if options.features in _OWN_FEATURES:
             yield Phrase(_OWN_FEATURES[options.features])
         yield from self.route.assumptions()
@@ -134,7 +141,9 @@ class Fitted:
             undeclared = set(layout.categorical) - set(map(str, schema.categorical or ()))
             if schema.categorical is None or undeclared:
                 yield "column-types"
-            if reading and (undeclared or reading.decimals or reading.date_orders):
+            if reading and (
+                undeclared or reading.spellings or reading.decimals or reading.date_orders
+            ):
                 yield "text-forms"
         if self.options.guesses_task:
             yield "task"

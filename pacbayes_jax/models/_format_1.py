@@ -92,7 +92,13 @@ def _argument(name: str, text: str) -> Any:
 def _target(old: Record) -> Record:
     if "labels" in old:
         loss = {"name": "balanced" if old["balanced"] else "zero-one"}
-        return {"kind": "classes", "labels": old["labels"], "loss": loss, "merged": False}
+        return {
+            "kind": "classes",
+            "labels": old["labels"],
+            "loss": loss,
+            "merged": False,
+            "folded": False,
+        }
     loss = {"name": old["loss"], "limit": old["limit"]}
     return {"kind": "numbers", "loss": loss, "offset": old["offset"]}
 

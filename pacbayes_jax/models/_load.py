@@ -1,10 +1,10 @@
 """Opening a model file of any kind."""
 
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from pacbayes_jax._errors import InputError, VerificationError
@@ -100,12 +100,15 @@ def _restore_architecture(route: Record, architecture: Any) -> None:
             "This is a custom network, and a file holds no code. In Python, pass its function "
             "again: pb.load(path, architecture=pb.networks.custom(apply_fn, params))."
         )
+    flat = architecture._flat
     ours, theirs = (
-        [np.shape(x) for x in jax.tree.leaves(p)] for p in (architecture.params, stored["params"])
+        [f"params{path} {np.shape(leaf)}" for path, leaf in zip(paths, leaves, strict=True)]
+        for paths, leaves in ((flat.paths, flat.params), (stored["paths"], stored["params"]))
     )
-    if ours != theirs:
-        raise InputError(
-            f"The architecture's weights have the shapes {ours!s:.200}, but the saved network's "
-            f"have {theirs!s:.200}. Build it as it was built for fitting."
-        )
-    stored["apply_fn"] = architecture._flat.apply_fn
+    for given, saved in itertools.zip_longest(ours, theirs, fillvalue="nothing"):
+        if given != saved:
+            raise InputError(
+                f"The architecture's weights differ in their order or shapes: it has {given:.200} "
+                f"where the saved network has {saved:.200}. Build it as it was built for fitting."
+            )
+    stored["apply_fn"] = flat.apply_fn

@@ -80,20 +80,19 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
     options, preprocessor = fitted.options, fitted.preprocessor
     raw = preprocessor.read(X)
-    y, codes = features.as_target(y, len(raw)), features.as_groups(groups, len(raw), options.format)
+    y = features.as_target(y, len(raw), fitted=fitted.target)
+    codes = features.as_groups(groups, len(raw), options.format)
     found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
     if options.format == 1 and isinstance(preprocessor, features.ArrayPreprocessor):
         joint = container.digest([raw, fitted.target.plain(y)])
         found = dataclasses.replace(found, columns={"X and y": joint}, target="")
     differences = tuple(fitted.digests.differences(found))
-    if differences := differences or tuple(_contradictions(fitted, found, raw)):
+    if differences := differences or tuple(_contradictions(fitted, found, X, raw)):
         return Findings(differences)
 
-    sample, tolerance = (
-        fitted.sample(preprocessor.finish(raw), y, codes),
-        fitted.route.predictor.TOLERANCE,
-    )
-    differences = tuple(unsupported(model.certificate, fitted.certify(sample), tolerance))
+    sample = fitted.sample(preprocessor.finish(raw), y, codes)
+    proved, tolerance = fitted.certify(sample), fitted.route.predictor.TOLERANCE
+    differences = tuple(unsupported(model.certificate, proved, tolerance))
     checked = [
         f"The data is the {len(y):,} rows that were certified, by a digest of each column.",
         f"The rows were shuffled as the seed {options.seed} gives for this data.",
@@ -101,6 +100,9 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
         f"agree{f', with rates to within {tolerance:g}' * bool(tolerance)}. No bound is stronger "
         "than the recomputed one, and no assumption is left out.",
     ]
+    # A file may leave out a comparison, and with it a caveat.
+    if not differences and guarantee(proved) != guarantee(model.certificate):
+        checked.append(f"The recomputed certificate reads otherwise: {guarantee(proved)}")
     trusted = [
         "These are all the rows that were collected, in the order that they had, and the options "
         "and the seed were chosen before any result was seen.",
@@ -124,17 +126,17 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     return Findings(differences, tuple(checked), tuple(trusted), tuple(built))
 
 
-def _contradictions(fitted: Fitted, found: Digests, raw: Any) -> Iterator[str]:
+def _contradictions(fitted: Fitted, found: Digests, X: Any, raw: Any) -> Iterator[str]:
     """Yields each place where the file says one thing to the report, and another to the proof."""
     preprocessor = fitted.preprocessor
     if fitted.digests.columns.keys() != found.columns.keys():
         yield "The file does not hold a digest of each column."
-    if isinstance(preprocessor, features.TablePreprocessor):
-        # Rounding a chosen column to a coarse type would select features for free.
-        if not preprocessor.fits_its_types(raw):
-            yield "The file gives a column a type that is too narrow for the data."
-        if (preprocessor.function is None) == (fitted.options.features in (FUNCTION, TRANSFORMER)):
-            yield "The options and the columns disagree on whether there is a feature function."
+    # Rounding a chosen column to a coarse type would select features for free.
+    if not preprocessor.fits_its_types(X, raw):
+        yield "The file gives a column a type that is too narrow for the data."
+    has_function = getattr(preprocessor, "function", None) is not None
+    if has_function != (fitted.options.features in (FUNCTION, TRANSFORMER)):
+        yield "The options and the columns disagree on whether there is a feature function."
 
 
 def _is_data_free(fitted: Fitted, sample: Sample) -> bool:

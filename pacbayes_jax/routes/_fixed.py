@@ -24,10 +24,8 @@ def holdout_test(
     """Bounds the risk: exactly where a loss is 0 or 1, and else by betting, if there is a stake."""
     n, is_balanced = len(sample.order) - start, sample.target.balanced
     zero_one = sample.target.loss._IS_RATE and not sample.order.grouped
-    if is_balanced:
-        sample.losses(
-            predictor, sample.order.one_per_group(start)
-        )  # in one pass, not a class at a time
+    if is_balanced:  # the sample keeps these, which saves a pass for each class
+        sample.losses(predictor, sample.order.one_per_group(start))
     if is_balanced and stake is None:
         theorem = "clopper_pearson_upper"
         budgets = budget.for_theorem(theorem).by_class(sample.class_count)

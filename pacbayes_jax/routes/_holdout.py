@@ -23,6 +23,9 @@ class Holdout(Route):
 
     def prove(self, sample: Sample, budget: Budget) -> Statement:
         require(0 <= self.unscored < len(sample.order), "the split")
+        # No rebuilding could show that another model's rows or stake were not chosen to suit.
+        if isinstance(self.tested, External):
+            require((self.unscored, self.stake) == (0, None), "an audit's split or stake")
         test, count = (self.tested, sample, self.unscored), sample.class_count
         main = holdout_test(*test, budget, self.stake)
         plain = main if self.stake is None else holdout_test(*test, budget)

@@ -18,9 +18,9 @@ from pacbayes_jax.tables._words import BOOLEANS, as_numerals, fold, respell, tal
 def class_labels(y: NDArray[Any], declared: Sequence[Any] | None, *, merged: bool) -> list[Any]:
     """Returns the classes of a target, sorted so that the order of its rows plays no part.
 
-    Spellings of one word are one class, under the commonest, unless the classes were declared.
-    Text that spells numbers is sorted as they are, so that its type does not change the split.
-    Format 1 did neither, and is not `merged`.
+    Spellings of one word are one class, under the commonest, unless the classes were declared or
+    no other class would be left. Text that spells numbers is sorted as they are, so that its type
+    does not change the split. Format 1 did neither, and is not `merged`.
     """
     given = declared
     if given is None:
@@ -35,9 +35,10 @@ def class_labels(y: NDArray[Any], declared: Sequence[Any] | None, *, merged: boo
             return sorted(labels, key=repr)
     labels.sort(key=lambda label: (tidy(label), label))
     values = as_numerals(BOOLEANS.get(label.strip().lower(), label) for label in labels)
-    if len(values) < len(labels):
-        return labels
-    return [labels[i] for i in np.argsort(values, kind="stable")]
+    if len(values) == len(labels):
+        return [labels[i] for i in np.argsort(values, kind="stable")]
+    spelt = spelt_amounts(np.array(labels, object))
+    return labels if spelt is None else [labels[i] for i in np.argsort(spelt[0], kind="stable")]
 
 
 def _one_spelling_each(counts: collections.Counter[Any]) -> list[Any]:
@@ -45,7 +46,8 @@ def _one_spelling_each(counts: collections.Counter[Any]) -> list[Any]:
     text = sorted((x for x in counts if isinstance(x, str)), key=lambda x: (counts[x], x))
     as_given = {tidy(label): label for label in text}
     spellings = respell(tally([*map(tidy, text)], [counts[x] for x in text]), (), word_of)
-    return [*(as_given[word] for word in spellings.values()), *counts.keys() - text]
+    kept = {*(as_given[word] for word in spellings.values()), *counts.keys() - text}
+    return list(kept if len(kept) > 1 else counts)
 
 
 def distinct_labels(labels: Collection[Any]) -> list[Any]:
@@ -59,16 +61,18 @@ def distinct_labels(labels: Collection[Any]) -> list[Any]:
     return kept if len(kept) > 1 else list(labels)
 
 
-def label_codes(given: Iterable[Any], labels: Sequence[Any], *, merged: bool) -> Indices:
+def label_codes(
+    given: Iterable[Any], labels: Sequence[Any], *, merged: bool, folded: bool
+) -> Indices:
     """Returns the position of each among the labels, or -1.
 
-    If `merged`, "1" and 1 match each other, and so do "Yes" and "yes".
+    If `merged`, "1" and 1 match each other. If also `folded`, so do "Yes" and "yes".
     """
     given, codes = list(given), {label: code for code, label in enumerate(labels)}
     strangers = set(given) - codes.keys()
     if merged and strangers:
         spelt = {(isinstance(x, str), word): codes[x] for x in labels for word in _spellings(x)}
-        words = {word_of(x): codes[x] for x in labels if isinstance(x, str)}
+        words = {word_of(x): codes[x] for x in labels if folded and isinstance(x, str)}
         for label in strangers:
             twins = ((not isinstance(label, str), word) for word in _spellings(label))
             alike = words.get(word_of(label), -1) if isinstance(label, str) else -1

@@ -96,9 +96,8 @@ def test_every_assumption_is_listed():
 def test_each_statement_spends_what_its_ledger_lists():
     gibbs = pac_bayes(THEOREMS["seeger"], {}, BUDGET, n=40, risk=0.125, kl=2.0)
     assert_above(gibbs.risk.bound, reference.seeger(0.125, 2, n=40, delta=0.025), 1e-11)
-    assert gibbs == dataclasses.replace(
-        BARE, risk=(gibbs.risk.bound, 0.125), predictor="gibbs", kl=2
-    )
+    changed = {"risk": (gibbs.risk.bound, 0.125), "predictor": "gibbs", "kl": 2}
+    assert vars(gibbs) == vars(BARE) | changed
     halves = pac_bayes(
         THEOREMS["catoni_grid"], {"lams": (9.0, 20.0)}, BUDGET, n=40, risk=0.1, kl=2.0
     )

@@ -235,3 +235,7 @@ def test_a_caution_is_both_a_warning_at_the_callers_line_and_a_note():
     with pytest.warns(UserWarning, match="Mind") as caught:
         assert warned(["Mind."], stacklevel=1) == ["Warning: Mind."]
     assert caught[0].filename == __file__
+
+
+def test_a_range_that_was_set_by_hand_is_not_printed_as_a_share():
+    assert "at most 39.5." in guarantee(certificate(bound=39.5, max_loss=100.0))

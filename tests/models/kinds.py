@@ -1,9 +1,10 @@
-"""One small model of each kind. Run this file to add the fixtures that do not exist yet.
+"""One small model of each kind. Run this file with some kinds, to save them in today's format.
 
 A fixture is never rewritten: it stands for the files that a release saved.
 """
 
 import json
+import sys
 import warnings
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import pacbayes_jax as pb
+from pacbayes_jax.models.container import VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 INPUTS = ["size", "weight", "colour"]
@@ -80,8 +82,10 @@ def behaviour(kind, model, frame):
 
 
 if __name__ == "__main__":
-    for name in KINDS:
-        if not (path := FIXTURES / f"{name}.model").exists():
+    folder = FIXTURES.with_name(f"format-{VERSION}")
+    folder.mkdir(exist_ok=True)
+    for name in sys.argv[1:]:
+        if not (path := folder / f"{name}.model").exists():
             fitted = fit(name, rows())
             fitted.save(path)
             expected = json.dumps(behaviour(name, fitted, rows()))

@@ -55,9 +55,13 @@ def test_every_kind_behaves_the_same_in_a_new_process(tmp_path):
     assert json.loads(done.stdout) == expected
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS)
-def test_released_files_open_predict_and_verify(kind):
-    path = kinds.FIXTURES / f"{kind}.model"
+@pytest.mark.parametrize(
+    "path",
+    sorted(kinds.FIXTURES.parent.glob("format-*/*.model")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_released_files_open_predict_and_verify(path):
+    kind = path.stem
     model, expected = kinds.load(kind, path), json.loads(path.with_suffix(".json").read_text())
     seen = kinds.behaviour(kind, model, FRAME)
     assert seen.pop("certificate").items() >= expected.pop("certificate").items()

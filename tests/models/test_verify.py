@@ -227,3 +227,50 @@ def test_a_data_free_prior_is_checked_and_an_impostor_is_not(tmp_path):
     # The same distribution over scores, but written down by someone who saw the rows.
     path = forged("data-free", tmp_path, ["prior", "features", "maps", 0, "weights"], np.atleast_1d)
     assert not any("uses no data" in line for line in verify("data-free", path).checked)
+
+
+def edited(kind, tmp_path, edit):
+    name, _, record, _ = container.read(kinds.FIXTURES.with_name("format-2") / f"{kind}.model")
+    edit(record)
+    container.write(tmp_path / "edited", name, record)
+    return tmp_path / "edited"
+
+
+@pytest.mark.parametrize("change", [{"unscored": 10}, {"stake": 0.5}])
+def test_an_audit_scores_every_row_with_no_stake(tmp_path, change):
+    with pytest.raises(pb.VerificationError, match="an audit's split or stake"):
+        verify("audit", edited("audit", tmp_path, lambda record: record["route"].update(change)))
+
+
+@pytest.mark.parametrize("change", [{"format": 0}, {"format": 3}, {"delta": 1.5}, {"delta": 0.0}])
+def test_options_that_no_fit_has_are_refused(tmp_path, change):
+    with pytest.raises(pb.InputError, match="is out of range"):
+        pb.load(edited("audit", tmp_path, lambda record: record["options"].update(change)))
+
+
+def test_a_function_cannot_be_served_a_type_that_was_not_proved(tmp_path):
+    def edit(record):
+        record["preprocessor"]["precision"]["types"] = ["float16"]
+
+    with pytest.raises(pb.VerificationError, match="too narrow"):
+        verify("function", edited("function", tmp_path, edit), features=np.tanh)
+
+
+def test_values_cannot_be_declared_missing_unseen(tmp_path):
+    def edit(record):
+        record["preprocessor"]["layout"]["reading"]["missing"] = ["-999"]
+
+    path = edited("hold-out", tmp_path, edit)
+    with pytest.raises(pb.VerificationError, match="declared missing, 1 in all"):
+        verify("hold-out", path)
+    recertified(pb.load(path), FRAME[kinds.INPUTS], FRAME["three"].to_numpy()).save(path)
+    assert "The first are ['-999']." in " ".join(str(verify("hold-out", path)).split())
+
+
+def test_a_caveat_that_a_file_leaves_out_is_printed():
+    y = np.arange(100) % 10 == 0
+    audit = pb.audit_predictions(np.arange(100) % 7 == 0, y)
+    assert "no better" in str(audit.certificate)
+    weaker = dataclasses.replace(audit.certificate, baseline_bound=1.0)
+    found = pb.verify(dataclasses.replace(audit, certificate=weaker), np.arange(100) % 7 == 0, y)
+    assert "no better than always giving the same answer" in found.checked[-1]

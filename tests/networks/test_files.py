@@ -1,15 +1,21 @@
 """Networks that an earlier release saved. Never write these files again: add new ones.
 
-As a script, this writes any that is missing.
+As a script, this saves the kinds that it is given in today's format.
 """
 
+import dataclasses
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pacbayes_jax as pb
+from pacbayes_jax.models import container
 from pacbayes_jax.networks import cnn, mlp
+from pacbayes_jax.rows import digest
+
+from inside import recertified
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "networks-1"
 KINDS = {
@@ -40,8 +46,29 @@ def test_verify_says_that_it_cannot_rebuild_a_network_of_format_1():
         pb.verify(model, X, Y, rebuild=True)
 
 
+def test_a_blank_label_verifies_as_it_was_fitted():
+    model = pb.load(FOLDER / "hold-out-cnn.model")
+    names = np.array(["", "b", "c"])
+    target = dataclasses.replace(model._fitted.target, labels=names)
+    renamed = dataclasses.replace(model, _fitted=dataclasses.replace(model._fitted, target=target))
+    assert renamed.risk(X, names[Y]) == model.risk(X, Y)
+    assert pb.verify(recertified(renamed, X, names[Y]), X, names[Y]).certificate.n > 0
+
+
+def test_a_network_cannot_be_served_in_a_type_that_was_not_proved(tmp_path):
+    kind, _, record, _ = container.read(FOLDER.with_name("networks-2") / "hold-out-cnn.model")
+    record["preprocessor"]["precision"]["types"] = ["bfloat16"]
+    rows = X + 2**-12
+    record["digests"]["columns"] = [["X", digest(rows.astype(np.float32))]]
+    container.write(tmp_path / "forged", kind, record)
+    with pytest.raises(pb.VerificationError, match="too narrow"):
+        pb.verify(tmp_path / "forged", rows, Y)
+
+
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for kind, (architecture, options) in KINDS.items():
-        if not (path := FOLDER / f"{kind}.model").exists():
+    folder = FOLDER.with_name(f"networks-{container.VERSION}")
+    folder.mkdir(exist_ok=True)
+    for kind in sys.argv[1:]:
+        architecture, options = KINDS[kind]
+        if not (path := folder / f"{kind}.model").exists():
             pb.networks.fit(architecture, X, Y, **options).save(path)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import pickle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -268,8 +269,12 @@ class Weights(NamedTuple):
     w: np.ndarray
 
 
+def linear(weights, x):
+    return x @ weights.w
+
+
 def own_network(width=D):
-    return custom(lambda weights, x: x @ weights.w, Weights(np.zeros((width, 2))))
+    return custom(linear, Weights(np.zeros((width, 2))))
 
 
 def test_a_custom_network_is_saved_and_loaded_again_with_its_function(tmp_path):
@@ -281,11 +286,16 @@ def test_a_custom_network_is_saved_and_loaded_again_with_its_function(tmp_path):
     loaded = pb.load(path, architecture=own_network())
     assert np.array_equal(loaded.predict(X, key=key), model.predict(X, key=key))
     assert pb.verify(loaded, X, y, rebuild=True).certificate == model.certificate
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_mean(X), model.predict_mean(X))
 
-    other = custom(lambda w, x: -x @ w, np.zeros((D, 2)))
+    other = custom(lambda weights, x: -x @ weights.w, Weights(np.zeros((D, 2))))
     with pytest.raises(pb.VerificationError, match="certificate's bound"):
         pb.verify(path, X, y, architecture=other)
-    for architecture, message in [(None, "holds no code"), (own_network(3), "have the shapes")]:
+    for architecture, message in [
+        (None, "holds no code"),
+        (own_network(3), r"it has params.w \(3, 2\)"),
+        (custom(linear, {"v": np.zeros((D, 2))}), r"it has params\['v'\]"),
+    ]:
         with pytest.raises(pb.InputError, match=message):
             pb.load(path, architecture=architecture)
     fitted("hold-out").save(path)
