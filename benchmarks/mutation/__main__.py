@@ -83,7 +83,8 @@ def report(names, killers, explained):
     kinds = collections.Counter(explained.get(x, "unexplained") for x in survivors.values())
     print("Survivors:", dict(kinds))
     unexplained = [name for name, entry in survivors.items() if entry is None]
-    stale = [x for x in explained if module_of(x) in names and x not in survivors.values()]
+    gone = [x for x in explained if not (PACKAGE / f"{module_of(x).replace('.', '/')}.py").exists()]
+    stale = gone + [x for x in explained if module_of(x) in names and x not in survivors.values()]
     for title, found in (("Unexplained survivors", unexplained), ("Stale entries", stale)):
         if found:
             print(f"\n{title}:", *(json.dumps(x, ensure_ascii=False) for x in found), sep="\n  ")

@@ -25,7 +25,12 @@ TESTS = {
     "proof._leaves": ["proof/test_scores", "proof/test_assumed_errors"],
     "proof._scores": ["proof/test_scores", "proof/test_assumed_errors"],
     "proof._sequential": ["proof/test_sequential", "proof/test_assumed_errors"],
-    "proof._twins": ["proof/test_scores", "proof/test_divergences", "proof/test_margins"],
+    "proof._twins": [
+        "proof/test_scores",
+        "proof/test_divergences",
+        "proof/test_margins",
+        "proof/test_twins",
+    ],
     "certificates._certificate": ["certificates/test_wording"],
     "certificates._certify": [
         "certificates/test_certify",
@@ -118,10 +123,7 @@ class Trials:
             near = [i for i in items if mutant.lines is None or lines[i].intersection(mutant.lines)]
             near.sort(key=lambda item: (item.nodeid != hints[mutant.name], item not in recent[-3:]))
             later = tree.body[tree.body.index(mutant.top) + 1 :]
-            statements = [
-                mutant.top,
-                *(x for x in later if isinstance(x, ast.Assign | ast.AnnAssign)),
-            ]
+            statements = [mutant.top, *(x for x in later if _depends_on(x, mutant.top))]
             try:
                 with mutant.applied(), swapped(module, statements):
                     item = next((i for i in near if self.fails(i, 1 + 10 * seconds[i])), None)
@@ -163,6 +165,13 @@ class Trials:
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
         return self.failure is not None
+
+
+def _depends_on(statement, top):
+    """Whether a later statement must run again for a change in `top` to reach it."""
+    if isinstance(statement, ast.ClassDef):
+        return getattr(top, "name", None) in map(ast.unparse, statement.bases)
+    return isinstance(statement, ast.Assign | ast.AnnAssign)
 
 
 @contextlib.contextmanager

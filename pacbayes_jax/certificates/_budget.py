@@ -93,8 +93,6 @@ class Budget:
 
     def on_grid(self, indices: Sequence[int]) -> Self:
         """Returns the share of the prior at these places, where one line covers an endless grid."""
-        if not indices:
-            return self
         return dataclasses.replace(self, delta=grid_share(self.delta, indices))
 
     def _divided(self, purposes: Sequence[Phrase], deltas: Sequence[float]) -> list[Self]:

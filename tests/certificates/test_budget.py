@@ -77,3 +77,9 @@ def test_a_place_on_the_grid_spends_its_share_of_one_line():
     placed = budget.on_grid((2, 3))
     assert 1 - 1e-14 < placed.delta / (0.05 * 36 / (mp.pi**4 * 36)) <= 1
     assert placed.ledger == budget.ledger
+
+
+def test_with_no_candidates_and_no_grid_nothing_is_shared():
+    whole = Budget.of(0.05)
+    assert whole.for_theorem("seeger").ledger[0].purpose == "the theorem seeger"
+    assert whole.for_theorem("seeger").delta == whole.on_grid(()).delta == 0.05

@@ -240,3 +240,12 @@ def test_a_mask_of_integers_is_not_read_as_the_rows_0_and_1():
     rows = (pb.risks.linear_zero_one(), prior, prior, np.ones((9, 1)), np.ones(9))
     with pytest.raises(pb.InputError, match="mask"):
         pb.certify(*rows, prior_data=[1] * 5 + [0] * 4)
+
+
+def test_one_host_assumes_nothing_about_others():
+    prior = pb.DiagonalGaussian(np.zeros(1), 1.0)
+    found = pb.certify(
+        pb.risks.linear_zero_one(), prior, prior, np.ones((4, 1)), np.ones(4), prior_data="none"
+    )
+    codes = [assumption.code for assumption in found.assumptions]
+    assert codes == ["independent-rows", "prior-saw-nothing", "one-run"]

@@ -47,6 +47,7 @@ def test_a_bound_is_the_least_float_that_is_no_less_in_the_losss_units(loss, pow
         others = dict.fromkeys(["mean_bound", "holdout_bound", "baseline_bound"], value)
         found = issued(loss, risk=Estimate(value, value), **others)
         assert math.nextafter(found.bound, -1) < Fraction(value) * largest <= found.bound
+        assert type(found.bound) is float
         assert found.empirical_risk == found.mean_predictor_bound == found.bound
         assert found.holdout_bound == found.baseline_bound == found.bound
     assert words in found.loss
@@ -81,6 +82,7 @@ def test_an_auc_is_rounded_down():
     for value in [0.0, 1e-30, 0.1, 0.3, 0.5, 0.7, 1.0]:
         found = issued(misranking=Estimate(value, value / 2))
         assert found.auc_bound <= 1 - Fraction(value) < math.nextafter(found.auc_bound, 2)
+        assert type(found.auc_bound) is float
         assert found.empirical_auc == pytest.approx(1 - value / 2)
     assert issued(misranking=NOTHING_KNOWN).empirical_auc is None
 
@@ -110,4 +112,5 @@ def test_each_statement_spends_what_its_ledger_lists():
 
     tested = holdout(np.zeros(40, bool), BUDGET, zero_one=True)
     assert_above(tested.risk.bound, 1 - mp.root(0.025, 40), 1e-11)
+    assert tested.budget.purpose == "the theorem clopper_pearson_upper"
     assert holdout(np.zeros(0), BUDGET, zero_one=True).risk == (1, None)

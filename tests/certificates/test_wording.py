@@ -11,7 +11,14 @@ from pacbayes_jax.certificates import _certificate
 from pacbayes_jax.certificates._budget import Share
 from pacbayes_jax.certificates._issue import loss_fields
 from pacbayes_jax.certificates._text import report
-from pacbayes_jax.certificates._wording import at_most, confidence, guarantee, sections, warned
+from pacbayes_jax.certificates._wording import (
+    at_most,
+    confidence,
+    guarantee,
+    meaning,
+    sections,
+    warned,
+)
 from pacbayes_jax.losses import ZERO_ONE, Loss, miss_rate
 
 
@@ -239,3 +246,34 @@ def test_a_caution_is_both_a_warning_at_the_callers_line_and_a_note():
 
 def test_a_range_that_was_set_by_hand_is_not_printed_as_a_share():
     assert "at most 39.5." in guarantee(certificate(bound=39.5, max_loss=100.0))
+
+
+@pytest.mark.parametrize(
+    ("bound", "count", "total"),
+    [
+        (0.1231, "124", "1,000"),
+        (0.00489, "49", "10,000"),
+        (0.000449, "45", "100,000"),
+        (0.0051, "6", "1,000"),
+        (0.004999999, "5", "1,000"),
+        (0.0, "0", "1,000"),
+        (1e-12, "1", "1,000,000,000"),
+    ],
+)
+def test_in_everyday_words_a_rate_is_a_count_that_is_rounded_up(bound, count, total):
+    (sentence,) = meaning(certificate(bound=bound))
+    assert sentence.startswith(f"Of every {total} new rows, the model is wrong on at most {count},")
+
+
+@pytest.mark.parametrize(
+    ("unit", "rows"), [("rows", "new rows"), ("groups", "rows, each from a new group,")]
+)
+def test_a_miss_rate_in_everyday_words(unit, rows):
+    fields = loss_fields(miss_rate(positive="ill", at_most=0.05))
+    found = certificate(
+        **fields, unit=unit, bound=0.05, miss_rate_bound=0.05, false_alarm_bound=0.25
+    )
+    assert list(meaning(found)) == [
+        f"Of every 1,000 {rows} that the model should flag, it misses at most 50 on average.",
+        "Of every 1,000 that it should leave alone, it flags at most 250 on average.",
+    ]

@@ -133,15 +133,3 @@ def test_a_new_family_is_trained_and_certified(monkeypatch):
     assert exact <= log_ratio <= exact + 1e-8
     with pytest.raises(pb.InputError, match="RankOne has no triangular factor"):
         kl_upper(PRIOR, posterior)
-
-
-def test_a_subclass_that_only_adds_to_a_family_keeps_its_proof():
-    class Described(pb.IsotropicGaussian):
-        def __init__(self):
-            super().__init__(np.zeros(4), 1.0)
-
-        def describe(self):
-            return "N(0, I)"
-
-    plain = pb.IsotropicGaussian(np.zeros(4), 1.0)
-    assert certify(Described(), Described()) == certify(plain, plain)

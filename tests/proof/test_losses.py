@@ -172,9 +172,15 @@ def test_a_margin_loss_carries_its_whole_budget(margin, coarse):
     ],
 )
 def test_another_models_predictions_get_the_plain_loss(loss, expected, coarse):
-    found = twin(loss).of_predictions(np.array([3, 2, 5, 9, np.nan]), np.full(5, 3.0), 2.0)
+    found = twin(loss).of_predictions(np.array([3, 2, 5, -3, np.nan]), np.full(5, 3.0), 2.0)
     rounded = np.minimum(1, np.array(expected) * (1 + 16 * coarse.U))
     assert found == pytest.approx(rounded, abs=1e-15)
+    assert found.dtype == np.float64
+
+
+def test_two_classes_may_have_a_score_each():
+    scores = Scores(*np.broadcast_arrays(np.array([[1.0, 0.0]]), 0.0, 1.0, 1e-100))
+    assert_above(twin("zero-one").expected(scores, np.zeros(1))[0], ndtr(-(0.5**0.5)), 1e-2)
 
 
 def test_only_a_loss_with_a_twin_has_a_proof():
