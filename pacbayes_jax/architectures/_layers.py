@@ -125,7 +125,7 @@ class Layers(Architecture):
 
 
 def mlp(hidden: Sequence[int] = (600, 600, 600)) -> Architecture:
-    """A dense network with ReLUs. It flattens each row.
+    """Returns a dense network with ReLUs. It flattens each row.
 
     Args:
         hidden: The width of each hidden layer. With none, the network is linear.

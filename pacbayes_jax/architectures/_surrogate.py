@@ -17,7 +17,7 @@ _TINY = 1e-20  # keeps the slope of a square root finite
 
 
 def dot(a: Array, b: Array) -> Array:
-    """A matrix product, in bfloat16 where that is faster."""
+    """Returns a matrix product, in bfloat16 where that is faster."""
     is_faster = jax.default_backend() != "cpu" or _cpu_has_bfloat16()
     return _short_dot(a, b) if is_faster else jnp.dot(a, b)
 
@@ -35,7 +35,7 @@ def _product(a: Array, b: Array) -> Array:
 
 @jax.custom_vjp
 def _short_dot(a: Array, b: Array) -> Array:
-    """A matrix product of bfloat16 factors, in the backward pass too."""
+    """Returns a matrix product of bfloat16 factors, in the backward pass too."""
     return _dot_forward(a, b)[0]
 
 

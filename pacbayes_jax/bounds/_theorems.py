@@ -112,7 +112,7 @@ class Theorem:
             yield Phrase(self.assumes, **parameters)
 
     def arguments(self, xp: Arithmetic, known: Mapping[str, Real]) -> dict[str, Real]:
-        """The formula's arguments, from the measured values and the bound parameters."""
+        """Returns the formula's arguments, from the measured values and the bound parameters."""
         return {
             name: known[name] if name in known else _DERIVED[name](xp, known)
             for name in self.formula.signature.parameters
@@ -181,7 +181,7 @@ REFUSED = {name: reason for reason, names in _REFUSALS.items() for name in names
 
 
 def theorem_name(theorem: Any) -> Any:
-    """The name of a function in `pb.bounds`. Anything else comes back as it is."""
+    """Returns the name of a function in `pb.bounds`. Anything else comes back as it is."""
     name = getattr(theorem, "__name__", None)
     is_ours = name in FORMULAS and getattr(theorem, "__wrapped__", None) is FORMULAS[name].body
     return name if is_ours else theorem
@@ -202,7 +202,7 @@ def find_theorem(theorem: Any) -> Theorem:
 
 
 def _parameter(name: str, value: Any) -> Any:
-    """A float or a tuple of floats; a traced value as it is."""
+    """Returns a float or a tuple of floats; a traced value as it is."""
     if is_traced(value):
         return value
     if name not in LISTS:

@@ -84,7 +84,7 @@ class Certificate:
         return self.bound >= self.max_loss
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields and `vacuous`, as plain values for strict JSON: infinity becomes None."""
+        """Returns the fields and `vacuous`, as values for strict JSON: infinity becomes None."""
         fields = dataclasses.asdict(self)
         del fields["_loss"]
         return _plain(fields) | {"vacuous": self.vacuous}

@@ -20,7 +20,7 @@ _COMPARED_ROWS = 1000
 
 @contextlib.contextmanager
 def telling_the_others(hosts: int) -> Iterator[None]:
-    """They are waiting in `pooled_risk`, and would otherwise wait until a timeout."""
+    """Passes an input error on to the other hosts, which would otherwise wait until a timeout."""
     try:
         yield
     except InputError as error:
@@ -30,7 +30,7 @@ def telling_the_others(hosts: int) -> Iterator[None]:
 
 
 def pooled_risk(losses: Floats, X: NDArray[Any], y: NDArray[Any], terms: Any) -> tuple[float, int]:
-    """At least the mean loss over every host's scored rows, and their number.
+    """Returns an upper bound on the mean loss over all hosts' scored rows, and their number.
 
     `terms` is a pytree of all that the hosts must agree on.
     """

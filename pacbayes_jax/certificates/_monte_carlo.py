@@ -99,7 +99,7 @@ class Draws:
                 yield np.tile(rows, at_once), drawn
 
     def losses(self, rows: Indices, drawn: Any) -> Floats:
-        """Independent numbers in [0, 1], whose expectations are at least the rows' Gibbs losses."""
+        """Returns independent numbers in [0, 1] that are, in mean, at least the Gibbs losses."""
         if isinstance(drawn, Draw):
             return last_layer_upper(*checked_draw(rows, drawn), self.y[rows].astype(np.intp))
         losses, finite = drawn[0].astype(np.float64), drawn[1]
@@ -125,7 +125,7 @@ class Draws:
             _check_narrowing(name, values, self.rows)
 
     def _check_rounded_targets(self, key: Array, passes: int) -> None:
-        """Only the loss knows how fine y must be. It is tried at the floats on both sides of y."""
+        """Raises if the loss differs between the floats on either side of y."""
         near = self.y.astype(jax.dtypes.canonicalize_dtype(self.y.dtype))
         if near.dtype.kind != "f" or np.array_equal(near, self.y):
             return
@@ -144,7 +144,7 @@ class Draws:
 
 
 def _check_not_flushed(posterior: Gaussian) -> None:
-    """JAX takes a number below its type's range as 0, which would make a random weight certain."""
+    """Raises if a weight's draws are so small that JAX would flush them all to 0."""
     blocks = twin_of("posterior", posterior)
     kind = max((jnp.finfo(leaf.dtype) for leaf in jax.tree.leaves(posterior)), key=lambda k: k.tiny)
     least = float(kind.tiny / kind.eps)
@@ -156,7 +156,7 @@ def _check_not_flushed(posterior: Gaussian) -> None:
 
 
 def _check_spread(rows: Indices, drawn: Draw) -> None:
-    """A sampler marks a row by making all of its stds NaN."""
+    """Raises if a variance left the floats' range on some row, which NaN stds mark."""
     checked_scores(rows, drawn.scores)
     if (lost := np.isnan(drawn.std[:, 0])).any():
         raise InputError(
@@ -167,7 +167,7 @@ def _check_spread(rows: Indices, drawn: Draw) -> None:
 
 
 def _check_narrowing(name: str, values: NDArray[Any], rows: Indices) -> None:
-    """JAX takes 64-bit numbers as 32-bit ones. A timestamp would lose what the loss measures."""
+    """Raises if these values would lose too much when JAX narrows them to 32 bits."""
     narrow = jax.dtypes.canonicalize_dtype(values.dtype)
     if narrow == values.dtype:
         return

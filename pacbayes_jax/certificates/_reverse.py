@@ -29,7 +29,7 @@ def rows_needed(
     theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
     **parameters: Any,
 ) -> int:
-    """The fewest scored rows with which this empirical risk and KL give a bound within `target`.
+    """Returns the fewest scored rows with which this empirical risk and KL meet `target`.
 
     For a theorem on a Renyi divergence, `kl` is that divergence. The Bernstein bounds have small
     jumps, so for them fewer rows may now and then do.
@@ -64,7 +64,7 @@ def kl_budget(
     theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
     **parameters: Any,
 ) -> float:
-    """The most KL, in nats, with which this empirical risk on n rows is within `target`.
+    """Returns the most KL, in nats, with which this empirical risk on n rows is within `target`.
 
     For a theorem on a Renyi divergence, the answer is that divergence.
 
@@ -103,7 +103,7 @@ def _bound(
 
 
 def _boundary(test: Callable[[int], bool], *, passes: int, fails: int) -> int:
-    """An integer that passes the test, next to one that fails it."""
+    """Returns an integer that passes the test, next to one that fails it."""
     while abs(passes - fails) > 1:
         middle = (passes + fails) // 2
         passes, fails = (middle, fails) if test(middle) else (passes, middle)

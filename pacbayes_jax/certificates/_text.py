@@ -46,5 +46,5 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def printable(text: str) -> str:
-    """A label must not move a terminal's cursor, and so rewrite a bound."""
+    """Escapes control characters, with which a label could overwrite a bound on a terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -34,7 +34,7 @@ class Section:
 
 
 def rounded_up(value: float, digits: int = 4) -> Decimal:
-    """The least number of so many significant digits that is no less than `value`."""
+    """Returns the least number of so many significant digits that is no less than `value`."""
     return Context(prec=digits, rounding=ROUND_CEILING).create_decimal(value)
 
 
@@ -53,7 +53,7 @@ def at_most(certificate: Certificate, bound: float | None) -> str:
 
 
 def measured(certificate: Certificate, value: float | None) -> str:
-    """A measurement is no promise, so it is rounded to nearest."""
+    """Formats a measurement. It is no promise, so it is rounded to nearest."""
     return "" if value is None else format(value, ".2%" if is_rate(certificate) else ".4g")
 
 
@@ -78,7 +78,7 @@ def _is_sampled(certificate: Certificate) -> bool:
 
 
 def _averaged_classes(certificate: Certificate) -> Mapping[Any, float | None]:
-    """The classes of a balanced error, each with its measured risk."""
+    """Returns the classes of a balanced error, each with its measured risk."""
     return (isinstance(certificate._loss, Balanced) and certificate.class_risks) or {}
 
 
@@ -136,7 +136,7 @@ def guarantee(certificate: Certificate) -> str:
 
 
 def sections(certificate: Certificate, test_risk: float | None = None) -> list[Section]:
-    """All that follows the guarantee, in order."""
+    """Returns all that follows the guarantee, in order."""
     separate = f"a separate statement, at its own {confidence(certificate)}"
     every = [
         Section("notes", "What was read, and what was guessed", bullets=certificate.notes),

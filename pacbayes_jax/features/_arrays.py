@@ -28,7 +28,7 @@ class ArrayPreprocessor(Preprocessor):
         return Layout(tuple(map(str, range(math.prod(self.shape)))), (), named=False)
 
     def __call__(self, X: Any) -> NDArray[np.float32]:
-        """The proof too saw float32, so only half precision needs a check."""
+        """Returns the rows in float32, as the proof saw them, and warns of half precision."""
         rows = self.read(X)
         if self.precision is not None:
             for doubt in self.precision.doubts(column_types(np.asarray(X))):

@@ -81,7 +81,7 @@ Encoder = Standardiser | Hasher
 
 
 def _buckets(cell: str) -> tuple[int, int]:
-    """Two buckets, so that two categories seldom look the same."""
+    """Returns two hash buckets for a category, so that two categories seldom share both."""
     # A reader names a category by its commonest spelling, which the data must not get to choose.
     word = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
     digest = hashlib.sha256(word.encode(errors="replace")).digest()

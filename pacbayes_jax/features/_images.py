@@ -14,7 +14,7 @@ _PIECE_PIXELS = 100_000  # so that the eight planes of a piece stay in cache
 
 
 def image_features(images: NDArray[Any]) -> Floats:
-    """8 directions on a 7 x 7 grid, for each image of a stack. The pixels' units do not matter."""
+    """Returns each image's edges, in 8 directions on a 7 x 7 grid, whatever the pixels' units."""
     _, height, width = images.shape
     down, across = _pooling(height), _pooling(width)
     pieces = np.array_split(images, min(len(images), math.ceil(images.size / _PIECE_PIXELS)))
@@ -22,7 +22,7 @@ def image_features(images: NDArray[Any]) -> Floats:
 
 
 def _pooling(size: int) -> Floats:
-    """Gaussian windows, as wide as the grid can sample without aliasing."""
+    """Returns a Gaussian window for each cell of the grid, wide enough to avoid aliasing."""
     spacing = size / _GRID
     offsets = np.arange(size) + 0.5 - (np.arange(_GRID)[:, None] + 0.5) * spacing
     return np.exp(-((offsets * math.pi / spacing) ** 2) / 4)

@@ -163,7 +163,7 @@ def _positive(answers: Answers, target: Target, label: Any) -> int:
 
 
 def _refuse_scores(predictions: NDArray[Any], target: Classes) -> None:
-    """Scores would count as wrong labels, except for those that happen to be exactly 0 or 1."""
+    """Raises if the predictions look like scores, which would count as wrong labels."""
     strangers = predictions[target.encode(predictions) < 0]
     if _fractions(target.labels) or len(fractions := _fractions(strangers)) < _LEAST_SCORES:
         return
@@ -177,7 +177,7 @@ def _refuse_scores(predictions: NDArray[Any], target: Classes) -> None:
 
 
 def _fractions(values: NDArray[Any]) -> list[float]:
-    """The distinct values that are not whole; or none, unless all are numbers."""
+    """Returns the distinct values that are not whole; or none, unless all are numbers."""
     try:
         numbers = as_floats("", values)
     except InputError:

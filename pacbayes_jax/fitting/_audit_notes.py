@@ -75,13 +75,13 @@ def inverted_scores(certificate: Certificate, positive: int) -> Iterator[str]:
 
 
 def rows_to_search(n: int, columns: int) -> Indices:
-    """Those that are searched for signs of dependence: few enough to keep a large audit quick."""
+    """Returns the rows to search for signs of dependence, few enough to keep an audit quick."""
     most = np.clip(_SEARCHED_CELLS // max(1, columns), _LEAST_SEARCHED_ROWS, MOST_ROWS)
     return sampled_runs(n, int(most))
 
 
 def excerpt_of(X: Any, n: int) -> Excerpt | None:
-    """None if a model's n rows are no table, as a list of texts or a sparse matrix is not."""
+    """Returns some of X's n rows as a table, or None for texts, a sparse matrix or the like."""
     # NumPy would pad every text in a list to the length of the longest.
     if isinstance(X, list | tuple) and isinstance(X[0], str | bytes):
         return None

@@ -60,7 +60,7 @@ class FitContext:
     def fit_first(
         self, count: int, spec: EnsembleSpec | None = None, *, whiten: bool = False
     ) -> tuple[LinearPredictor, EnsembleSpec]:
-        """The one door to the learner: it is given the first `count` units, and no others."""
+        """Fits a predictor on the first `count` units. No other call hands rows to the learner."""
         rows, sizes, groups = self.order.span(0, count), self.order.sizes(0, count), None
         if sizes is not None:
             groups = np.repeat(np.arange(count), sizes)
@@ -76,7 +76,7 @@ class FitContext:
         return KINDS.get(named, KINDS["linear"])
 
     def bar(self, description: str, unit: str, total: int | None = None) -> tqdm:
-        """A bar on standard error. By default it appears only on long work at a terminal."""
+        """Returns a progress bar. By default it appears only on long work at a terminal."""
         automatic = self.progress is None
         return tqdm(
             desc=description,
@@ -102,5 +102,5 @@ class Builder(NamedTuple):
 
 
 def by_size(n: int, small: float, large: float) -> float:
-    """A setting that moves from `small` at 500 rows to `large` at 20,000."""
+    """Returns a setting that moves from `small` at 500 rows to `large` at 20,000."""
     return float(np.interp(np.log(n), np.log([500, 20_000]), [small, large]))

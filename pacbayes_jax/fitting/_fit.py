@@ -85,7 +85,7 @@ def fit(
 def fit_transformed(
     options: Options, learn: Callable[[Any, Any], Function], X: Any, y: Any, groups: Any
 ) -> Model:
-    """`learn(X, y)` is handed the rows that are never scored, and returns a feature function."""
+    """Fits on the feature function that `learn(X, y)` returns, given the unscored rows alone."""
     if options.prior == "data-free":
         raise InputError(
             'A data-free prior leaves no rows to fit a transformer on. Use prior="auto".'

@@ -39,7 +39,7 @@ class Forecast(NamedTuple):
         return cls(target, guessed, losses[: len(units)], y[: len(units)])
 
     def stake(self, n: int, delta: float) -> float:
-        """The stake with the best bound if all n losses are like these, and one more error."""
+        """Returns the stake that is best if n losses are like these, plus one error."""
         if isinstance(self.target, Classes) and self.target.balanced:
             return self._balanced_stake(len(self.target.labels), n, delta)
         losses = np.append(self.units[:_MOST_LOSSES], 1)
@@ -47,7 +47,7 @@ class Forecast(NamedTuple):
         return float(_STAKES[np.argmin(-np.expm1(log_wealth + math.log(delta) / n) / _STAKES)])
 
     def _balanced_stake(self, classes: int, n: int, delta: float) -> float:
-        """Each class stakes the same in all, so a rare one's rows reach the most stake first."""
+        """Returns the best stake for a balanced loss, where the classes stake equal totals."""
         counts = np.bincount(self.y, minlength=classes) + 1 / classes
         risks = (np.bincount(self.y, self.ones, classes) + 0.9 / classes) / counts
         counts *= n / counts.sum()
@@ -59,7 +59,7 @@ class Forecast(NamedTuple):
         return float(options[np.argmin(nats / (options * n) + unstaked)])
 
     def catoni(self, n: int, delta: float) -> tuple[float, float]:
-        """The best bound and lam if n units show this risk, at a KL of one nat."""
+        """Returns the best bound and lam if n units show this risk, at a KL of one nat."""
         cost = _CATONI_RATES * np.append(self.units, 1).mean() + (1 - math.log(delta)) / n
         bounds = np.expm1(-cost) / np.expm1(-_CATONI_RATES)
         return float(bounds.min()), n * float(_CATONI_RATES[bounds.argmin()])

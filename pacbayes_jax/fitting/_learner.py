@@ -153,7 +153,7 @@ def _shaping_rows(width: int) -> int:
 
 
 def _regression_targets(training: TrainingRows) -> Floats:
-    """What least squares aims at: plus or minus 1 for a class, or the tamed numbers."""
+    """Returns what least squares fits: 1 or -1 for each class, or numbers with outliers clipped."""
     y, target = training.y, training.target
     if isinstance(target, features.Classes):
         classes = np.arange(len(target.labels))
@@ -165,7 +165,7 @@ def _regression_targets(training: TrainingRows) -> Floats:
 
 
 def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], features.Map]:
-    """The rows are in random order, so the first ones are a random choice of centres."""
+    """Returns a function that builds a feature map. The first shuffled rows are its centres."""
 
     def build(kind: Kind) -> features.Map:
         base: features.Map
@@ -183,6 +183,6 @@ def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], fe
 
 
 def _relevance(rows: Floats, targets: Floats) -> Floats:
-    """How strongly each column correlates with the targets."""
+    """Returns how strongly each column correlates with the targets."""
     covariance = np.linalg.norm(rows.T @ (targets - targets.mean(axis=0)), axis=1)
     return covariance / np.maximum(np.linalg.norm(rows, axis=0), 1e-12)

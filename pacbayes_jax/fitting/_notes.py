@@ -201,7 +201,7 @@ def _groups_of(order: Order) -> Indices | None:
 
 
 def _counts_rows(numbers: np.ndarray) -> bool:
-    """Distinct whole numbers that are in order, or that nearly fill their range."""
+    """Returns whether these look like row numbers: whole, distinct, and in order or dense."""
     if not (numbers[:_LEAST_ID_ROWS] % 1 == 0).all():
         return False
     values = numbers.astype(np.float64)

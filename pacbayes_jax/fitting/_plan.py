@@ -108,7 +108,7 @@ def _is_label(label: Any) -> bool:
 
 
 def _plain(item: Any) -> Any:
-    """NumPy's and JAX's scalars as Python's."""
+    """Returns a scalar of NumPy or JAX as one of Python."""
     if getattr(item, "ndim", None) != 0:
         return item
     return float(item) if isinstance(item, np.longdouble) else item.item()

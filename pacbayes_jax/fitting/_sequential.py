@@ -18,7 +18,7 @@ from pacbayes_jax.routes import Sample, Sequential, unit_losses
 
 
 def boundaries(n: int, regression: bool) -> list[int]:
-    """Where each block starts, and n. Blocks grow with the rows before them, as learning slows."""
+    """Returns where each block starts, and n. Later blocks are larger, as learning slows."""
     # Where the bound hugs the measurement, as it does with many rows or a loss of small variance,
     # the weak early predictors cost more than scoring their rows gains.
     warm_up = max(by_size(n, 0.17, 0.65), 0.45 if regression else 0)

@@ -47,7 +47,7 @@ class Task:
 def read_task(
     y: NDArray[Any], loss: Loss | None, schema: tables.Schema, format: int = VERSION
 ) -> Task:
-    """Format 1 took any text for classes, and kept the labels 1 and "1" apart."""
+    """Returns the task. Format 1 took any text for classes, and kept 1 and "1" apart."""
     is_current = format > 1
     if y.dtype.kind == "c" and is_current:
         raise InputError("The target holds complex numbers. Give one real number for each row.")
@@ -83,7 +83,7 @@ def _guess(y: NDArray[Any], schema: tables.Schema, *, parse: bool) -> str:
 
 
 def _are_amounts(text: NDArray[Any]) -> bool:
-    """Whether text spells numbers that cannot be meant as classes, as "0" to "99" can."""
+    """Returns whether text spells numbers that cannot be meant as classes, as "0" to "99" can."""
     if (
         isinstance(text, tables.Categories)
         or len(set(text.tolist())) <= tables.MOST_INTEGER_CLASSES

@@ -34,7 +34,7 @@ def flatten(tree: Any, xp: ModuleType = jnp) -> Any:
 
 
 def unflatten(flat: Array, like: Any) -> Any:
-    """The inverse of `flatten`."""
+    """Undoes `flatten`."""
     leaves, structure = jax.tree.flatten(like)
     if is_per_class(like):
         return flat.T.astype(leaves[0].dtype)

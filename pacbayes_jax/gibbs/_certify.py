@@ -182,7 +182,7 @@ def certify_regression(
 
 
 def _check_resolution(model: Regression, features: Any, limit: float) -> None:
-    """The proof scores in float64, and `predict` in the posterior's own type."""
+    """Raises if `predict`, in the posterior's type, is too coarse for a proof in float64."""
     dtype, blocks = model.posterior.mean.dtype, proof.exact_blocks("posterior", model.posterior)
     # With collinear features a draw's weights are large and cancel, even where the mean's are 0.
     sizes = np.abs(blocks.mean[0]) + np.linalg.norm(blocks.factor(np)[0], axis=1)

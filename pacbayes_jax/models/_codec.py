@@ -134,6 +134,6 @@ def _gaussian_record(gaussian: Gaussian) -> Record:
 
 
 def _gaussian(record: Record, _: type) -> Gaussian:
-    """The leaves stay NumPy arrays, because JAX would round float64 ones."""
+    """Returns the Gaussian with its leaves in NumPy, because JAX would round float64 ones."""
     cls = family_named(record["family"])
     return cls._of(*(record[field.name] for field in dataclasses.fields(cls)))

@@ -30,7 +30,7 @@ class Model(Face):
         return target.labels.copy() if isinstance(target, Classes) else None
 
     def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
-        """The predictor that `certificate.bound` covers, in the target's own labels or units.
+        """Returns the predictions that `certificate.bound` covers, as labels or in y's units.
 
         A Gibbs predictor draws afresh for each row: from `key`, hashed with the rows, or else from
         the operating system's entropy. The same key and rows repeat their draws, so use a new key
@@ -39,14 +39,14 @@ class Model(Face):
         return self._fitted.predict(X, key)
 
     def predict_mean(self, X: Any) -> NDArray[Any]:
-        """A repeatable prediction, covered by `certificate.mean_predictor_bound`.
+        """Returns a repeatable prediction, covered by `certificate.mean_predictor_bound`.
 
         It is the posterior's mean. Of a sequence of predictors, it is one from the middle.
         """
         return self._fitted.predict(X, None, point=True)
 
     def decision_function(self, X: Any) -> Floats:
-        """The scores behind `predict_mean`, to rank rows by. They are not probabilities.
+        """Returns the scores behind `predict_mean`, to rank rows by. They are not probabilities.
 
         With two classes a row has one score, above 0 for the second of `classes`; with more, one
         for each class. Under `losses.miss_rate` it has one, at least 0 for the positive class.
@@ -59,7 +59,7 @@ class Model(Face):
         return predictor.decision_function(self._fitted.preprocessor(X))
 
     def risk(self, X: Any, y: Any, *, groups: Any = None) -> float:
-        """The quantity that `certificate.bound` bounds, measured on these rows.
+        """Returns the quantity that `certificate.bound` bounds, measured on these rows.
 
         It is the mean loss of `predict`, averaged exactly over its draws. With `groups`, as in
         `fit`, each group counts equally. A balanced risk averages the classes that are present.

@@ -27,7 +27,7 @@ class Network(Face):
         return self._fitted.target.labels.copy()
 
     def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
-        """The predictor that `certificate.bound` covers, in the target's own labels.
+        """Returns the predictions that `certificate.bound` covers, in the target's own labels.
 
         A Gibbs predictor draws a network for each row, by the very sampler that was certified:
         from `key`, hashed with the rows, or else from the operating system's entropy. The same key
@@ -36,7 +36,7 @@ class Network(Face):
         return self._fitted.predict(X, key)
 
     def predict_mean(self, X: Any) -> NDArray[Any]:
-        """A repeatable prediction. For a Gibbs predictor it uses the mean weights, with no bound.
+        """Returns repeatable predictions. A Gibbs model uses its mean weights, with no bound.
 
         No theorem covers a network's mean weights. For one network that has a bound, fit with
         predictor="deterministic".
@@ -44,7 +44,7 @@ class Network(Face):
         return self._fitted.predict(X, None, point=True)
 
     def risk(self, X: Any, y: Any) -> float:
-        """The error rate of `predict` on these rows. For a Gibbs predictor it is an estimate.
+        """Returns the error rate of `predict` on these rows; for a Gibbs model, an estimate.
 
         An unknown label counts as an error.
         """

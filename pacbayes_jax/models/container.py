@@ -109,7 +109,7 @@ def damaged(path: StrPath, error: Exception) -> InputError:
 
 
 def digest(value: Any) -> str:
-    """The SHA-256 of a record's part, as JSON with each array replaced by its own."""
+    """Returns the SHA-256 of a record's part, as JSON with each array replaced by its own."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, np.ndarray):

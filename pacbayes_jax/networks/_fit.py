@@ -273,7 +273,7 @@ def _checked_options(prior: str, predictor: str, **options: Any) -> dict[str, An
 
 
 def _starts(n: int, prior: str, fraction: float | None, stages: int | None) -> tuple[int, ...]:
-    """Where, in the shuffled order, each stage's scored rows begin."""
+    """Returns where, in the shuffled order, each stage's scored rows begin."""
     if prior == "learned":
         fraction = _PRIOR_FRACTION if fraction is None else fraction
         return (len(split(n, prior_fraction=fraction)[0]),)
@@ -299,5 +299,5 @@ def _initial(architecture: Architecture, seed: int, shape: tuple[int, ...], clas
 
 
 def _code(fn: Callable[..., Any], *arguments: Any) -> str:
-    """A digest of what a function computes, with the constants that it closes over."""
+    """Returns a digest of what a function computes, with the constants that it closes over."""
     return models.container.digest(jax.jit(lambda *given: fn(*given)).lower(*arguments).as_text())

@@ -16,7 +16,7 @@ Augment = Callable[[Array, Array], Array]
 def jitter(
     *, shift: float = 2.0, rotate: float = 10.0, zoom: float = 0.1, flip: bool = False
 ) -> Augment:
-    """An `augment(key, image)` for `fit`. What comes in from beyond the edge is 0.
+    """Returns an `augment(key, image)` for `fit`. What comes in from beyond the edge is 0.
 
     Args:
         shift: The largest move along each axis, in pixels.

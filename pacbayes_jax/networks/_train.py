@@ -47,13 +47,13 @@ class FitContext:
 
 
 def holdout(context: FitContext, cut: int) -> Holdout:
-    """One network, trained on the first rows and tested on the others."""
+    """Trains one network on the first rows, to be tested on the others."""
     weights = _train_network(context, *context.rows(0, cut))
     return Holdout(FixedNetwork(Body(context.architecture), weights), cut)
 
 
 def learned(context: FitContext, cut: int) -> NetworkRoute:
-    """The prior and Catoni's lam come from the first rows, and the posterior from the others."""
+    """Trains the prior and sets Catoni's lam on the first rows, then trains the posterior."""
     held = min(int(_HELD_SHARE * cut), _MOST_HELD)
     mean, n = _train_network(context, *context.rows(held, cut)), len(context.sample.y) - cut
     body = Body(context.architecture)
@@ -74,7 +74,7 @@ def learned(context: FitContext, cut: int) -> NetworkRoute:
 
 
 def recursive(context: FitContext, starts: tuple[int, ...]) -> NetworkRoute:
-    """Each posterior is the next stage's prior. With one stage, this is the data-free route."""
+    """Trains each stage with the last posterior as its prior. A single stage is data-free."""
     body, n = Body(context.architecture), len(context.sample.y)
     grid: tuple[int, ...] = ()
     log_stds = _log_stds(body, context.params, context.training.prior_std, _FIRST_WIDTH)
@@ -123,7 +123,7 @@ def _catoni_lam(body: Body, mean: Any, X: NDArray[Any], y: Indices, n: int, delt
 
 
 def _log_stds(body: Body, mean: Any, given: float | None, width: float) -> NDArray[Any]:
-    """One for each group of leaves: the given one, or a share of the size of its weights."""
+    """Returns each group of leaves' log std: the given one, or a share of its weights' size."""
     groups, leaves = groups_of(body.head, mean), jax.tree.leaves(mean)
     sizes = [
         _size([leaf for leaf, its in zip(leaves, groups, strict=True) if its == group]) or 1.0
@@ -143,7 +143,7 @@ def _on_grid(body: Body, mean: Any, grid: tuple[int, ...]) -> Factorised:
 
 
 def _size(arrays: list[Any]) -> float:
-    """The root mean square."""
+    """Returns the root mean square."""
     flat = [np.ravel(array) for array in arrays]
     squares = sum(np.einsum("i,i->", part, part, dtype=np.float64) for part in flat)
     return math.sqrt(squares / max(1, sum(map(len, flat))))

@@ -20,12 +20,12 @@ _XI_TERMS = 4096
 
 
 def precise() -> AbstractContextManager[Any]:
-    """The working precision. It sets how narrow the balls are, never whether they hold."""
+    """Sets the working precision, which affects how narrow the balls are and nothing else."""
     return ctx.workprec(_BITS)
 
 
 def round_up(ball: arb) -> float:
-    """A float that is no less than any point of the ball."""
+    """Returns a float that is no less than any point of the ball."""
     if ball.is_nan() or not ball.rad().is_finite():
         raise InputError("The bound is undefined at these values. Use less extreme ones.")
     value = float(ball.upper())
@@ -43,7 +43,7 @@ def as_balls(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def evaluate(formula: Formula, arguments: Mapping[str, Any]) -> float:
-    """A formula at exact arguments, rounded up. NaN and values out of range raise."""
+    """Returns a formula at exact arguments, rounded up. NaN and values out of range raise."""
     # Left as Python floats, defaults would be rounded on the way: 1 + 1.15 is inexact.
     call = formula.signature.bind(**arguments)
     call.apply_defaults()
@@ -56,7 +56,7 @@ def evaluate(formula: Formula, arguments: Mapping[str, Any]) -> float:
 
 
 def _exponent(q: arb, q_bar: arb, c: arb, *, err_high: bool) -> arb:
-    """A bound on t = ln((1 - q) / (1 - p)), where p >= q has kl(q||p) = c, and q_bar = 1 - q.
+    """Bounds t = ln((1 - q) / (1 - p)), where p >= q has kl(q||p) = c, and q_bar = 1 - q.
 
     From t, both p and 1 - p follow without cancellation.
     """

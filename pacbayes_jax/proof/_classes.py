@@ -32,26 +32,33 @@ def class_errors_upper(scores: Scores, y: Indices) -> Floats:
 
 
 def _own(scores: Scores, y: Indices) -> tuple[Floats, Floats, Floats]:
-    """The least lead of the right class's mean over each other, and its own std with its error."""
+    """Returns how far, at least, the right class's mean leads each class, and its std and error."""
     own = Scores(*(np.take_along_axis(part, y[:, None], axis=1) for part in scores))
     return (own.mean - own.mean_error) - (scores.mean + scores.mean_error), own.std, own.std_error
 
 
 def _wins_lower(misses: Floats, y: Indices) -> Floats:
-    """At most the product of 1 - miss over the wrong classes."""
+    """Returns a lower bound on the product of 1 - miss over the wrong classes."""
     np.put_along_axis(misses, y[:, None], 0.0, axis=1)
     return np.prod(1 - misses, axis=1) * (1 - 4 * (misses.shape[1] + 1) * U)
 
 
 def _by_product(scores: Scores, y: Indices) -> Floats:
-    """Beating one class makes beating the others likelier. Exact for two classes."""
+    """Bounds each row's error by a product over the wrong classes. It is exact for two classes.
+
+    That is a bound because beating one class makes beating the others likelier.
+    """
     lead, std, std_error = _own(scores, y)
     misses = miss_upper(lead, np.hypot(std, scores.std), std_error + scores.std_error)
     return np.minimum(1.0, 1 - _wins_lower(misses, y) + 2 * U)
 
 
 def _by_chords(scores: Scores, y: Indices) -> Floats:
-    """On a cell ln G lies above its chord, and Jensen's inequality moves that to the centroid."""
+    """Bounds each row's error by integrating over the right class's score, cell by cell.
+
+    On a cell, the log of the chance of winning lies above its chord. Jensen's inequality moves the
+    chord to the cell's centroid.
+    """
     lead, std, std_error = _own(scores, y)
     wins = (
         _wins_lower(
@@ -67,7 +74,7 @@ def _by_chords(scores: Scores, y: Indices) -> Floats:
 
 @functools.cache
 def _cells() -> list[tuple[float, float]]:
-    """Each cell's normal mass and its centroid's place from 0 to 1, both rounded down."""
+    """Returns each cell's normal mass and its centroid's place from 0 to 1, both rounded down."""
     cells = []
     with precise():
         for left, right in itertools.pairwise(map(arb, _KNOTS)):

@@ -41,7 +41,7 @@ def average_upper(weights: Floats, values: Sequence[arb | float]) -> float:
 
 
 def variance_upper(weights: Floats, means: list[arb], squares: list[arb], n: int) -> float:
-    """At least the weighted mean of each model's own sample variance."""
+    """Returns an upper bound on the weighted mean of each model's own sample variance."""
     with precise():
         each = [
             (square - mean * mean) * n / (n - 1)
@@ -51,13 +51,13 @@ def variance_upper(weights: Floats, means: list[arb], squares: list[arb], n: int
 
 
 def finite_kl_upper(weights: Floats, prior: Floats) -> float:
-    """At least KL(weights || prior). The prior must be positive wherever the weights are."""
+    """Bounds KL(weights || prior). The prior must be positive wherever the weights are."""
     with precise():
         return round_up(_sum(w * (w / p).log() for w, p in _support(weights, prior)))
 
 
 def finite_renyi_upper(weights: Floats, prior: Floats, alpha: float) -> float:
-    """At least D_alpha(weights || prior), for alpha > 1."""
+    """Returns an upper bound on D_alpha(weights || prior), for alpha > 1."""
     with precise():
         excess = arb(alpha) - 1
         terms = (w * (excess * (w / p).log()).exp() for w, p in _support(weights, prior))
@@ -65,7 +65,7 @@ def finite_renyi_upper(weights: Floats, prior: Floats, alpha: float) -> float:
 
 
 def gibbs_distance_upper(weights: Floats, prior: Floats, risks: list[arb], lam: float) -> float:
-    """At least the total variation between the weights and the exact Gibbs posterior."""
+    """Bounds the total variation between the weights and the exact Gibbs posterior."""
     with precise():
         masses = [p * (-lam * risk).exp() for p, risk in zip(_shares(prior), risks, strict=True)]
         total = _sum(masses)

@@ -20,7 +20,7 @@ from pacbayes_jax.rows import stable_generator
 
 
 def margins_upper(prior: IsotropicGaussian, theta: float, x: Floats) -> Floats:
-    """At least theta times the prior's std of each row's score."""
+    """Returns an upper bound on theta times the prior's std of each row's score."""
     std = np.exp(exact_blocks("prior", prior).log_scale.max())
     slack = 1 + product_error(x.shape[1])
     return theta * std * (np.linalg.norm(x, axis=1) + UNDERFLOW) * slack

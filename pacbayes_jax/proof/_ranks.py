@@ -11,7 +11,7 @@ from pacbayes_jax.proof._balls import BALLS, binomial_cdf, precise, round_up
 
 
 def safe_rank(n: int, miss_rate: float, delta: float) -> int:
-    """The largest k, or else 0, with P(Binomial(n, miss_rate) < k) <= delta.
+    """Returns the largest k, or else 0, with P(Binomial(n, miss_rate) < k) <= delta.
 
     Of n positive rows' scores, the k-th smallest is then a threshold that new positives fall
     below at no more than that rate, but for a chance of delta.
@@ -24,12 +24,12 @@ def safe_rank(n: int, miss_rate: float, delta: float) -> int:
 
 
 def positives_needed(miss_rate: float, delta: float) -> int:
-    """The least n with a safe rank."""
+    """Returns the least n with a safe rank."""
     return math.ceil(math.log(delta) / math.log1p(-max(miss_rate, 1e-30)))
 
 
 def equal_pairs(positives: Floats, negatives: Floats) -> int:
-    """How many pairs of a positive and a negative have the same score."""
+    """Returns how many pairs of a positive and a negative have the same score."""
     ordered = np.sort(negatives)
     return int(np.sum(ordered.searchsorted(positives, "right") - ordered.searchsorted(positives)))
 

@@ -50,7 +50,7 @@ def sequential_upper(
 
 
 def bets_upper(bets: Sequence[Bet], delta: float) -> float:
-    """A bound on the sum of share x risk, for any shares. A part with no rows counts as 1.
+    """Bounds the sum of share x risk, for any shares. A part with no rows counts as 1.
 
     The risks satisfy sum(-count ln(1 - stake R)) <= nats. For any price >= 0, the sum is then at
     most price x nats, plus each bet's maximum of share R + price count ln(1 - stake R).
@@ -71,7 +71,7 @@ def bets_upper(bets: Sequence[Bet], delta: float) -> float:
 
 
 def _nats_lost(stake: float, losses: Floats, weights: Floats | float) -> arb:
-    """At least the weighted sum of -ln(1 - stake loss)."""
+    """Returns an upper bound on the weighted sum of -ln(1 - stake loss)."""
     if not 0 < stake < 1 - 2.0**-20:
         raise ValueError(f"Every stake must lie strictly between 0 and 1, got {stake}.")
     terms = -np.log1p(-np.nextafter(stake * losses, 1)) * weights

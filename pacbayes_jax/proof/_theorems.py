@@ -14,7 +14,7 @@ _HOPELESS = 1e30  # a Renyi divergence whose exponential even a ball may not hol
 
 
 def theorem_upper(theorem: Theorem, known: Mapping[str, Any]) -> float:
-    """A bound on a true risk in [0, 1], from upper bounds on the empirical risk and divergence."""
+    """Bounds a true risk in [0, 1], from upper bounds on the empirical risk and divergence."""
     theorem.formula.check(known)
     if theorem.order is not None and known["renyi"] > _HOPELESS:
         return 1.0

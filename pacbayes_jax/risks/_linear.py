@@ -46,7 +46,7 @@ class LinearZeroOne(Exact):
     def _native(
         self, weights: Weights, search: Search | None, rows: Table, *, gradient: bool
     ) -> Totals:
-        """The kernel has its own copy of this loss, in csrc/errors.h, so one pass is enough."""
+        """Returns the totals from one pass of the kernel, which has this loss in csrc/errors.h."""
         (X, y, row_weights), (skip, cutoff) = rows, shortcuts(search)
         totals, slopes = kernel.sum_errors(
             X,
@@ -103,7 +103,7 @@ def _class_errors(scores: Scores, y: Array, least: Array | float) -> Pair:
 
 
 def linear_zero_one() -> Risk:
-    """The error rate of a linear classifier with Gaussian weights.
+    """Returns the error rate of a linear classifier with Gaussian weights.
 
     With a mean of shape (d,), the labels are 0 and 1, and a row is wrong with probability exactly
     Phi(-(2y - 1) m.x / sqrt(x'Sx)). A tie counts as an error. For an intercept, add a column of

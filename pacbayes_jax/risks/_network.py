@@ -77,7 +77,7 @@ class NetworkZeroOne(Drawn):
 
 
 def zero_one(architecture: Architecture) -> Risk:
-    """A network's error rate, for `pb.objective` and `pb.certify`. Every use needs `key=`.
+    """Returns a network's error rate, for `pb.objective` and `pb.certify`. Every use needs `key=`.
 
     The labels run from 0, and the weights are shaped like those of `architecture.init`. A call
     of the risk, and training, use a smooth approximation from 0 to 1; `certify` draws exactly.

@@ -53,7 +53,7 @@ class Sampled(Drawn):
     surrogate: RowLoss | None
 
     def _check_shapes(self, posterior: Gaussian, X: tuple[int, ...], y: tuple[int, ...]) -> None:
-        """Only the caller's functions know which shapes they take."""
+        """Checks nothing, since only the caller's functions know which shapes they take."""
 
     def _check_targets(self, posterior: Gaussian, y: Any) -> None:
         check_finite("y", y)

@@ -97,7 +97,7 @@ class Sequential(Route):
         return cells
 
     def _bets(self, cells: Sequence[_Cell], share: float, scale: float) -> list[Bet]:
-        """Each cell stakes, in all, `scale` times what the main bound stakes on its whole block."""
+        """Returns a bet for each cell. Its total stake is `scale` times that on its block."""
         totals = scale * np.diff(self.edges) * self.stakes
         return [
             Bet(share * part, min(MOST_STAKE, total / (cell.weights.sum() or 1)), *cell)
