@@ -19,8 +19,8 @@ from pacbayes_jax.proof import TARGET_ROUNDING
 _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest label
 
 
-def as_target(y: Any, n: int, name: str = "y", fitted: "Target | None" = None) -> NDArray[Any]:
-    """Returns one value for each of n rows, none of them missing. A `fitted` label never is."""
+def as_target(y: Any, n: int, name: str = "y", *, strict: bool = True) -> NDArray[Any]:
+    """Returns one value for each of n rows. If `strict`, none may be missing."""
     series = nw.from_native(y, series_only=True, pass_through=True)
     if np.ma.is_masked(y):
         raise InputError(f"{name} has masked entries. Remove those rows.")
@@ -48,9 +48,7 @@ def as_target(y: Any, n: int, name: str = "y", fitted: "Target | None" = None) -
         bad = ~np.isfinite(values)
     else:
         bad = np.array([tables.is_missing(value) or value in (np.inf, -np.inf) for value in values])
-    if isinstance(fitted, Classes) and bad.any() and values.dtype.kind in "OUT":
-        bad[bad] = fitted.encode(values[bad]) < 0  # a network may have a blank label
-    for row in np.flatnonzero(bad)[:1]:
+    for row in np.flatnonzero(bad & strict)[:1]:
         subject = "The target" if name == "y" else name
         raise InputError(
             f"{subject} is missing or infinite in row {row + 1}. Fill it in, or remove the row."
@@ -144,14 +142,15 @@ class Classes:
     def decode(self, decisions: NDArray[Any]) -> NDArray[Any]:
         return self.labels[decisions]
 
-    def known(self, y: NDArray[Any]) -> NDArray[np.bool_]:
+    def known(self, y: NDArray[Any], *, strict: bool) -> NDArray[np.bool_]:
+        """Returns which labels are classes, and warns of others. If `strict`, some must be."""
         known = self.encode(y) >= 0
         if not known.all():
             strangers = tables.preview(list(dict.fromkeys(y[~known].tolist())))
             text = (
                 f"The model's classes are {tables.preview(self.labels.tolist())}, not {strangers}."
             )
-            if not known.any():
+            if strict and not known.any():
                 raise InputError(f"{text} Spell the labels as they were in fitting.")
             warnings.warn(f"{text} Those {np.sum(~known):,} rows count as errors.", stacklevel=4)
         return known
@@ -194,7 +193,7 @@ class Numbers:
     def decode(self, decisions: NDArray[Any]) -> NDArray[Any]:
         return self.offset + self.limit * decisions
 
-    def known(self, y: NDArray[Any]) -> NDArray[np.bool_]:
+    def known(self, y: NDArray[Any], *, strict: bool) -> NDArray[np.bool_]:
         return np.ones(len(y), bool)
 
 

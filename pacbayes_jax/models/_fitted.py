@@ -51,6 +51,11 @@ class Fitted:
         require(self.options.format in range(1, VERSION + 1), "the format")
         require(0 < self.options.delta < 1, "delta")
 
+    @property
+    def is_strict(self) -> bool:
+        """Whether a missing label is refused. For a network, it is a class or else an error."""
+        return not isinstance(self.preprocessor, features.ArrayPreprocessor)
+
     def sample(self, rows: Any, y: NDArray[Any], groups: Indices | None) -> Sample:
         """Returns the fitted rows in the order that the seed gives them."""
         seed = self.digests.seed(self.options)
@@ -82,7 +87,7 @@ class Fitted:
     def risk(self, X: Any, y: Any, groups: Any) -> float:
         """Returns the quantity that the bound bounds, measured on these rows."""
         target, rows = self.target, self.preprocessor(X)
-        y = features.as_target(y, len(rows), fitted=target)
+        y = features.as_target(y, len(rows), strict=self.is_strict)
         codes = features.as_groups(groups, len(rows), self.options.format)
         if codes is None and self.digests.groups is not None:
             warnings.warn(
@@ -90,7 +95,7 @@ class Fitted:
                 stacklevel=3,
             )
         weights = np.ones(len(y)) if codes is None else 1 / np.bincount(codes)[codes]
-        known, y = np.flatnonzero(target.known(y)), target.encode(y)
+        known, y = np.flatnonzero(target.known(y, strict=self.is_strict)), target.encode(y)
         if isinstance(self.route, Threshold):
             weights *= y == self.route.classifier.positive
             if not weights.any():
@@ -141,9 +146,7 @@ class Fitted:
             undeclared = set(layout.categorical) - set(map(str, schema.categorical or ()))
             if schema.categorical is None or undeclared:
                 yield "column-types"
-            if reading and (
-                undeclared or reading.spellings or reading.decimals or reading.date_orders
-            ):
+            if reading and (undeclared or reading.follows_text):
                 yield "text-forms"
         if self.options.guesses_task:
             yield "task"

@@ -33,7 +33,7 @@ class Network(Face):
         from `key`, hashed with the rows, or else from the operating system's entropy. The same key
         and rows repeat their draws, so use a new key where rows recur.
         """
-        return self._fitted.predict(X, key)
+        return self._fitted.predict(X, key if self.certificate.predictor == "gibbs" else None)
 
     def predict_mean(self, X: Any) -> NDArray[Any]:
         """Returns repeatable predictions. A Gibbs model uses its mean weights, with no bound.

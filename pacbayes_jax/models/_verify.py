@@ -80,7 +80,7 @@ def check(model: Face, X: Any, y: Any, groups: Any) -> Findings:
     fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
     options, preprocessor = fitted.options, fitted.preprocessor
     raw = preprocessor.read(X)
-    y = features.as_target(y, len(raw), fitted=fitted.target)
+    y = features.as_target(y, len(raw), strict=fitted.is_strict)
     codes = features.as_groups(groups, len(raw), options.format)
     found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes)
     if options.format == 1 and isinstance(preprocessor, features.ArrayPreprocessor):

@@ -156,7 +156,7 @@ def rebuilt_network(
 ) -> models.Fitted:
     """Returns the model with its priors, and any network that is tested or drawn, trained again."""
     X, stored = fitted.preprocessor.read(X), fitted.route
-    sample = fitted.sample(X, features.as_target(y, len(X), fitted=fitted.target), None)
+    sample = fitted.sample(X, features.as_target(y, len(X), strict=False), None)
     assert isinstance(stored.point_predictor, FixedNetwork)
     architecture = stored.point_predictor.body.architecture
     # A Gibbs posterior may have seen every row, so the stored one is kept.

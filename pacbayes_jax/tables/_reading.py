@@ -23,6 +23,14 @@ class Reading:
     missing: tuple[str, ...] = ()
     unmerged: tuple[str, ...] = ()
 
+    @property
+    def follows_text(self) -> bool:
+        """Whether the cells decided anything. Among words, they decide whether NA is missing."""
+        are_numerals = (
+            words and all(map(str.isdecimal, words)) for words in self.spellings.values()
+        )
+        return bool(self.decimals or self.date_orders or not all(are_numerals))
+
 
 @dataclasses.dataclass(frozen=True)
 class Layout:

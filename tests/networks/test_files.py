@@ -46,6 +46,14 @@ def test_verify_says_that_it_cannot_rebuild_a_network_of_format_1():
         pb.verify(model, X, Y, rebuild=True)
 
 
+def test_a_network_counts_a_missing_label_as_an_error_and_ignores_a_needless_key():
+    model = pb.load(FOLDER / "hold-out-cnn.model")
+    for y in (np.full(3, np.nan), [None] * 3):
+        with pytest.warns(UserWarning, match="count as errors"):
+            assert model.risk(X[:3], y) == 1
+    assert np.array_equal(model.predict(X, key=0), model.predict_mean(X))
+
+
 def test_a_blank_label_verifies_as_it_was_fitted():
     model = pb.load(FOLDER / "hold-out-cnn.model")
     names = np.array(["", "b", "c"])
