@@ -22,6 +22,7 @@ from pacbayes_jax.training.internal import value_and_lam
 
 _FIRST_POWER = 0.2
 _CONVEX_SHARE = 0.5  # of the steps
+_LEAST_LOG_RIGHT = -7.0  # for the best row of each class
 _OTHER_NATS = 10.0  # roughly what a theorem adds to the KL
 _DECAY = optax.cosine_decay_schedule(1, 1)  # over the share of the steps taken
 
@@ -99,11 +100,19 @@ class PosteriorSearch:
         """Returns lam times the surrogate plus the KL, and the error rate."""
         mean, log_std = self.posterior(white)
         log_right = self.architecture._log_right(mean, log_std, batch.X, batch.y, batch.key)
-        # (1 - p^q) / q is bounded. It starts near the cross-entropy, which gives up on no row, and
-        # ends as the error itself.
+        # (1 - p^q) / q is bounded. It starts near the cross-entropy, and ends as the error itself.
         power = jnp.minimum(1, _FIRST_POWER + batch.done / _CONVEX_SHARE)
-        surrogate = -jnp.expm1(power * log_right).mean() / power
+        surrogate = -jnp.expm1(power * _lifted(log_right, batch.y)).mean() / power
         return lam * surrogate + _kl(white), -jnp.expm1(log_right).mean()
+
+
+def _lifted(log_right: Array, y: Array) -> Array:
+    """Adds a constant to the rows of any class that is nearly always wrong.
+
+    A bounded surrogate has no slope on such rows, so the class would never be learned.
+    """
+    best = jnp.where(y[:, None] == y[None], log_right[None], -jnp.inf).max(axis=1)
+    return log_right + jax.lax.stop_gradient(jax.nn.relu(_LEAST_LOG_RIGHT - best))
 
 
 @jax.jit

@@ -263,6 +263,14 @@ def test_the_command_predicts_and_verifies(tmp_path):
     assert CliRunner().invoke(main, ["verify", *paths]).stdout.startswith("Verified.")
 
 
+def test_a_class_that_the_first_weights_rule_out_is_still_learned():
+    y = np.arange(600) % 3
+    X = 200 * np.eye(3)[y] + np.random.default_rng(0).normal(size=(600, 3))
+    network = custom(lambda bias, x: x + bias, np.array([0.0, 0.0, -320.0]))
+    model = pb.networks.fit(network, X, y, prior="data-free", prior_std=15, epochs=500, passes=1)
+    assert model.certificate.class_risks[2] < 0.1
+
+
 class Weights(NamedTuple):
     """A tree that no file could describe."""
 
