@@ -1,6 +1,7 @@
 """What `Model`, `Network` and `Audit` share. Each is a thin public face on a `Fitted`."""
 
 import dataclasses
+import functools
 from importlib import metadata
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models.container import Record
 
 _RECORDED_VERSIONS = (container.FORMAT, "jax", "numpy", "scipy")
+_version = functools.cache(metadata.version)  # each call would search the installed packages
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +32,7 @@ class Face:
             "certificate": encoded(self.certificate),
             "trace": encoded(self._trace),
             "source": self._source,
-            "versions": {name: metadata.version(name) for name in _RECORDED_VERSIONS},
+            "versions": {name: _version(name) for name in _RECORDED_VERSIONS},
         }
         container.write(path, self._KIND, record)
 
