@@ -135,6 +135,10 @@ ASSUMPTIONS = {
         "The caller's transformer treats each row by itself, and knows only the unscored rows "
         "that it was fitted on here."
     ),
+    "own-learner": (
+        "The caller's learner knows only the rows that it was fitted on here: neither it nor its "
+        "settings were chosen or tuned on these rows, and no fit of it affects another."
+    ),
     "own-functions": (
         "The caller's functions treat each row by itself, and nothing that they close over "
         "depends on the scored rows."
@@ -219,6 +223,7 @@ LEDGER = {
     "kept-prior": "{of}, for the prior that was kept",
     "other-prior": "other candidate prior {number} of {count}",
     "other-priors": "{count} other candidate priors",
+    "other-splits": "{count} other splits of the rows; number {kept} was kept",
     "kept-kernel": "{of}, for the kernel that was kept",
     "other-theorems": "{count} other theorems, for that kernel",
     "other-kernels": "every other kernel on the grid",

@@ -1,8 +1,9 @@
 """scikit-learn estimators that carry a certificate.
 
 A step ahead of one in a `Pipeline` is fitted on every row, which voids the guarantee. Hand that
-step over as `transformer`, and it is fitted on the rows that are never scored. Tuning with
-`GridSearchCV` on the same rows voids it too.
+step over as `transformer`, and it is fitted on the rows that are never scored. Or hand over a
+whole pipeline as `learner`. Tuning this estimator with `GridSearchCV` on the same rows voids the
+guarantee too, but a `GridSearchCV` as the `learner` is sound.
 """
 
 from collections.abc import Callable
@@ -17,13 +18,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pacbayes_jax._arrays import array_of, holds_text
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.fitting import LEAST_ROWS, checked_options, fit_transformed, fit_with, weighted
+from pacbayes_jax.fitting import (
+    LEAST_ROWS,
+    checked_options,
+    fit_learner,
+    fit_transformed,
+    fit_with,
+    weighted,
+)
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.tables import Categories, Schema, as_array, as_frame, column_names, select
 
 __all__ = ["CertifiedClassifier", "CertifiedRegressor"]
 
-_FIT_SETTINGS = ("delta", "seed", "prior", "posterior", "features", "predictor", "schema")
+_FIT_SETTINGS = ("delta", "seed", "prior", "posterior", "features", "predictor", "schema", "splits")
 
 
 class _Weights(TypedDict, total=False):
@@ -52,6 +60,8 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         schema: Schema | None = None,
         seed: int = 0,
         max_weight: float = 1.0,
+        learner: Any = None,
+        splits: int | str = "auto",
     ) -> None:
         self.transformer = transformer
         self.loss = loss
@@ -63,6 +73,8 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         self.schema = schema
         self.seed = seed
         self.max_weight = max_weight
+        self.learner = learner
+        self.splits = splits
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Returns the predictions that `certificate_.bound` covers."""
@@ -85,7 +97,12 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
                 f"The loss {options.loss.name!r} does not suit a {type(self).__name__}. Use the "
                 "other estimator."
             )
-        if self.transformer is None:
+        if self.learner is not None:
+            if self.transformer is not None:
+                raise InputError("A learner takes no transformer. Put both into one Pipeline.")
+            self.model_ = fit_learner(options, self.learner, X, y, groups, None, sample_weight)
+            self.learner_ = self.model_.learner
+        elif self.transformer is None:
             self.model_ = fit_with(options, self.features, X, y, groups, None, sample_weight)
         elif self.features != "auto":
             raise InputError('A transformer takes the place of features. Leave that at "auto".')
@@ -101,14 +118,16 @@ class _Certified(BaseEstimator):  # type: ignore[misc]
         return self.transformer_.transform  # unlike a closure, it can be pickled
 
     def _rows(self, X: Any, *, reset: bool = False) -> Any:
-        """Returns X, validated. A frame, text or a transformer's input is not made numeric."""
-        if self.transformer is None and (frame := as_frame(X)) is not X:
+        """Returns X, validated. A frame, text or another estimator's input is not made numeric."""
+        if self.transformer is not None or self.learner is not None:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if (frame := as_frame(X)) is not X:
             # scikit-learn wants the fitted order, and a record's keys have none.
             names = None if reset else getattr(self, "feature_names_in_", None)
             X = frame if names is None else select(frame, list(names))
-        elif self.transformer is None and holds_text(X):
+        elif holds_text(X):
             X = as_array(X)
-        if column_names(X) is not None or self.transformer is not None or holds_text(X):
+        if column_names(X) is not None or holds_text(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         checks = {
             "accept_sparse": "csr",
@@ -136,13 +155,14 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
 
     Args:
         transformer: Any scikit-learn transformer. A clone is fitted on the unscored rows alone.
-        loss, delta, predictor, prior, posterior, features, schema, seed, max_weight: As in
-            `pb.fit`.
+        loss, delta, predictor, prior, posterior, features, schema, seed, max_weight, learner,
+            splits: As in `pb.fit`.
 
     Attributes:
         certificate_: The guarantee on `predict`.
         model_: The `pb.Model`, to save or verify.
         transformer_: The fitted transformer, if there is one.
+        learner_: Likewise, a copy of the fitted learner.
 
     >>> from sklearn.datasets import load_wine
     >>> CertifiedClassifier().fit(*load_wine(return_X_y=True)).certificate_.bound < 0.15

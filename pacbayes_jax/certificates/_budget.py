@@ -8,6 +8,7 @@ from typing import Self
 from pacbayes_jax._checks import InputError, check_fraction
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.proof import grid_share
+from pacbayes_jax.rows import Split
 
 _MOST_LISTED = 100  # with more candidates, one line covers all those that were not kept
 
@@ -31,12 +32,15 @@ class Budget:
         total: The certificate's delta.
         ledger: How the total has been divided on the way here.
         line: The ledger's line that covers this step.
+        tie: The kept split's number over the count of splits, or 1. The splits are all made alike,
+            so over the K of them this acts as a uniform draw that is independent of the rows.
     """
 
     delta: float
     total: float
     ledger: tuple[Share, ...]
     line: int
+    tie: Fraction = Fraction(1)
 
     @classmethod
     def of(cls, delta: float) -> Self:
@@ -45,6 +49,11 @@ class Budget:
     @property
     def purpose(self) -> Phrase:
         return self.ledger[self.line].purpose
+
+    @property
+    def markov_delta(self) -> float:
+        """What Markov's inequality may spend, since P(E >= uniform / delta) <= delta x mean(E)."""
+        return _part(self.delta, 1 / self.tie)
 
     def split(self, purposes: Sequence[Phrase], weights: Sequence[int] = ()) -> list[Self]:
         """Returns a budget for each purpose, in proportion to the weights, or else evenly."""
@@ -70,6 +79,15 @@ class Budget:
             return self.split([kept, Phrase("other-priors", count=others)], [1, others])[0]
         tried = (Phrase("other-prior", number=i + 1, count=others) for i in range(others))
         return self.split([kept, *tried])[0]
+
+    def for_split(self, split: Split) -> Self:
+        """Returns the share of the split that was kept. Every other pays as much, fitted or not."""
+        number, others = split.number, split.count - 1
+        if not others:
+            return self
+        purposes = [self.purpose, Phrase("other-splits", count=others, kept=number)]
+        kept = self.split(purposes, [1, others])[0]
+        return dataclasses.replace(kept, tie=Fraction(number, split.count))
 
     def for_draws(
         self, n: int, passes: int, delta_mc: float | None = None, candidates: int = 1

@@ -85,5 +85,6 @@ def holdout(losses: NDArray[Any], budget: Budget, *, zero_one: bool) -> Statemen
     theorem = "clopper_pearson_upper" if zero_one else "kl_inv_upper"
     risk = NOTHING_KNOWN
     if len(losses):
-        risk = Estimate(*holdout_upper(losses.astype(np.float64), budget.delta, zero_one=zero_one))
+        losses = losses.astype(np.float64)
+        risk = Estimate(*holdout_upper(losses, budget.delta, zero_one=zero_one, tie=budget.tie))
     return Statement(risk, budget.for_theorem(theorem), theorem, len(losses))

@@ -29,6 +29,7 @@ from pacbayes_jax.readers import Hints
 @_flags.delta
 @click.option("--seed", default=0, show_default=True, help="Seeds the order of the rows.")
 @_flags.choice("--predictor", PREDICTORS, "gibbs, the usual one, draws afresh for each row.")
+@click.option("--splits", type=int, metavar="K", help="Keep the best of K splits. [by the size]")
 @_flags.loss
 @click.option("--max-miss-rate", type=float, metavar="A", help="Miss at most this share of...")
 @click.option("--positive", metavar="LABEL", help="...the rows with this label.")
@@ -77,6 +78,8 @@ def fit(
     from pacbayes_jax.tables import Schema
 
     check_delta(options["delta"])
+    if options["splits"] is None:
+        del options["splits"]
     outputs.check(file, test, hints.labels, test_labels)
     chosen = _flags.chosen_loss(loss, clip, tolerance)
     if (max_miss_rate is None) != (positive is None):

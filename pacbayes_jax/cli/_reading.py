@@ -68,7 +68,7 @@ def source_of(model: Face) -> Source:
         SparsePreprocessor,
         TablePreprocessor,
     )
-    from pacbayes_jax.models import Application
+    from pacbayes_jax.models import LEARNER, Application
     from pacbayes_jax.predictors import NO_PREDICTOR
     from pacbayes_jax.readers import Source
 
@@ -80,6 +80,11 @@ def source_of(model: Face) -> Source:
         return Source.from_dict(model._source, model._fitted.case.preprocessor.layout)
     fitted = model._fitted
     options, preprocessor, target = fitted.options, fitted.preprocessor, fitted.target
+    if options.features == LEARNER:
+        raise InputError(
+            "This model answers with a learner of your own. Open it in Python, with pb.load or "
+            "pb.verify."
+        )
     if not isinstance(preprocessor, TablePreprocessor | ArrayPreprocessor | GivenPreprocessor):
         raise InputError(NO_PREDICTOR)
     layout, format_1 = preprocessor.layout, options.format == 1

@@ -7,9 +7,10 @@ from ._answers import Answers, AnswersPreprocessor
 from ._arrays import ArrayPreprocessor, as_inputs
 from ._encoders import Encoder, Hasher, Standardiser, data_free_encoder
 from ._given import GivenPreprocessor, in_given_order
-from ._maps import Features, Linear, Map, Power, Radial, Stumps
+from ._maps import Features, Linear, Map, Power, Radial, Stumps, packed
 from ._precision import ALL_OF_X, Precision
 from ._preprocessor import Preprocessor
+from ._raw import RawPreprocessor, RawRows
 from ._rounding import COARSE, kept_types
 from ._serving import with_precision
 from ._sparse import Folder, Vocabulary, with_intercept, with_values

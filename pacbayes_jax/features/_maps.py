@@ -1,20 +1,24 @@
 """Feature maps over encoded rows. Those that are fitted give a typical row a norm near 1."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array, vstack
 from scipy.special import boxcox1p
 
 from pacbayes_jax._arrays import is_sparse
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.features._encoders import Encoder
 from pacbayes_jax.features._sparse import with_intercept, with_values
+from pacbayes_jax.rows import host_blocks
 from pacbayes_jax.tables import Table
 
 _MOST_STUMPS = 2048
 _STUMPS_PER_COLUMN = 32
+_LEAST_SAVING = 8  # with less, a dense product is the faster
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,6 +79,30 @@ class Stumps:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Packing:
+    """Where rows differ from one usual row. A row of flags for categories does in few columns."""
+
+    usual: Floats
+    columns: Indices  # as many for each row
+
+    def unpacked(self, values: Floats, rows: Indices) -> Floats:
+        dense = np.tile(self.usual, (len(rows), 1))
+        np.put_along_axis(dense, self.columns[rows], values[rows], axis=1)
+        return dense
+
+
+def packed(rows: Floats) -> tuple[Floats, Packing | None]:
+    """Returns the values that differ from the usual row; or a copy of all, if too many do."""
+    usual = np.quantile(rows[:101], 0.5, axis=0, method="lower")
+    is_usual = rows == usual
+    width = max(1, rows.shape[1] - is_usual.sum(axis=1).min())
+    if _LEAST_SAVING * width > rows.shape[1]:
+        return rows.copy(), None
+    columns = np.argsort(is_usual, axis=1, stable=True)[:, :width].copy()
+    return np.take_along_axis(rows, columns, axis=1), Packing(usual, columns)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Radial:
     """exp(-gamma |inner(x) - c|^2) for each centre c.
 
@@ -84,15 +112,40 @@ class Radial:
 
     inner: "Map"
     gamma: float
-    centres: Floats  # encoded rows, before `inner`
+    centres: Floats  # encoded rows, before `inner`; with `packing`, only their unusual values
     root: Floats | None = None
+    packing: Packing | None = None
+
+    def centre_rows(self, rows: Indices | None = None) -> Floats:
+        """Returns these centres, or all of them, as encoded rows."""
+        rows = np.arange(len(self.centres)) if rows is None else rows
+        return self.packing.unpacked(self.centres, rows) if self.packing else self.centres[rows]
+
+    @functools.cached_property
+    def _mapped(self) -> tuple[Any, Any, Any, Floats]:
+        """An origin, scales and a matrix, with inner(centres) = origin + scales x matrix; and each
+        centre's squared distance from the origin. So no call has to map or copy the centres.
+        """
+        if self.packing is not None:
+            origin = self.inner(self.packing.usual[None])
+            blocks = host_blocks(np.arange(len(self.centres)), len(self.packing.usual))
+            matrix = vstack([csr_array(self.inner(self.centre_rows(i)) - origin) for i in blocks])
+            return origin, 1.0, matrix, (matrix * matrix).sum(axis=1)
+        mapped = self.inner(self.centres)
+        norms = np.einsum("ij,ij->i", mapped, mapped)
+        if isinstance(self.inner, Linear):
+            return 0.0, self.inner.weights, self.centres, norms
+        return 0.0, 1.0, mapped, norms
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_mapped"}
 
     def __call__(self, rows: Floats) -> Floats:
-        # With each side's squared norm as a column, one product gives the whole exponent.
-        points, centres = (self.inner(x) for x in (rows, self.centres))
-        left, right = (np.einsum("ij,ij->i", x, x) for x in (points, centres))
-        points = self.gamma * np.column_stack([2 * points, -left, -np.ones_like(left)])
-        kernel = points @ np.column_stack([centres, np.ones_like(right), right]).T
+        origin, scales, matrix, norms = self._mapped
+        points = self.inner(rows) - origin
+        kernel = (2 * self.gamma * scales * points) @ matrix.T
+        kernel -= self.gamma * np.einsum("ij,ij->i", points, points)[:, None]
+        kernel -= self.gamma * norms
         np.exp(kernel, out=kernel)
         if self.root is None:
             return kernel

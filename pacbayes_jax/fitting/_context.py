@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from pacbayes_jax._checks import Indices
+from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.certificates import Budget
 from pacbayes_jax.features import Target
 from pacbayes_jax.fitting._learner import (
@@ -26,11 +26,12 @@ from pacbayes_jax.fitting._task import Task
 from pacbayes_jax.models import Options, Trace
 from pacbayes_jax.predictors import LinearPredictor
 from pacbayes_jax.routes import Route, Sample
-from pacbayes_jax.rows import Order, stable_generator
+from pacbayes_jax.rows import Order, Split, stable_generator
 from pacbayes_jax.tables import SparseTable, Table
 
 _LEAST_CHANCE = 1e-6  # a lighter row would teach nothing, and the learner divides by its weight
 _PRIORITIES = 18  # a stream of its own
+_USUAL_NUMBER = 3  # of the split that is kept
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,6 +45,15 @@ class FitContext:
     unscored: int
     options: Options
     progress: bool | None
+    split: Split = dataclasses.field(default_factory=Split)
+
+    def on_split(self, number: int) -> "FitContext":
+        """Returns the context of another split, given that of the first."""
+        assert self.split.number == 1
+        if number == 1:
+            return self
+        order, split = self.order.reshuffled(self.seed, number), Split(number, self.split.count)
+        return dataclasses.replace(self, order=order, split=split)
 
     @functools.cached_property
     def target(self) -> Target:
@@ -51,13 +61,17 @@ class FitContext:
 
     @functools.cached_property
     def sample(self) -> Sample:
-        return Sample(
-            self.table, self.target, self.target.encode(self.task.y), self.order, self.seed
-        )
+        y = self.task.y
+        return Sample(self.table, self.target, self.target.encode(y), self.order, self.seed, y)
 
     @property
     def budget(self) -> Budget:
-        return Budget.of(self.options.delta)
+        return Budget.of(self.options.delta).for_split(self.split)
+
+    @property
+    def stake_delta(self) -> float:
+        """The delta that stakes are set for. Every split must use the same, whatever its number."""
+        return self.options.delta / min(self.split.count, _USUAL_NUMBER)
 
     @property
     def unit(self) -> str:
@@ -89,7 +103,7 @@ class FitContext:
         if isinstance(self.table, SparseTable):
             return learn_sparse(training, spec)
         spec = spec or choose(training, self._kinds)
-        return learn(training, spec, whiten=whiten), spec
+        return learn(training, spec, whiten=whiten, pack=self.options.format > 1), spec
 
     def _with_spare(self, kept: Indices) -> tuple[Indices, Importance]:
         """Returns these rows and the spare ones, with weights that make them like scored rows."""
@@ -125,13 +139,20 @@ class Built(NamedTuple):
     route: Route
     note: str
     trace: Trace | None = None
+    # For the search among splits: the scored units' losses, and perhaps the first units' losses
+    # when each is left out.
+    scored: Floats | None = None
+    left_out: Floats | None = None
 
 
 class Builder(NamedTuple):
     """A way to fit. How many units it leaves unscored follows from their number and the task."""
 
-    unscored: Callable[[int, bool], int]  # from the size, and whether the target is a number
+    # From the size, whether the target is a number, and whether the best of several splits is kept.
+    unscored: Callable[[int, bool, bool], int]
     build: Callable[[FitContext], Built]
+    fits: tuple[int, int] | None = None  # how many splits to fit on a small table, and on a large
+    at_once: int = 1  # how many of them are fitted in parallel
 
 
 def by_size(n: int, small: float, large: float) -> float:

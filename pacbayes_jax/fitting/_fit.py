@@ -4,19 +4,27 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from pacbayes_jax._arrays import row_count
-from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax._checks import InputError
 from pacbayes_jax.certificates import warned
-from pacbayes_jax.features import as_groups, as_target, read_table, whole_digest
+from pacbayes_jax.features import (
+    RawPreprocessor,
+    RawRows,
+    as_groups,
+    as_target,
+    read_table,
+    whole_digest,
+)
 from pacbayes_jax.fitting import _notes
-from pacbayes_jax.fitting._context import FitContext
-from pacbayes_jax.fitting._plan import builder_for, checked_options
-from pacbayes_jax.fitting._process import with_clip
-from pacbayes_jax.fitting._rounding import lenient, settle
-from pacbayes_jax.fitting._task import Task, read_task
+from pacbayes_jax.fitting._audit_notes import excerpt_of
+from pacbayes_jax.fitting._context import Built, FitContext
+from pacbayes_jax.fitting._plan import builder_for, checked_options, learner_options
+from pacbayes_jax.fitting._rounding import lenient, settle, with_rounding
+from pacbayes_jax.fitting._splits import best_split
+from pacbayes_jax.fitting._start import fit_context
+from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import (
@@ -28,11 +36,8 @@ from pacbayes_jax.models import (
     shares_of_cap,
     take_weights,
 )
-from pacbayes_jax.rows import Order, checked_cap, shuffle
-from pacbayes_jax.tables import Schema, Table, take_column, take_rows
-
-LEAST_ROWS = 10
-_LEAST_UNSCORED = 30  # they alone set a regression's clip
+from pacbayes_jax.rows import checked_cap
+from pacbayes_jax.tables import Schema, take_column
 
 Function = Callable[[Any], Any]
 
@@ -47,6 +52,8 @@ def fit(
     posterior: str = "auto",
     features: str | Function = "auto",
     predictor: str = "auto",
+    learner: Any = None,
+    splits: int | str = "auto",
     loss: str | Loss = "auto",
     schema: Schema | None = None,
     groups: Any = None,
@@ -73,7 +80,12 @@ def fit(
             function from rows of X to a matrix. The function must treat each row by itself, and
             must not have been fitted on these. With a data-free prior, "rbf" is a Gaussian process.
         predictor: "gibbs" draws afresh for each row, and is the default except for a miss rate.
-            "deterministic" is repeatable, and for classes often a little tighter.
+            "deterministic" is repeatable, and for classes usually tighter.
+        learner: Any unfitted scikit-learn estimator or pipeline, in place of the library's own. It
+            gives a deterministic model. Its settings must not have been tuned on these rows.
+        splits: How many random splits of the rows to choose the best from; the choice is paid for.
+            By default it is 64 up to 10,000 rows. With 1, a deterministic model gets a plain
+            hold-out test, which is quicker.
         loss: "zero-one", "balanced", "absolute", "squared", or a record from `pb.losses`. By
             default, text, two values or up to 30 distinct integers are classes, and other numbers
             get "absolute".
@@ -94,7 +106,7 @@ def fit(
     (True, ['right'])
     """
     options = checked_options(
-        y, groups, delta, seed, prior, posterior, features, predictor, loss, schema
+        y, groups, delta, seed, prior, posterior, features, predictor, loss, schema, splits
     )
     if isinstance(groups, str):
         X, groups = take_column(X, groups)
@@ -103,6 +115,8 @@ def fit(
     options = weighted(options, sample_weight, max_weight)
     if isinstance(sample_weight, str):
         X, sample_weight = take_weights(X, sample_weight)
+    if learner is not None:
+        return fit_learner(options, learner, X, y, groups, progress, sample_weight)
     return fit_with(options, features, X, y, groups, progress, sample_weight)
 
 
@@ -128,21 +142,23 @@ def fit_transformed(
         raise InputError(
             'A data-free prior leaves no rows to fit a transformer on. Use prior="auto".'
         )
+    if options.splits not in (None, 1):
+        raise InputError(
+            'A transformer is fitted on one split. Leave splits at "auto", or put the transformer '
+            "into a Pipeline with a model, and pass that as learner=."
+        )
+    options = dataclasses.replace(options, splits=1)
     y, codes = as_target(y, row_count(X)), as_groups(groups, row_count(X), options.format)
     task = read_task(y, options.loss, options.schema)
     chances = shares_of_cap(options, X, sample_weight, len(y))
-    seed = Digests.of(whole_digest(X), task.plain, codes, chances).seed(options)
-    order = _order(len(y), seed, codes, chances)
-    rows = np.concatenate([order.span(0, _unscored(options, order, task)), order.spare()])
-    # In a sorted frame, the index of these rows would tell of the others.
-    given = nw.from_native(take_rows(X, rows), eager_only=True, pass_through=True)
-    if isinstance(given, nw.DataFrame):
-        given = nw.maybe_reset_index(given).to_native()
-    function = learn(given, np.asarray(y[rows]))
+    digests = Digests.of(whole_digest(X), task.plain, codes, chances)
+    context = fit_context(options, builder_for(options), y, task, digests, codes, None, chances)
+    rows = np.concatenate([context.order.span(0, context.unscored), context.order.spare()])
+    function = learn(RawRows(X).take(rows), np.asarray(y[rows]))
     options = dataclasses.replace(options, features=TRANSFORMER)
     model = fit_with(options, function, X, y, groups, None, sample_weight)
     # The order follows the data, so a change to X would have the transformer's own rows scored.
-    if model._fitted.digests.seed(options) != seed:
+    if model._fitted.digests.seed(options) != context.seed:
         raise InputError("The transformer changed X in place. Make it work on a copy of its rows.")
     return model
 
@@ -157,81 +173,80 @@ def fit_with(
     sample_weight: Any = None,
 ) -> Model:
     builder = builder_for(options)
-    preprocessor, raw = read_table(
+    given, raw = read_table(
         X, features, options.schema.categorical or (), dense=options.posterior == "full"
     )
     y, groups = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     task = read_task(y, options.loss, options.schema)
     chances = shares_of_cap(options, X, sample_weight, len(raw))
-    digests = Digests.of(preprocessor.digests(X, raw), task.plain, groups, chances)
-    unrounded = fit_context(options, raw, task, digests, groups, progress, chances)
-    preprocessor, context = settle(preprocessor, X, unrounded)
+    digests = Digests.of(given.digests(X, raw), task.plain, groups, chances)
+    unrounded = fit_context(options, builder, raw, task, digests, groups, progress, chances)
+    preprocessor, context = settle(given, X, unrounded)
     cautions = warned(
         _notes.data_warnings(preprocessor, context if preprocessor.image else unrounded),
         stacklevel=3,
     )
 
     with threads_for(context.table):
-        route, note, trace = builder.build(context)
-        fitted = Fitted(options, preprocessor, context.target, route, digests)
+        context, built, search, _ = best_split(context, builder)
+        # The rounding is a part of the predictor, so it must come from the kept split's own rows.
+        if preprocessor.kept and context.split.number > 1:
+            unrounded = unrounded.on_split(context.split.number)
+            if with_rounding(given, X, unrounded).kept != preprocessor.kept:
+                preprocessor, context = settle(given, X, unrounded)
+                built = builder.build(context)
+        route = built.route
+        fitted = Fitted(options, preprocessor, context.target, route, digests, context.split)
         certificate = fitted.certify(context.sample)
         fitted = dataclasses.replace(
             fitted, preprocessor=lenient(preprocessor, context, route, certificate)
         )
         cautions += warned(_notes.after_fitting(context, route), stacklevel=3)
-    notes = (
-        *_notes.what_was_read(preprocessor, context),
-        f"The {context.unit} were shuffled with the seed {options.seed}. {note}",
-        *cautions,
-    )
-    return Model(dataclasses.replace(certificate, notes=notes), fitted, trace)
+    notes = (*_notes.what_was_read(preprocessor, context), _how(context, search, built), *cautions)
+    return Model(dataclasses.replace(certificate, notes=notes), fitted, built.trace)
 
 
-def fit_context(
+def fit_learner(
     options: Options,
-    table: Table,
-    task: Task,
-    digests: Digests,
-    groups: Indices | None,
+    learner: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
     progress: bool | None,
-    chances: Floats | None = None,
-) -> FitContext:
-    seed = digests.seed(options)
-    order = _order(len(table), seed, groups, chances)
-    return FitContext(
-        table,
-        with_clip(options, task, order.rows),
-        seed,
-        order,
-        _unscored(options, order, task),
-        options,
-        progress,
+    sample_weight: Any = None,
+) -> Model:
+    from pacbayes_jax.fitting import _estimator  # no other route needs scikit-learn
+
+    options = learner_options(options)
+    doubts = list(_estimator.checked_learner(learner))
+    options, builder = _estimator.with_its_loss(options, learner), _estimator.builder_of(learner)
+    preprocessor = RawPreprocessor.of(X)
+    raw = preprocessor.read(X)
+    y, groups = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
+    task = read_task(y, options.loss, options.schema)
+    chances = shares_of_cap(options, X, sample_weight, len(raw))
+    digests = Digests.of(preprocessor.digests(X, raw), task.plain, groups, chances)
+    context = fit_context(options, builder, raw, task, digests, groups, progress, chances)
+    if (excerpt := excerpt_of(raw.X, len(raw))) is not None:
+        table, rows = excerpt
+        ids = None if groups is None else groups[rows]
+        doubts += _notes.dependence(table, context.target, context.sample.y[rows], ids)
+    cautions = warned(doubts, stacklevel=3)
+
+    context, built, search, failures = best_split(context, builder)
+    route = _estimator.sealed(built.route)
+    fitted = Fitted(options, preprocessor, context.target, route, digests, context.split)
+    late = [*failures, *_notes.label_warnings(context), *_notes.after_fitting(context, route)]
+    notes = (
+        f"{len(raw):,} rows, which the learner got as they were given.",
+        *_notes.about_rows_and_target(context),
+        _how(context, search, built),
+        *cautions,
+        *warned(late, stacklevel=3),
     )
+    return Model(dataclasses.replace(fitted.certify(context.sample), notes=notes), fitted)
 
 
-def _unscored(options: Options, order: Order, task: Task) -> int:
-    """Returns how many units are only learned from. Spare rows can take the place of some."""
-    count = builder_for(options).unscored(len(order), task.classes is None)
-    if order.chances is None:
-        return count
-    # Their weight for each kept row: near 0 if the heavy rows are at the cap, and 1 if none is.
-    spare = min(0.5, order.chances[order.spare()].sum() / len(order))
-    return max(round(count * (1 - spare) ** 2), min(count, _LEAST_UNSCORED))
-
-
-def _order(n: int, seed: int, groups: Indices | None, chances: Floats | None) -> Order:
-    order = shuffle(n, seed, groups, chances)
-    unit, size = "group" if order.grouped else "row", len(order.whole or order)
-    if size < LEAST_ROWS:
-        counted = f"1 {unit} is" if size == 1 else f"{size} {unit}s are"
-        raise InputError(
-            f"{counted} too few to say anything about new ones. Bring at least {LEAST_ROWS}; a "
-            "useful bound takes a hundred or more."
-        )
-    if chances is not None and len(order) < LEAST_ROWS:
-        raise InputError(
-            f"The mean sample_weight is {chances.mean():.2g} of the cap, so only {len(order)} of "
-            f"the {size:,} {unit}s count, and at least {LEAST_ROWS} must. Bring more {unit}s, or "
-            "lower max_weight to the most that the weights' rule can give."
-        )
-    return order
+def _how(context: FitContext, search: str, built: Built) -> str:
+    seed = context.options.seed
+    return f"The {context.unit} were shuffled with the seed {seed}. {search}{built.note}"

@@ -24,6 +24,7 @@ class Forecast(NamedTuple):
     units: Floats
     ones: Floats
     y: NDArray[Any]
+    left_out: Floats | None = None  # the loss of each of the order's first units, if it is known
 
     @classmethod
     def of(cls, spec: EnsembleSpec, std: float = 0.0, margin: float = 0.0) -> "Forecast":
@@ -41,7 +42,8 @@ class Forecast(NamedTuple):
         # With nothing to learn, leaving a row out tips the balance against it every time.
         worst = 1 - 1 / len(target.labels) if isinstance(target, Classes) else 0.9
         guessed = units if units.mean() <= worst else (np.arange(100) < 100 * worst).astype(float)
-        return cls(target, guessed, losses[: len(units)], y[: len(units)])
+        left_out = units if spec.training.importance is None else None
+        return cls(target, guessed, losses[: len(units)], y[: len(units)], left_out)
 
     def stake(self, n: int, delta: float) -> float:
         """Returns the stake that is best if n losses are like these, plus one error."""

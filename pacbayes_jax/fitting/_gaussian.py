@@ -102,9 +102,9 @@ def _trained(
     return build
 
 
-def _prior_count(size: int, regression: bool) -> int:
+def _prior_count(size: int, *_: bool) -> int:
     return min(LEARNING_ROWS, max(4, round(_PRIOR_SHARE * size)))
 
 
 LEARNED = Builder(_prior_count, _trained(lambda context: [learned_prior(context)]))
-DATA_FREE = Builder(lambda size, _: 0, _trained(_standard_priors))
+DATA_FREE = Builder(lambda *_: 0, _trained(_standard_priors))

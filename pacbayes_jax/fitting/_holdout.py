@@ -9,17 +9,20 @@ from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._learner import LEARNING_ROWS, EnsembleSpec
 from pacbayes_jax.predictors import LinearPredictor, Thresholded
 from pacbayes_jax.proof import positives_needed, safe_rank
-from pacbayes_jax.routes import Holdout, Threshold, allowance
+from pacbayes_jax.routes import Holdout, Threshold, allowance, unit_losses
 
 
-def learning_count(size: int, regression: bool) -> int:
-    return min(LEARNING_ROWS, round(size * max(by_size(size, 0.5, 0.8), 0.7 if regression else 0)))
+def learning_count(size: int, regression: bool, is_best: bool = False) -> int:
+    share = by_size(size, 0.56 if is_best else 0.5, 0.8)
+    return min(LEARNING_ROWS, round(size * max(share, 0.7 if regression else 0)))
 
 
 def _tested(context: FitContext) -> Built:
     stage, spec, note = _fit(context)
-    stake = Forecast.of(spec).stake(len(context.order) - context.unscored, context.options.delta)
-    return Built(Holdout(stage, context.unscored, stake), note)
+    forecast = Forecast.of(spec)
+    stake = forecast.stake(len(context.order) - context.unscored, context.stake_delta)
+    scored = unit_losses(stage, context.sample, context.unscored)
+    return Built(Holdout(stage, context.unscored, stake), note, None, scored, forecast.left_out)
 
 
 def _thresholded(context: FitContext) -> Built:
@@ -56,5 +59,5 @@ def _fit(context: FitContext) -> tuple[LinearPredictor, EnsembleSpec, str]:
     return stage, spec, note
 
 
-HOLDOUT = Builder(learning_count, _tested)
+HOLDOUT = Builder(learning_count, _tested, fits=(12, 4))
 THRESHOLD = Builder(learning_count, _thresholded)

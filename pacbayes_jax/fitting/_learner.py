@@ -141,11 +141,13 @@ def choose(training: TrainingRows, kinds: Sequence[Kind]) -> EnsembleSpec:
     return EnsembleSpec(tuple(kept), training, (stacked @ shares).reshape(targets.shape) / root)
 
 
-def learn(training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False) -> LinearPredictor:
+def learn(
+    training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False, pack: bool = True
+) -> LinearPredictor:
     """Fits the ensemble on these rows.
 
     With `whiten`, radial maps become Nystrom features, fewer of them, over which an isotropic
-    Gaussian is a sensible prior.
+    Gaussian is a sensible prior. Without `pack`, the centres are stored whole, as in format 1.
     """
     table, targets = training.table, _regression_targets(training)
     encoder = features.Standardiser.of(training.first(_shaping_rows(len(table.layout.names))).table)
@@ -154,7 +156,7 @@ def learn(training: TrainingRows, spec: EnsembleSpec, *, whiten: bool = False) -
         rows[span] = encoder(block)
     centres = min(MOST_CENTRES, math.isqrt(int(_NYSTROM_WORK / len(rows)))) // (4 if whiten else 1)
     shaping = slice(_shaping_rows(rows.shape[1]))
-    build = _builder(rows[shaping], targets[shaping], centres)
+    build = _builder(rows[shaping], targets[shaping], centres, pack)
     # The proof counts a tie as an error, and balanced classes with nothing to learn would tie.
     maps, slopes, intercept = [], [], _TIE_BREAK * (1 + np.arange(targets.shape[1]))
     for kind, penalty, share in spec.members:
@@ -188,8 +190,11 @@ def _regression_targets(training: TrainingRows) -> Floats:
     return np.clip(y, low - reach, high + reach)[:, None]
 
 
-def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], features.Map]:
+def _builder(
+    rows: Floats, targets: Floats, count: int, pack: bool = True
+) -> Callable[[Kind], features.Map]:
     """Returns a function that builds a feature map. The first shuffled rows are its centres."""
+    centres, packing = features.packed(rows[:count]) if pack else (rows[:count].copy(), None)
 
     def build(kind: Kind) -> features.Map:
         base: features.Map
@@ -199,9 +204,9 @@ def _builder(rows: Floats, targets: Floats, centres: int) -> Callable[[Kind], fe
             base = features.Linear.of(
                 rows, _relevance(rows, targets) if kind.base == "relevant" else 1.0
             )
-        return (
-            base if kind.gamma is None else features.Radial(base, kind.gamma, rows[:centres].copy())
-        )
+        if kind.gamma is None:
+            return base
+        return features.Radial(base, kind.gamma, centres, packing=packing)
 
     return build
 

@@ -11,7 +11,7 @@ from pacbayes_jax.features import Classes, Numbers, TablePreprocessor, Target
 from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._dependence import repeated_ids, time_orders
 from pacbayes_jax.fitting._sparse_notes import about_sparse, sparse_copies
-from pacbayes_jax.models import copies_warnings
+from pacbayes_jax.models import LEARNER, copies_warnings
 from pacbayes_jax.predictors import FixedPredictor
 from pacbayes_jax.routes import Route, Sample
 from pacbayes_jax.rows import Order
@@ -24,7 +24,7 @@ _MOST_CLIPPED = 0.25
 
 
 def what_was_read(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
-    layout, table, task, target = preprocessor.layout, context.table, context.task, context.target
+    layout, table = preprocessor.layout, context.table
     if preprocessor.image is not None:
         height, width = preprocessor.image
         yield f"{len(table):,} images of {height} x {width} pixels, described by their edges."
@@ -40,13 +40,20 @@ def what_was_read(preprocessor: TablePreprocessor, context: FitContext) -> Itera
         missing = sum(np.isnan(block.numbers).sum() for _, block in table.blocks())
         missing += np.sum(table.categories == "")
         yield text + (f" Missing cells: {missing:,}." if missing else "")
+    yield from about_rows_and_target(context)
+
+
+def about_rows_and_target(context: FitContext) -> Iterator[str]:
+    task, target = context.task, context.target
     yield from about_groups(context.order.whole or context.order, target)
     if (whole := context.order.whole) is not None:
         yield (
             f"The rows have weights of at most {context.options.max_weight:g}. A random choice in "
             f"proportion to them kept {len(context.order):,} of the {len(whole):,} {context.unit}, "
             "and only those count below. Every risk and rate here is weighted."
-        ) + " The others were only learned from." * bool(len(context.spare))
+        ) + " The others were only learned from." * (
+            len(context.spare) > 0 and context.options.features != LEARNER
+        )
     how = "was taken to be" if context.options.guesses_task else "is"
     if not isinstance(target, Numbers):
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
@@ -102,6 +109,7 @@ def clipped_errors(share: float, clip: float) -> Iterator[str]:
 def after_fitting(context: FitContext, route: Route) -> Iterator[str]:
     """Warnings that need the predictor. They look at the last rows, which it is scored on."""
     target = context.target
+    yield from unscored_classes(context.sample, context.unscored)
     if isinstance(target, Numbers) and not target.loss._IS_RATE:
         rows = context.order.span(max(context.unscored, 3 * len(context.order) // 4))[-_CLIP_ROWS:]
         assert isinstance(route.point_predictor, FixedPredictor)
@@ -147,9 +155,8 @@ def merged_labels(target: Target, *columns: NDArray[Any]) -> Iterator[str]:
         )
 
 
-def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
-    """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
-    table, task, n = context.table, context.task, len(context.table)
+def label_warnings(context: FitContext) -> Iterator[str]:
+    task = context.task
     if task.classes is not None:
         counts = np.bincount(context.sample.y, minlength=len(task.classes.labels))
         if lonely := task.classes.labels[counts == 1].tolist():
@@ -158,7 +165,12 @@ def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Itera
                 "check the spelling, or add rows."
             )
     yield from merged_labels(context.target, task.y)
-    yield from unscored_classes(context.sample, context.unscored)
+
+
+def data_warnings(preprocessor: TablePreprocessor, context: FitContext) -> Iterator[str]:
+    """Things that make the bound looser than it could be, or cast doubt on its assumptions."""
+    table, task, n = context.table, context.task, len(context.table)
+    yield from label_warnings(context)
     whole = context.order.whole or context.order
     if isinstance(table, SparseTable):
         yield from sparse_copies(table, context.sample.y, _groups_of(whole))

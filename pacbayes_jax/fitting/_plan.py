@@ -1,5 +1,6 @@
 """Checks the options, and picks the route from them alone, so that the choice costs nothing."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pacbayes_jax.fitting._holdout import HOLDOUT, THRESHOLD
 from pacbayes_jax.fitting._process import PROCESS
 from pacbayes_jax.fitting._sequential import SEQUENTIAL
 from pacbayes_jax.losses import Loss, MissRate
-from pacbayes_jax.models import FUNCTION, Options
+from pacbayes_jax.models import FUNCTION, LEARNER, Options
 from pacbayes_jax.tables import Schema
 
 
@@ -27,6 +28,7 @@ def checked_options(
     predictor: str,
     loss: Any,
     schema: Any,
+    splits: Any = "auto",
 ) -> Options:
     check_choice("prior", prior, PRIORS)
     check_choice("posterior", posterior, POSTERIORS)
@@ -40,6 +42,9 @@ def checked_options(
         posterior=posterior,
         features=FUNCTION if callable(features) else features,
         predictor=predictor,
+        splits=None
+        if isinstance(splits, str) and splits == "auto"
+        else check_count("splits", splits),
         loss=checked_loss(loss),
         schema=checked_schema(schema),
         target_name=_name(y),
@@ -48,6 +53,38 @@ def checked_options(
 
 
 def builder_for(options: Options) -> Builder:
+    builder = _builder(options)
+    if builder.fits is None and options.splits not in (None, 1):
+        raise InputError(
+            'A Gaussian posterior or a miss rate has only one split. Leave splits at "auto".'
+        )
+    return builder
+
+
+def learner_options(options: Options) -> Options:
+    """Returns the options of a fit with the caller's learner, or refuses one that it cannot use."""
+    for name in ("prior", "posterior", "features"):
+        if getattr(options, name) != "auto":
+            raise InputError(
+                f'A learner has no use for {name}=. Leave it at "auto", and put any features into '
+                "a Pipeline with the learner."
+            )
+    if options.predictor == "gibbs":
+        raise InputError('A learner gives one fixed model. Use predictor="deterministic".')
+    if isinstance(options.loss, MissRate):
+        raise InputError(
+            "A miss rate needs the library's own learner. With yours, use the default loss: the "
+            "positive class's entry in class_bounds is a bound on the miss rate."
+        )
+    if options.schema.categorical:
+        raise InputError(
+            "A learner gets X as it is, so the schema's categorical has no effect. Drop it, and "
+            "put an encoder into a Pipeline with the learner."
+        )
+    return dataclasses.replace(options, predictor="deterministic", features=LEARNER)
+
+
+def _builder(options: Options) -> Builder:
     gaussian = not options.prior == options.posterior == "auto"
     if options.features == "power" and options.prior != "data-free":
         raise InputError(

@@ -124,4 +124,4 @@ def _note(context: FitContext, point: GridPoint, exponent: float | None, inducin
     return note
 
 
-PROCESS = Builder(lambda size, _: 0, _build)
+PROCESS = Builder(lambda *_: 0, _build)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pacbayes_jax.features import Classes, TablePreprocessor, as_groups, as_target
-from pacbayes_jax.fitting._fit import fit_context
+from pacbayes_jax.fitting._context import Builder, FitContext
 from pacbayes_jax.fitting._gaussian import learned_prior, standard_prior
 from pacbayes_jax.fitting._plan import builder_for
 from pacbayes_jax.fitting._process import process_prior
 from pacbayes_jax.fitting._rounding import settle
+from pacbayes_jax.fitting._start import fit_context
 from pacbayes_jax.fitting._task import read_task
 from pacbayes_jax.fitting._threads import threads_for
 from pacbayes_jax.models import (
@@ -24,7 +25,7 @@ from pacbayes_jax.models import (
     encoded,
     shares_of_cap,
 )
-from pacbayes_jax.routes import GaussianRoute, ProcessRoute, Route, Threshold
+from pacbayes_jax.routes import GaussianRoute, LearnerRoute, ProcessRoute, Route, Threshold
 from pacbayes_jax.tables import Categories
 
 _TOLERANCE = 1e-5  # relative, because another BLAS solves to other digits
@@ -46,6 +47,9 @@ def obstacle(model: Face, augment: Any) -> str | None:
             "A network of format 1 cannot be rebuilt, since its file does not say how it was "
             "trained. Only a new fit can show what its prior saw."
         )
+    route = model._fitted.route
+    if isinstance(route, LearnerRoute) and route.estimator.fitted is None:
+        return "To rebuild this model, pass its fitted learner: rebuild=True, learner=fitted."
     if training is not None and training.augmented and not callable(augment):
         return (
             "Rebuilding this network needs the function that augmented its rows. In Python, pass "
@@ -61,9 +65,10 @@ def rebuilt_differences(
 ) -> Iterator[str]:
     """Yields a sentence for each part that comes out differently when it is built again."""
     stored, (X, groups) = model._fitted, model._inputs(X, y, groups)
-    if isinstance(stored.preprocessor, TablePreprocessor):
+    if isinstance(model, Model):
         chances = shares_of_cap(stored.options, X, sample_weight, stored.digests.rows)
-        rebuilt, device = _rebuilt_table(stored, stored.preprocessor, X, y, groups, chances), ""
+        rebuild = _rebuilt_learner if isinstance(stored.route, LearnerRoute) else _rebuilt_table
+        rebuilt, device = rebuild(stored, X, y, groups, chances), ""
     else:
         from pacbayes_jax.networks.internal import rebuilt_network  # no other model needs optax
 
@@ -72,6 +77,7 @@ def rebuilt_differences(
         device = f", on the back end {stored.options.training.backend!r:.20}"
     ours, theirs = (
         {"target": encoded(one.target), "rounding": getattr(one.preprocessor, "kept", None)}
+        | {"split": encoded(one.split)}
         | encoded(one.route)
         for one in (stored, rebuilt)
     )
@@ -83,10 +89,11 @@ def rebuilt_differences(
         )
 
 
-def _rebuilt_table(
-    fitted: Fitted, preprocessor: TablePreprocessor, X: Any, y: Any, groups: Any, chances: Any
-) -> Fitted:
-    options, stored, table = fitted.options, fitted.route, preprocessor.read(X)
+def _kept_context(
+    fitted: Fitted, builder: Builder, X: Any, y: Any, groups: Any, chances: Any
+) -> FitContext:
+    """Returns the context of the split that was kept. How it was found plays no part."""
+    options, table = fitted.options, fitted.preprocessor.read(X)
     y = as_target(y, len(table))
     if isinstance(fitted.target, Classes):  # the labels' type said whether to merge spellings
         y = y.view(np.ndarray if fitted.target.folded else Categories)
@@ -94,8 +101,26 @@ def _rebuilt_table(
     # The same amounts may come as text or as numbers.
     task = dataclasses.replace(task, decimal=getattr(fitted.target, "decimal", None))
     codes = as_groups(groups, len(table), options.format)
-    context = fit_context(options, table, task, fitted.digests, codes, None, chances)
-    preprocessor, context = settle(preprocessor, X, context)
+    context = fit_context(options, builder, table, task, fitted.digests, codes, None, chances)
+    return context.on_split(fitted.split.number)
+
+
+def _rebuilt_learner(fitted: Fitted, *data: Any) -> Fitted:
+    from pacbayes_jax.fitting import _estimator  # no other route needs scikit-learn
+
+    assert isinstance(fitted.route, LearnerRoute)
+    learner = fitted.route.estimator.fitted
+    list(_estimator.checked_learner(learner))  # it refuses a frozen step
+    builder = _estimator.builder_of(learner)
+    context = _kept_context(fitted, builder, *data)
+    route = _estimator.sealed(builder.build(context).route)
+    return dataclasses.replace(fitted, target=context.target, route=route, split=context.split)
+
+
+def _rebuilt_table(fitted: Fitted, X: Any, *data: Any) -> Fitted:
+    options, stored, builder = fitted.options, fitted.route, builder_for(fitted.options)
+    assert isinstance(fitted.preprocessor, TablePreprocessor)
+    preprocessor, context = settle(fitted.preprocessor, X, _kept_context(fitted, builder, X, *data))
     route: Route
     # A posterior or a threshold may have seen every row, so the stored one is kept.
     with threads_for(context.table):
@@ -110,10 +135,10 @@ def _rebuilt_table(
             )
             route = dataclasses.replace(stored, prior=prior)
         else:
-            route = builder_for(options).build(context).route
+            route = builder.build(context).route
     if isinstance(route, Threshold) and isinstance(stored, Threshold):
         route = route.at(stored.classifier.threshold)
-    return Fitted(options, preprocessor, context.target, route, fitted.digests)
+    return Fitted(options, preprocessor, context.target, route, fitted.digests, context.split)
 
 
 def _same(ours: Any, theirs: Any, tolerance: float = _TOLERANCE) -> bool:

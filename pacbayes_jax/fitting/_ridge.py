@@ -73,13 +73,13 @@ def solve(f: Map, rows: Floats, targets: Floats, weights: Floats, penalty: float
     if not isinstance(f, Radial):
         return _solve(gram, penalty, moment)
     # With fewer centres than rows, the kernel's norm is w'Kw rather than w'w.
-    gram[:-1, :-1] += penalty * f(f.centres)
+    gram[:-1, :-1] += penalty * f(f.centre_rows())
     return _solve(gram, 1e-10 * gram.diagonal().mean(), moment)
 
 
 def kernel_root(f: Radial) -> Floats:
     """Returns the Cholesky factor of the centres' kernel matrix, with jitter for duplicates."""
-    return cholesky(f(f.centres) + _JITTER * np.eye(len(f.centres)), lower=True)
+    return cholesky(f(f.centre_rows()) + _JITTER * np.eye(len(f.centres)), lower=True)
 
 
 def _with_intercept(design: Floats) -> Floats:

@@ -20,6 +20,13 @@ def settle(
     preprocessor: TablePreprocessor, X: Any, context: FitContext
 ) -> tuple[TablePreprocessor, FitContext]:
     """Returns the preprocessor with its rounding, and the context on the rounded table."""
+    preprocessor = with_rounding(preprocessor, X, context)
+    return preprocessor, dataclasses.replace(context, table=preprocessor.finish(context.table))
+
+
+def with_rounding(
+    preprocessor: TablePreprocessor, X: Any, context: FitContext
+) -> TablePreprocessor:
     if context.options.format > 1:
         seen, gain = context.order.span(0, context.unscored), 1.0
         if context.task.classes is None and len(seen):
@@ -35,7 +42,7 @@ def settle(
             gain,
             has_ties,
         )
-    return preprocessor, dataclasses.replace(context, table=preprocessor.finish(context.table))
+    return preprocessor
 
 
 def lenient(

@@ -17,22 +17,25 @@ from pacbayes_jax.predictors import LinearPredictor
 from pacbayes_jax.routes import Sample, Sequential, unit_losses
 
 
-def boundaries(n: int, regression: bool) -> list[int]:
+def boundaries(n: int, regression: bool, is_best: bool = False) -> list[int]:
     """Returns where each block starts, and n. Later blocks are larger, as learning slows."""
     # Where the bound hugs the measurement, as it does with many rows or a loss of small variance,
-    # the weak early predictors cost more than scoring their rows gains.
-    warm_up = max(by_size(n, 0.17, 0.65), 0.45 if regression else 0)
-    count = math.ceil(-math.log(warm_up) / math.log(by_size(n, 1.12, 1.2)))
+    # the weak early predictors cost more than scoring their rows gains. The best of several splits
+    # has its hard rows in the warm-up, and gains more from other splits than from more blocks.
+    least_warm_up, growth = (0.4, 1.6) if is_best else (0.17, 1.12)
+    warm_up = max(by_size(n, least_warm_up, 0.65), 0.45 if regression else 0)
+    count = math.ceil(-math.log(warm_up) / math.log(by_size(n, growth, 1.2)))
     starts = np.geomspace(max(4, round(warm_up * n)), n, count + 1)[:-1]
     return sorted({n, *(min(round(start), LEARNING_ROWS) for start in starts)})
 
 
 def _build(context: FitContext) -> Built:
     size, sample, regression = len(context.order), context.sample, context.task.classes is None
-    edges = boundaries(size, regression)
+    plan = size, regression, context.split.count > 1
+    edges = boundaries(*plan)
     # Where weights leave spare rows to learn from, the scoring starts sooner.
     edges[0], sooner = context.unscored, context.unscored / edges[0]
-    tested = int(np.abs(np.array(edges[:-1]) - sooner * learning_count(size, regression)).argmin())
+    tested = int(np.abs(np.array(edges[:-1]) - sooner * learning_count(*plan)).argmin())
     stages, forecasts = [], []
     seen: list[Forecast] = []
     settled = None
@@ -46,16 +49,16 @@ def _build(context: FitContext) -> Built:
             settled = spec if start >= CHOOSING_ROWS else None
             bar.update(stop - start)
 
-    stakes = [forecast.stake(size - edges[0], context.options.delta) for forecast in forecasts]
-    tested_stake = forecasts[tested].stake(size - edges[tested], context.options.delta)
+    stakes = [forecast.stake(size - edges[0], context.stake_delta) for forecast in forecasts]
+    tested_stake = forecasts[tested].stake(size - edges[tested], context.stake_delta)
     note = (
         f"The first {edges[0]:,} were only learned from. Each of {len(stages)} predictors was "
         f"fitted on the {context.unit} before a block and scored on that block. The last uses "
         f"{spec.names} features."
     )
-    return Built(
-        Sequential(stages, edges, stakes, tested, tested_stake), note, _trace(context, edges, seen)
-    )
+    route = Sequential(stages, edges, stakes, tested, tested_stake)
+    scored = np.concatenate([block.units for block in seen])
+    return Built(route, note, _trace(context, edges, seen), scored, forecasts[0].left_out)
 
 
 def _block_losses(sample: Sample, stage: LinearPredictor, start: int, stop: int) -> Forecast:
@@ -75,4 +78,4 @@ def _trace(context: FitContext, edges: list[int], blocks: list[Forecast]) -> Tra
     )
 
 
-SEQUENTIAL = Builder(lambda size, regression: boundaries(size, regression)[0], _build)
+SEQUENTIAL = Builder(lambda *plan: boundaries(*plan)[0], _build, fits=(6, 3))

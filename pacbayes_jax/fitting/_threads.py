@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from pacbayes_jax.tables import Table
 
@@ -51,7 +51,17 @@ def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
     return _ONE_THREAD.held() if small else contextlib.nullcontext()
 
 
-def parallel_map(fn: Callable[[A], B], items: Sequence[A], rows: int) -> list[B]:
+@contextlib.contextmanager
+def one_thread(wanted: bool) -> Iterator[None]:
+    """Keeps another library's work on the calling thread, for when several fits run at once."""
+    if not wanted:
+        yield
+        return
+    with _ONE_THREAD.held(), threadpool_limits(1, user_api="openmp"):
+        yield
+
+
+def parallel_map(fn: Callable[[A], B], items: Sequence[A], rows: int = _THREADS_FROM) -> list[B]:
     """Returns fn of each item, computed in parallel threads if there are enough rows."""
     if len(items) == 1 or rows < _THREADS_FROM:
         return list(map(fn, items))

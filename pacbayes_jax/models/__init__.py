@@ -7,12 +7,13 @@ from ._codec import encoded
 from ._copies import MOST_ROWS, copies_warnings, sampled_runs
 from ._digests import Digests
 from ._face import Face
+from ._fingerprint import fingerprint
 from ._fitted import Fitted
 from ._linear_case import LinearCase, binary_labels, given_rows
 from ._load import load, open_model
 from ._model import Model
 from ._network import Network
-from ._options import FUNCTION, TRANSFORMER, Options, Training
+from ._options import FUNCTION, LEARNER, TRANSFORMER, Options, Training
 from ._own import OwnModel, certify_model
 from ._own_codec import OwnParts
 from ._trace import BOUND, LOSS, Trace

@@ -20,10 +20,17 @@ from pacbayes_jax.certificates import Certificate, loss_fields
 from pacbayes_jax.gaussians import Gaussian, family_named
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models.container import Record
-from pacbayes_jax.predictors import External, FixedNetwork, FixedPredictor, LinearPredictor
+from pacbayes_jax.predictors import (
+    Estimator,
+    External,
+    FixedNetwork,
+    FixedPredictor,
+    LinearPredictor,
+)
 from pacbayes_jax.routes import (
     GaussianRoute,
     Holdout,
+    LearnerRoute,
     NetworkRoute,
     ProcessRoute,
     Route,
@@ -41,6 +48,7 @@ _KINDS: dict[Any, dict[str, type]] = {
         "sparse": features.SparsePreprocessor,
         "array": features.ArrayPreprocessor,
         "answers": features.AnswersPreprocessor,
+        "raw": features.RawPreprocessor,
         "given": features.GivenPreprocessor,
     },
     features.Encoder: {
@@ -61,6 +69,7 @@ _KINDS: dict[Any, dict[str, type]] = {
     Route: {
         "sequential": Sequential,
         "hold-out": Holdout,
+        "learner": LearnerRoute,
         "threshold": Threshold,
         "gaussian": GaussianRoute,
         "process": ProcessRoute,
@@ -125,6 +134,9 @@ def _converter() -> Any:
             features.Classes.of(r["labels"], _loss(r["loss"]), r["merged"]), folded=r["folded"]
         ),
     )
+
+    omitted: Any = {"fitted": cattrs.override(omit=True)}
+    c.register_unstructure_hook(Estimator, make_dict_unstructure_fn(Estimator, c, **omitted))
 
     # A file holds the loss itself, and not the words for it.
     words: Any = dict.fromkeys(("loss", "quantity", "max_loss"), cattrs.override(omit=True))

@@ -21,8 +21,8 @@ from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
 from pacbayes_jax.models._weights import shares_of_cap
 from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.predictors import Words, require
-from pacbayes_jax.routes import Route, Sample, Threshold, baseline_bound
-from pacbayes_jax.rows import digest, seed_from, shuffle
+from pacbayes_jax.routes import LearnerRoute, Route, Sample, Threshold, baseline_bound
+from pacbayes_jax.rows import Split, digest, seed_from, shuffle
 from pacbayes_jax.tables import Table
 
 _OWN_FEATURES = {FUNCTION: "own-feature-map", TRANSFORMER: "own-transformer"}
@@ -38,6 +38,7 @@ class Fitted:
         target: The loss, and the labels or units that it is in.
         route: The predictor, with every constant of its proof.
         digests: Those of the rows that it was fitted on.
+        split: Which order of those rows was kept, out of how many.
     """
 
     options: Options
@@ -45,13 +46,17 @@ class Fitted:
     target: features.Target
     route: Route
     digests: Digests
+    split: Split = dataclasses.field(default_factory=Split)
 
     def __post_init__(self) -> None:
         # Only a threshold proves a miss rate, and it proves nothing else.
         is_threshold = isinstance(self.route, Threshold)
         require(is_threshold == isinstance(self.target.loss, MissRate), "the route's loss")
+        is_raw = isinstance(self.preprocessor, features.RawPreprocessor)
+        require(is_raw == isinstance(self.route, LearnerRoute), "the route's rows")
         require(self.options.format in range(1, VERSION + 1), "the format")
         require(0 < self.options.delta < 1, "delta")
+        require(1 <= self.split.number <= self.split.count, "the split's number")
         cap = self.options.max_weight
         require(self.digests.weights is None if cap is None else cap > 0, "the cap on the weights")
 
@@ -65,8 +70,8 @@ class Fitted:
     ) -> Sample:
         """Returns the fitted rows in the order that the seed gives them, thinned by `chances`."""
         seed = self.digests.seed(self.options)
-        order = shuffle(len(y), seed, groups, chances)
-        return Sample(rows, self.target, self.target.encode(y), order, seed)
+        order = shuffle(len(y), seed, groups, chances).reshuffled(seed, self.split.number)
+        return Sample(rows, self.target, self.target.encode(y), order, seed, y)
 
     def certify(self, sample: Sample) -> Certificate:
         """Proves the certificate. Fitting and verifying both end here."""
@@ -74,9 +79,14 @@ class Fitted:
         budget = after_clip(budget, self.options, target)
         require(not sample.class_count or sample.y.min() >= 0, "a label")
         require((sample.order.chances is None) == (self.options.max_weight is None), "the weights")
-        statement = self.route.prove(sample, budget)
+        statement = self.route.prove(sample, budget.for_split(self.split))
+        if self.split.count > 1:
+            chosen = {"split": self.split.number, "splits": self.split.count}
+            statement = dataclasses.replace(
+                statement, parameters={**statement.parameters, **chosen}
+            )
         if statement.false_alarms is None:
-            baseline = baseline_bound(sample, len(sample.order) - statement.n, budget)
+            baseline = baseline_bound(sample, len(sample.order) - statement.n, budget, self.split)
             statement = dataclasses.replace(statement, baseline_bound=baseline)
         return issue(
             statement,
@@ -92,7 +102,7 @@ class Fitted:
         rows = self.preprocessor(X)
         predictor = self.route.point_predictor if point else self.route.predictor
         seed = None if key is None else self._seed(key, rows)
-        return self.target.decode(predictor.predict(self.target, rows, seed))
+        return predictor.answers(self.target, rows, seed)
 
     def risk(self, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> float:
         """Returns the quantity that the bound bounds, measured on these rows."""
@@ -125,7 +135,7 @@ class Fitted:
         return float(min(1.0, np.average(losses, weights=weights)) * float(target.loss._largest))
 
     def _seed(self, key: jax.Array, rows: Any) -> Words:
-        if not self.options.hashes_seeds:
+        if not self.options.hashes_seeds or isinstance(rows, features.RawRows):
             return _words(key)
         return seed_for_rows(
             key, (rows.numbers, rows.categories) if isinstance(rows, Table) else (rows,)

@@ -1,5 +1,6 @@
 """Opening a model file of any kind."""
 
+import copy
 import itertools
 import os
 import pkgutil
@@ -16,6 +17,7 @@ from pacbayes_jax.models import container
 from pacbayes_jax.models._audit import Audit
 from pacbayes_jax.models._codec import decoded
 from pacbayes_jax.models._face import Face
+from pacbayes_jax.models._fingerprint import fingerprint
 from pacbayes_jax.models._fitted import Fitted
 from pacbayes_jax.models._format_1 import migrated
 from pacbayes_jax.models._model import Model
@@ -61,7 +63,9 @@ def load(
         theorem: Likewise, your own theorem.
         like: Likewise, a posterior of your own family, or over your own kind of pytree. Only its
             structure matters. If the prior's is different, pass a list of both.
-        learner: For a vote of a scikit-learn ensemble's members, that fitted ensemble.
+        learner: For a model that was fitted with `learner=`, the fitted one that `model.learner`
+            gave. Without it the model verifies, but cannot predict. For a vote of a scikit-learn
+            ensemble's members, that fitted ensemble.
     """
     parts = OwnParts(risk, theorem, like)
     model, changed = open_model(path, features, architecture, parts, learner)
@@ -93,7 +97,7 @@ def open_model(
     for name in (name for name, value in unused.items() if value is not None):
         source = "from" if is_own else "not from"
         raise InputError(f"This model is {source} pb.certify_model, and takes no {name}=. Drop it.")
-    unused = of_fit if kind in _APPLICATIONS else {"learner": learner}
+    unused = of_fit if kind in _APPLICATIONS else {"learner": learner} if is_own else {}
     for name in (name for name, value in unused.items() if value is not None):
         raise InputError(f"This model takes no {name}=. Drop it.")
     try:
@@ -105,6 +109,7 @@ def open_model(
         record = migrated(kind, record) if version == 1 else record
         _restore_features(record["preprocessor"], features)
         _restore_architecture(record["route"], architecture)
+        _restore_learner(record["route"], learner)
         certificate, fitted = decoded(record["certificate"], Certificate), decoded(record, Fitted)
         trace = record["trace"] and decoded(record["trace"], Trace)
         return _FACES[kind](certificate, fitted, trace, record["source"]), changed
@@ -126,6 +131,21 @@ def _restore_features(preprocessor: Record, features: Any) -> None:
             "takes architecture=."
         )
     preprocessor["function"] = features
+
+
+def _restore_learner(route: Record, learner: Any) -> None:
+    if route["kind"] != "learner":
+        if learner is not None:
+            raise InputError("This model takes no learner=. Drop it.")
+        return
+    # The model must not change if the caller fits theirs again.
+    fitted = route["estimator"]["fitted"] = copy.deepcopy(learner)
+    if learner is not None and fingerprint(fitted) != route["estimator"]["fingerprint"]:
+        raise InputError(
+            "This is not the fitted learner that was certified: its settings or weights differ. "
+            "Pass the one that model.learner gave, as pickle or joblib kept it, with the same "
+            "versions of its libraries. One that was fitted again has no bound."
+        )
 
 
 def _restore_architecture(route: Record, architecture: Any) -> None:

@@ -1,15 +1,17 @@
 """The public face of a table's model."""
 
+import copy
 import dataclasses
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.features import Classes
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.predictors import LinearPredictor, Thresholded
+from pacbayes_jax.predictors import Estimator, LinearPredictor, Thresholded
 from pacbayes_jax.tables import column_names, take_column
 
 
@@ -28,6 +30,12 @@ class Model(Face):
         """The labels, sorted; None for a numeric target."""
         target = self._fitted.target
         return target.labels.copy() if isinstance(target, Classes) else None
+
+    @property
+    def learner(self) -> Any:
+        """A copy of the fitted clone of `fit`'s `learner`, to keep beside the file; or None."""
+        predictor = self._fitted.route.predictor
+        return copy.deepcopy(predictor.fitted) if isinstance(predictor, Estimator) else None
 
     def predict(self, X: Any, *, key: jax.Array | None = None) -> NDArray[Any]:
         """Returns the predictions that `certificate.bound` covers, as labels or in y's units.
@@ -52,11 +60,19 @@ class Model(Face):
         for each class. Under `losses.miss_rate` it has one, at least 0 for the positive class.
         `certificate.auc_bound` covers the ranking by a single score.
         """
-        if self.classes is None:
+        target, predictor = self._fitted.target, self._fitted.route.point_predictor
+        if not isinstance(target, Classes):
             raise InputError("A model of numbers has no classes to score. Use predict_mean.")
-        predictor = self._fitted.route.point_predictor
-        assert isinstance(predictor, LinearPredictor | Thresholded)
-        return predictor.decision_function(self._fitted.preprocessor(X))
+        rows = self._fitted.preprocessor(X)
+        if isinstance(predictor, LinearPredictor | Thresholded):
+            return predictor.decision_function(rows)
+        assert isinstance(predictor, Estimator)
+        if (scores := predictor.scores(target, rows, np.arange(len(rows)))) is None:
+            raise InputError(
+                "The learner gives no score for each class, by decision_function or predict_proba. "
+                "Use predict, or a learner that does."
+            )
+        return scores
 
     def risk(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> float:
         """Returns the quantity that `certificate.bound` bounds, measured on these rows.

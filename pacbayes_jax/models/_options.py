@@ -6,7 +6,7 @@ from pacbayes_jax.losses import Loss
 from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.tables import Schema
 
-FUNCTION, TRANSFORMER = "function", "transformer"
+FUNCTION, TRANSFORMER, LEARNER = "function", "transformer", "learner"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,8 +30,9 @@ class Options:
     schema: Schema
     prior: str = "auto"
     posterior: str = "auto"
-    features: str = "auto"  # a name, FUNCTION or TRANSFORMER
+    features: str = "auto"  # a name, FUNCTION, TRANSFORMER or LEARNER
     predictor: str = "auto"
+    splits: int | None = 1  # None for "auto"
     target_name: str | None = None  # of the columns, where they had names
     groups_name: str | None = None
     weights_name: str | None = None

@@ -21,7 +21,7 @@ from pacbayes_jax.models._options import FUNCTION, TRANSFORMER
 from pacbayes_jax.models._own import OwnModel
 from pacbayes_jax.models._weights import shares_of_cap
 from pacbayes_jax.predictors import PROCESS_TOLERANCE, External, GibbsNetwork
-from pacbayes_jax.routes import GaussianRoute, ProcessRoute, Sample, data_free_prior
+from pacbayes_jax.routes import GaussianRoute, LearnerRoute, ProcessRoute, Sample, data_free_prior
 
 _UNSORTED = (
     "The rows were not sorted, by label or otherwise. This model is of format 1, whose random "
@@ -35,6 +35,10 @@ _SAME_TYPES = (
 _ALL_ROWS = (
     "These are all the rows that were collected, in the order that they had, and the options and "
     "the seed were chosen before any result was seen."
+)
+_RECORDED = (
+    "The answers that the file holds are the learner's own. To check that, pass the fitted learner "
+    "as learner=."
 )
 _MOST_LISTED = 12
 
@@ -107,13 +111,17 @@ def check(
         return Findings(differences)
 
     sample = fitted.sample(preprocessor.finish(raw), y, codes, chances)
+    route, is_asked = fitted.route, False
+    if isinstance(route, LearnerRoute) and (is_asked := route.estimator.fitted is not None):
+        fitted = dataclasses.replace(fitted, route=route.asked_again(sample))
     proved = fitted.certify(sample)
     tolerance = _tolerance(fitted.route.predictor.TOLERANCE, proved)
     differences = tuple(unsupported(model.certificate, proved, tolerance))
+    which = f", in split {fitted.split.number} of {fitted.split.count}"
     checked = [
         f"The data is the {len(y):,} rows that were certified, by a digest of each column.",
         f"The rows were shuffled{', and thinned by their weights,' * (chances is not None)} as the "
-        f"seed {options.seed} gives for this data.",
+        f"seed {options.seed} gives for this data{which * (fitted.split.count > 1)}.",
         _recomputed(tolerance),
     ]
     # A file may leave out a comparison, and with it a caveat.
@@ -131,6 +139,10 @@ def check(
     ]
     if isinstance(fitted.route.predictor, External):
         built, trusted = [], ["The predictions are the model's own.", *trusted]
+    elif is_asked:
+        checked.append("The learner was asked again for its answers on the scored rows.")
+    elif isinstance(route, LearnerRoute):
+        trusted.insert(0, _RECORDED)
     elif _is_data_free(fitted, sample):
         checked.append("The prior is the standard one, which uses no data.")
         built = [

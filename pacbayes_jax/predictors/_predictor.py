@@ -26,6 +26,10 @@ class Predictor(abc.ABC):
     def predict(self, target: Target, rows: Any, seed: Words | None) -> NDArray[Any]:
         """Returns an encoded answer for each row. With no seed, any draws come from entropy."""
 
+    def answers(self, target: Target, rows: Any, seed: Words | None) -> NDArray[Any]:
+        """Returns the same in the user's labels or units."""
+        return target.decode(self.predict(target, rows, seed))
+
     @abc.abstractmethod
     def losses(self, target: Target, rows: Any, y: NDArray[Any], indices: Indices) -> Floats:
         """Returns the loss of `predict` on each of these rows, averaged over its draws."""

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any
 
 from flint import arb
+from scipy.optimize import brentq
+from scipy.special import bdtr
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.bounds.internal import Theorem
-from pacbayes_jax.proof._balls import BALLS, as_balls, precise, round_up
+from pacbayes_jax.proof._balls import BALLS, as_balls, binomial_cdf, precise, round_up
 
 _HOPELESS = 1e30  # a Renyi divergence whose exponential even a ball may not hold
+_WHOLE = Fraction(1)
 
 
 def theorem_upper(theorem: Theorem, known: Mapping[str, Any], top: float = 1.0) -> float:
@@ -23,13 +27,43 @@ def theorem_upper(theorem: Theorem, known: Mapping[str, Any], top: float = 1.0) 
         return min(top, round_up(arb(theorem.formula.body(BALLS, **arguments))))
 
 
-def holdout_upper(losses: Floats, delta: float, *, zero_one: bool) -> tuple[float, float]:
-    """Bounds on a fixed predictor's true and empirical risk, from its losses in [0, 1]."""
+def holdout_upper(
+    losses: Floats, delta: float, *, zero_one: bool, tie: Fraction = _WHOLE
+) -> tuple[float, float]:
+    """Bounds on a fixed predictor's true and empirical risk, from its losses in [0, 1].
+
+    The exact test counts the share `tie` of the chance of exactly so many errors. That share must
+    be no smaller than a uniform draw that is independent of the losses.
+    """
     n, total = len(losses), math.fsum(losses)
     with precise():
         if zero_one:
             risk, bound = arb(total) / n, BALLS.clopper_pearson_upper(total, n, delta)
+            if tie < 1 and total < n:
+                bound = _tie_broken(int(total), n, delta, tie, bound)
         else:
             risk = arb(math.nextafter(total, math.inf)) / n
             bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / n)
         return min(1.0, round_up(bound)), min(1.0, round_up(risk))
+
+
+def _tie_broken(errors: int, n: int, delta: float, tie: Fraction, plain: arb) -> arb:
+    """Returns a risk at which P(fewer errors) + tie x P(as many) is proved to be below delta."""
+
+    def chance(cdf: Any, share: Any, risk: Any) -> Any:
+        fewer = cdf(errors - 1, n, risk) if errors else 0
+        return (1 - share) * fewer + share * cdf(errors, n, risk)
+
+    def excess(risk: float) -> float:
+        return chance(bdtr, float(tie), risk) - delta
+
+    # Floats only guess. The chance falls as the risk rises, so any point under delta will do.
+    if excess(0) > 0 > excess(float(plain)):
+        guess = brentq(excess, 0, float(plain), xtol=1e-300)
+        share = arb(tie.numerator) / tie.denominator
+        for margin in (1e-12, 1e-10, 1e-8, 1e-5):
+            if (risk := arb(guess * (1 + margin))) < 1 and chance(
+                binomial_cdf, share, risk
+            ) < delta:
+                return risk
+    return plain

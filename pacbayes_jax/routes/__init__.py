@@ -9,6 +9,7 @@ from ._derandomise import gibbs_theorem
 from ._fixed import MOST_STAKE, unit_losses
 from ._gaussian import EXPONENTS, GaussianRoute, Prior, data_free_prior
 from ._holdout import Holdout
+from ._learner import LearnerRoute
 from ._network import NetworkRoute, grid_index, grid_log_std, groups_of
 from ._process import ProcessRoute, column_widths, exponent_shares, rate_shares
 from ._route import Route

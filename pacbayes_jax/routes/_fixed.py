@@ -1,5 +1,6 @@
 """Tests of one fixed predictor, on the rows from `start` on."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,22 @@ from pacbayes_jax.routes._route import average
 from pacbayes_jax.routes._sample import Sample
 
 MOST_STAKE = 0.99
+
+
+def fixed_statement(
+    predictor: FixedPredictor, sample: Sample, start: int, budget: Budget, stake: float | None
+) -> Statement:
+    """Bounds the risk, and separately the error in each class and the AUC."""
+    test, count = (predictor, sample, start), sample.class_count
+    main = holdout_test(*test, budget, stake)
+    plain = main if stake is None else holdout_test(*test, budget)
+    return dataclasses.replace(
+        main,
+        mean_bound=main.risk.bound,
+        holdout_bound=plain.risk.bound,
+        classes=class_tests(*test, [budget.shared_by(count)] * count) if count else (),
+        misranking=ranking_test(*test, budget),
+    )
 
 
 def holdout_test(
@@ -48,7 +65,7 @@ def holdout_test(
         risk = betting(bets, budget)
     else:
         losses = unit_losses(predictor, sample, start)
-        risk = Estimate(*proof.sequential_upper([stake], [losses], budget.delta))
+        risk = Estimate(*proof.sequential_upper([stake], [losses], budget.markov_delta))
     return Statement(risk, budget, "sequential", n, {"rows": [n], "stakes": [stake]})
 
 
@@ -74,7 +91,7 @@ def betting(bets: list[proof.Bet], budget: Budget) -> Estimate:
         return NOTHING_KNOWN
     means = [np.average(b.losses, weights=b.weights) if len(b.losses) else 1.0 for b in bets]
     measured = np.array([np.dot([bet.share for bet in bets], means)])
-    return Estimate(proof.bets_upper(bets, budget.delta), proof.mean_upper(measured))
+    return Estimate(proof.bets_upper(bets, budget.markov_delta), proof.mean_upper(measured))
 
 
 def ranking_test(

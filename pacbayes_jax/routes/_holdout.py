@@ -4,7 +4,7 @@ import dataclasses
 
 from pacbayes_jax.certificates import Budget, Statement
 from pacbayes_jax.predictors import External, FixedPredictor, require
-from pacbayes_jax.routes._fixed import class_tests, holdout_test, ranking_test
+from pacbayes_jax.routes._fixed import fixed_statement, holdout_test
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample
 
@@ -21,18 +21,14 @@ class Holdout(Route):
     def predictor(self) -> FixedPredictor:
         return self.tested
 
+    def prove_risk(self, sample: Sample, budget: Budget) -> Statement:
+        return holdout_test(self.tested, sample, self.unscored, budget, self.stake)
+
     def prove(self, sample: Sample, budget: Budget) -> Statement:
         require(0 <= self.unscored < len(sample.order), "the split")
+        statement = fixed_statement(self.tested, sample, self.unscored, budget, self.stake)
+        if not isinstance(self.tested, External):
+            return statement
         # No rebuilding could show that another model's rows or stake were not chosen to suit.
-        if isinstance(self.tested, External):
-            require((self.unscored, self.stake) == (0, None), "an audit's split or stake")
-        test, count = (self.tested, sample, self.unscored), sample.class_count
-        main = holdout_test(*test, budget, self.stake)
-        plain = main if self.stake is None else holdout_test(*test, budget)
-        return dataclasses.replace(
-            main,
-            mean_bound=None if isinstance(self.tested, External) else main.risk.bound,
-            holdout_bound=plain.risk.bound,
-            classes=class_tests(*test, [budget.shared_by(count)] * count) if count else (),
-            misranking=ranking_test(*test, budget),
-        )
+        require((self.unscored, self.stake) == (0, None), "an audit's split or stake")
+        return dataclasses.replace(statement, mean_bound=None)

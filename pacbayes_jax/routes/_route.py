@@ -35,6 +35,10 @@ class Route(abc.ABC):
     def prove(self, sample: Sample, budget: Budget) -> Statement:
         """Returns the statement. Each separate one in it spends the whole budget again."""
 
+    def prove_risk(self, sample: Sample, budget: Budget) -> Statement:
+        """Returns the same bound on the risk, perhaps without the separate statements."""
+        return self.prove(sample, budget)
+
     def assumptions(self) -> list[Phrase]:
         return self.predictor.assumptions()
 

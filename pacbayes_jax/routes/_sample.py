@@ -21,6 +21,7 @@ class Sample:
     y: NDArray[Any]
     order: Order
     seed: int
+    given: Any = None  # the targets before they were encoded, which rounds numbers
     _losses: dict[FixedPredictor, Floats] = dataclasses.field(default_factory=dict, init=False)
     _scores: dict[FixedPredictor, Floats] = dataclasses.field(default_factory=dict, init=False)
 

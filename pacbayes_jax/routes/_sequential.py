@@ -51,12 +51,12 @@ class Sequential(Route):
     def point_predictor(self) -> LinearPredictor:
         return self.stages[self.tested]
 
-    def prove(self, sample: Sample, budget: Budget) -> Statement:
+    def prove_risk(self, sample: Sample, budget: Budget) -> Statement:
         order, sizes, main = sample.order, np.diff(self.edges), budget.for_theorem("sequential")
         require(self.edges[0] >= 0 < sizes.min() and self.edges[-1] == len(order), "a block")
         require(0 <= self.tested < len(self.stages) == len(sizes), "a stage")
-        cells = self._cells(sample) if sample.class_count else []
         if sample.target.balanced:
+            cells = self._cells(sample)
             scale = 1 / len(cells)
             risk = betting([bet for row in cells for bet in self._bets(row, scale, scale)], main)
         else:
@@ -64,15 +64,17 @@ class Sequential(Route):
                 unit_losses(stage, sample, *block)
                 for stage, block in zip(self.stages, itertools.pairwise(self.edges), strict=True)
             ]
-            risk = Estimate(*sequential_upper(self.stakes, blocks, main.delta))
+            risk = Estimate(*sequential_upper(self.stakes, blocks, main.markov_delta))
+        parameters = {"rows": sizes.tolist(), "stakes": list(self.stakes)}
+        n = len(order) - self.unscored
+        return Statement(risk, main, "sequential", n, parameters, predictor="gibbs")
+
+    def prove(self, sample: Sample, budget: Budget) -> Statement:
+        main = self.prove_risk(sample, budget)
+        cells = self._cells(sample) if sample.class_count else []
         alone = (self.point_predictor, sample, self.edges[self.tested], budget)
-        return Statement(
-            risk,
+        return dataclasses.replace(
             main,
-            "sequential",
-            len(order) - self.unscored,
-            {"rows": sizes.tolist(), "stakes": list(self.stakes)},
-            predictor="gibbs",
             mean_bound=holdout_test(*alone, self.tested_stake).risk.bound,
             mean_separate=True,
             holdout_bound=holdout_test(*alone).risk.bound,

@@ -15,7 +15,7 @@ from ._matrices import (
     taken,
 )
 from ._means import Pair, RowLoss, Table, Totals, row_means
-from ._order import Order, shuffle, stable_generator
+from ._order import Order, Split, shuffle, split_units, stable_generator
 from ._records import Records, as_records, unwrapped
 from ._row_weights import check_one_weight_each, checked_cap, checked_weights, over_cap
 from ._seeds import canonical, digest, key_from, seed_from

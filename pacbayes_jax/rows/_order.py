@@ -6,7 +6,15 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
 
-_THINNING = 17  # a stream of its own, apart from the shuffle's
+_THINNING, _SPLITS = 17, 19  # streams of their own, apart from the shuffle's
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """One of so many random orders of the same units, numbered from 1."""
+
+    number: int = 1
+    count: int = 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,6 +59,18 @@ class Order:
             return self.rows[:0]
         return self.whole.rows[~np.isin(self.whole.rows, self.rows)]
 
+    def reshuffled(self, seed: int, number: int) -> "Order":
+        """Returns the order of the split with this number, given that of the first."""
+        if number == 1:
+            return self
+        units = split_units(len(self), seed, number)
+        if self.starts is None:
+            return dataclasses.replace(self, rows=self.rows[units])
+        sizes = np.diff(self.starts)
+        places = np.repeat(np.argsort(units), sizes)
+        rows = self.rows[np.argsort(places, kind="stable")]
+        return dataclasses.replace(self, rows=rows, starts=np.cumsum([0, *sizes[units]]))
+
     def thinned(self, chances: Floats, seed: int) -> "Order":
         """Returns the units that are kept, which are draws from the weighted distribution.
 
@@ -74,6 +94,11 @@ def stable_generator(seed: int | list[int]) -> np.random.RandomState:
     A saved model needs the same draws in order to verify.
     """
     return np.random.RandomState(np.random.PCG64(seed))
+
+
+def split_units(n: int, seed: int, number: int) -> Indices:
+    """Returns a split's units in its own order, each as its place in the first split's."""
+    return np.arange(n) if number == 1 else stable_generator([seed, _SPLITS, number]).permutation(n)
 
 
 def shuffle(n: int, seed: int, groups: Indices | None, chances: Floats | None = None) -> Order:

@@ -13,10 +13,9 @@ from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomFore
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from pacbayes_jax._arrays import is_sparse
 from pacbayes_jax._checks import Indices, InputError
 from pacbayes_jax.features import Classes, as_target
-from pacbayes_jax.models import container
+from pacbayes_jax.models import fingerprint
 from pacbayes_jax.tables import preview
 from pacbayes_jax.votes._ballots import check_size
 
@@ -54,7 +53,7 @@ class Members:
     def fingerprint(self) -> str:
         """A digest of the classes, the members' columns, and their settings and weights."""
         columns = getattr(self.ensemble, "estimators_features_", None)
-        return container.digest(list(_contents([self.classes, columns, self.ensemble.estimators_])))
+        return fingerprint([self.classes, columns, self.ensemble.estimators_])
 
     def __call__(self, X: Any) -> Indices:
         try:
@@ -173,40 +172,6 @@ class Members:
                 "out of the bag, and any scale that it takes from them leaks. Wrap it in "
                 f"sklearn.pipeline.make_pipeline, with no routing of weights, {held_out}."
             )
-
-
-def _contents(part: Any, around: tuple[int, ...] = ()) -> Iterator[Any]:
-    """Yields what an estimator holds, as arrays and text, in an order that pickling keeps."""
-    if id(part) in around:  # it refers back to something that holds it
-        return
-    inner: Any = ()
-    if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-        yield part
-    elif isinstance(part, np.ndarray):
-        inner = [part[field] for field in part.dtype.names] if part.dtype.names else part.tolist()
-    elif isinstance(part, str | int | float | np.generic | None):
-        yield str(part)
-    elif is_sparse(part):
-        inner = [part.tocoo().data, *part.tocoo().coords]
-    elif type(part) in _TREES and hasattr(part, "tree_"):
-        tree = part.tree_
-        inner = [
-            tree.children_left,
-            tree.feature,
-            tree.threshold,
-            tree.missing_go_to_left,
-            tree.value,
-        ]
-    elif isinstance(part, list | tuple):
-        inner = part
-    elif isinstance(part, dict):
-        inner = sorted(part.items(), key=lambda item: str(item[0]))
-    elif callable(part) and hasattr(part, "__name__"):
-        yield part.__name__
-    else:  # compiled parts have no attributes, and their state may count how often they were used
-        inner = [type(part).__name__, getattr(part, "__dict__", None)]
-    for one in inner if isinstance(inner, list | tuple) else [inner]:
-        yield from _contents(one, (*around, id(part)))
 
 
 def _is_sorted(codes: Indices) -> bool:
