@@ -151,7 +151,8 @@ class Builder(NamedTuple):
     # From the size, whether the target is a number, and whether the best of several splits is kept.
     unscored: Callable[[int, bool, bool], int]
     build: Callable[[FitContext], Built]
-    fits: tuple[int, int] | None = None  # how many splits to fit on a small table, and on a large
+    splits: int = 1  # how many to choose from, by default; 1 if it cannot choose
+    fits: tuple[int, int] = (1, 1)  # how many of those to fit on a small table, and on a large
     at_once: int = 1  # how many of them are fitted in parallel
 
 

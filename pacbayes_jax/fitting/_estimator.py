@@ -99,7 +99,7 @@ def builder_of(learner: Any) -> Builder:
         with sklearn.config_context(**settings), one_thread(context.split.count > 1):
             return _build(learner, context)
 
-    return Builder(learning_count, build, fits=(16, 8), at_once=4)
+    return Builder(learning_count, build, splits=32, fits=(16, 8), at_once=4)
 
 
 def _build(learner: Any, context: FitContext) -> Built:

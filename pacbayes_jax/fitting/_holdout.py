@@ -59,5 +59,5 @@ def _fit(context: FitContext) -> tuple[LinearPredictor, EnsembleSpec, str]:
     return stage, spec, note
 
 
-HOLDOUT = Builder(learning_count, _tested, fits=(12, 4))
+HOLDOUT = Builder(learning_count, _tested, splits=32, fits=(12, 4))
 THRESHOLD = Builder(learning_count, _thresholded)

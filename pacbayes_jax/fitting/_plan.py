@@ -54,7 +54,7 @@ def checked_options(
 
 def builder_for(options: Options) -> Builder:
     builder = _builder(options)
-    if builder.fits is None and options.splits not in (None, 1):
+    if builder.splits == 1 and options.splits not in (None, 1):
         raise InputError(
             'A Gaussian posterior or a miss rate has only one split. Leave splits at "auto".'
         )

@@ -22,8 +22,8 @@ def boundaries(n: int, regression: bool, is_best: bool = False) -> list[int]:
     # Where the bound hugs the measurement, as it does with many rows or a loss of small variance,
     # the weak early predictors cost more than scoring their rows gains. The best of several splits
     # has its hard rows in the warm-up, and gains more from other splits than from more blocks.
-    least_warm_up, growth = (0.4, 1.6) if is_best else (0.17, 1.12)
-    warm_up = max(by_size(n, least_warm_up, 0.65), 0.45 if regression else 0)
+    least, of_numbers, growth = (0.4, 0.55, 1.6) if is_best else (0.17, 0.45, 1.12)
+    warm_up = max(by_size(n, least, 0.65), of_numbers if regression else 0)
     count = math.ceil(-math.log(warm_up) / math.log(by_size(n, growth, 1.2)))
     starts = np.geomspace(max(4, round(warm_up * n)), n, count + 1)[:-1]
     return sorted({n, *(min(round(start), LEARNING_ROWS) for start in starts)})
@@ -31,11 +31,10 @@ def boundaries(n: int, regression: bool, is_best: bool = False) -> list[int]:
 
 def _build(context: FitContext) -> Built:
     size, sample, regression = len(context.order), context.sample, context.task.classes is None
-    plan = size, regression, context.split.count > 1
-    edges = boundaries(*plan)
+    edges = boundaries(size, regression, context.split.count > 1)
     # Where weights leave spare rows to learn from, the scoring starts sooner.
     edges[0], sooner = context.unscored, context.unscored / edges[0]
-    tested = int(np.abs(np.array(edges[:-1]) - sooner * learning_count(*plan)).argmin())
+    tested = int(np.abs(np.array(edges[:-1]) - sooner * learning_count(size, regression)).argmin())
     stages, forecasts = [], []
     seen: list[Forecast] = []
     settled = None
@@ -78,4 +77,4 @@ def _trace(context: FitContext, edges: list[int], blocks: list[Forecast]) -> Tra
     )
 
 
-SEQUENTIAL = Builder(lambda *plan: boundaries(*plan)[0], _build, fits=(6, 3))
+SEQUENTIAL = Builder(lambda *plan: boundaries(*plan)[0], _build, splits=16, fits=(6, 3))

@@ -20,7 +20,7 @@ from pacbayes_jax.rows import split_units
 
 _MOST_PLACES = 10**8  # splits x units
 MOST_UNITS = 10_000  # beyond, the gain is a percent or two, and each fit is slow
-_COUNT, _MOST_SPLITS = 64, 10_000
+_MOST_SPLITS = 10_000
 _PRIOR_WEIGHT = 0.3  # of the mean loss, in the forecast of one unit's loss
 
 
@@ -46,7 +46,7 @@ class Search(NamedTuple):
 def split_count(options: Options, builder: Builder, size: int) -> int:
     """Returns how many splits there are to choose from."""
     if options.splits is None:
-        return _COUNT if builder.fits and size <= MOST_UNITS else 1
+        return builder.splits if size <= MOST_UNITS else 1
     if options.splits > (most := max(1, min(_MOST_SPLITS, _MOST_PLACES // size))):
         raise InputError(
             f"splits={options.splits} is past the limit of {most:,} for {size:,} rows. Leave it at "
@@ -60,7 +60,6 @@ def best_split(first: FitContext, builder: Builder) -> Search:
     count = first.split.count
     if count == 1:
         return Search(first, builder.build(first), "", [])
-    assert builder.fits is not None
     most = min(count, round(by_size(len(first.order), *builder.fits)))
     screen, failures = _Screen(first), list[LearnerError]()
     best: Trial | None = None
