@@ -8,9 +8,9 @@ DATA/tables holds NAME.csv, with the class in `label`, and published.json, which
 
 import argparse
 import json
-import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import pacbayes_jax as pb
+from pacbayes_jax.fitting import _holdout
 
 # No default of `fit` was chosen by looking at its results on these.
 SET_ASIDE = {"breast-cancer", "heart", "ionosphere", "letter-OQ", "mushroom"}
@@ -34,48 +35,58 @@ RIVALS = {
 }
 
 
-def held_out(learner, X, y):
-    """The Clopper-Pearson bound of a scikit-learn model that is trained on half of the rows."""
+PLAIN_SPLITS = 3  # a plain test's figure is a mean over so many, which only lowers its noise
+
+
+def pipeline(learner):
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     encoder = make_column_transformer(
         (one_hot, make_column_selector(dtype_exclude="number")), remainder="passthrough"
     )
-    half = len(y) // 2
-    model = make_pipeline(encoder, StandardScaler(), learner()).fit(X[:half], y[:half])
-    return pb.certify_holdout(model.predict(X[half:]) != y[half:]).bound
+    return make_pipeline(encoder, StandardScaler(), learner())
+
+
+def held_out(learner, X, y, seed):
+    """The Clopper-Pearson bound of a model that is trained on half of the rows. None is ours."""
+    if learner is None:
+        with mock.patch.object(_holdout, "by_size", return_value=0.5):  # its share grows with size
+            return pb.fit(X, y, predictor="deterministic", splits=1, seed=seed).certificate.bound
+    seen, held = pb.split_rows(X, y, prior_fraction=0.5, seed=seed)
+    model = pipeline(learner).fit(X.iloc[seen], y[seen])
+    return pb.certify_holdout(model.predict(X.iloc[held]) != y[held]).bound
 
 
 def measure(frame, size, seed):
     frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))]
     X, y = frame.drop(columns="label"), frame["label"].to_numpy()
-    start = time.perf_counter()
-    model = pb.fit(X[:size], y[:size])
-    seconds = time.perf_counter() - start
-    gaussian = pb.fit(X[:size], y[:size], prior="learned").certificate
-    return {
-        "route": model.certificate.theorem,
-        "bound": model.certificate.bound,
-        "test": model.risk(X[size:], y[size:]),
-        "seconds": seconds,
-        "gaussian": gaussian.bound,
-        "kl": gaussian.kl,
-        "holdout": model.certificate.holdout_bound,
-        "fixed": pb.fit(X[:size], y[:size], predictor="deterministic").certificate.bound,
-        **{name: held_out(learner, X[:size], y[:size]) for name, learner in RIVALS.items()},
+    rows, rest = (X[:size], y[:size]), (X[size:], y[size:])
+    default, fixed = pb.fit(*rows), pb.fit(*rows, predictor="deterministic")
+    found = {
+        "default": default.certificate.bound,
+        "test": default.risk(*rest),
+        "auc": default.certificate.auc_bound,
+        "fixed": fixed.certificate.bound,
+        "fixed test": fixed.risk(*rest),
+        "fixed auc": fixed.certificate.auc_bound,
+        "plain auc": pb.fit(*rows, predictor="deterministic", splits=1).certificate.auc_bound,
+        "gaussian": pb.fit(*rows, prior="learned").certificate.bound,
     }
+    for name in ("logistic", "boosting"):
+        found[f"fixed {name}"] = pb.fit(*rows, learner=pipeline(RIVALS[name])).certificate.bound
+    for name, learner in ({"ours": None} | RIVALS).items():
+        found[name] = np.mean([held_out(learner, *rows, i) for i in range(PLAIN_SPLITS)])
+    return found
 
 
-def summarise(title, results):
+def ratios(results):
     best = results[list(RIVALS)].min(axis=1)
-    print(
-        f"{title} ({len(results)} tables): under the published bound on "
-        f"{(results['bound'] < results['published']).sum()}, and the Gaussian on "
-        f"{(results['gaussian'] < results['published']).sum()}; median ratio to logistic "
-        f"{(results['bound'] / results['logistic']).median():.3f}, to the best of three "
-        f"{(results['bound'] / best).median():.3f}, to our own fixed predictor "
-        f"{(results['bound'] / results['fixed']).median():.3f}; of that predictor to logistic "
-        f"{(results['fixed'] / results['logistic']).median():.3f}"
-    )
+    pairs = [("fixed", "ours"), ("fixed logistic", "logistic"), ("fixed boosting", "boosting")]
+    pairs += [("default", "ours"), ("default", "logistic"), ("default", "fixed")]
+    pairs += [("default", "published"), ("gaussian", "published")]
+    found = {f"{ours} / {theirs}": results[ours] / results[theirs] for ours, theirs in pairs}
+    found |= {f"{ours} / best of three": results[ours] / best for ours in ("fixed", "default")}
+    found |= {f"plain auc - {x}": results["plain auc"] - results[x] for x in ("auc", "fixed auc")}
+    return pd.DataFrame(found)
 
 
 def plot(results, path):
@@ -85,7 +96,8 @@ def plot(results, path):
     for column, label, marker, colour in (
         ("published", "Germain et al. (2009)", "s", "#999999"),
         ("logistic", "hold-out test of a logistic regression", "x", "#b34700"),
-        ("bound", "pb.fit", "o", "#1f4e8c"),
+        ("default", "pb.fit", "o", "#1f4e8c"),
+        ("fixed", "pb.fit, deterministic", "|", "#007a5e"),
     ):
         axes.plot(100 * results[column], results.index, marker, color=colour, label=label)
     axes.set(xlabel="certified error rate (%), at 95% confidence; lower is better", xlim=0)
@@ -109,16 +121,15 @@ def main():
             continue
         frame, size = pd.read_csv(folder / f"{name}.csv"), facts["train_rows"]
         runs = pd.DataFrame([measure(frame, size, seed) for seed in range(options.repeats)])
-        route = "/".join(runs.pop("route").unique())
-        rows[name] = {"rows": size, "route": route, "published": facts["published"], **runs.mean()}
+        rows[name] = {"rows": size, "published": facts["published"], **runs.mean()}
+        print(name, {key: round(float(x), 4) for key, x in rows[name].items()}, flush=True)
 
     results = pd.DataFrame.from_dict(rows, orient="index")
-    aside = results.index.isin(SET_ASIDE)
-    for title, part in (("Used in development", results[~aside]), ("Set aside", results[aside])):
-        if len(part):
-            print(part.to_string(float_format="{:.4f}".format))
-            summarise(title, part)
-    summarise("All", results)
+    each, aside = ratios(results), results.index.isin(SET_ASIDE)
+    parts = {"development": each[~aside], "set aside": each[aside], "all": each}
+    summary = {name: part.median() for name, part in parts.items()}
+    summary |= {"least": each.min(), "most": each.max()}
+    print(pd.DataFrame(summary).to_string(float_format="{:.3f}".format))
     if options.plot:
         plot(results, options.plot)
 

@@ -22,6 +22,7 @@ import audits
 import domains
 import fits
 import generalised
+import learners
 import low_rank
 import networks
 import own_loop
@@ -38,7 +39,7 @@ from tally import HEADER, Row, faults
 KINDS = parts.KINDS | audits.KINDS | fits.KINDS | generalised.KINDS | networks.KINDS
 KINDS |= own_loop.KINDS | weights.KINDS | low_rank.KINDS | sparse_tables.KINDS
 KINDS |= processes.KINDS | votes.KINDS | policies.KINDS | across_tasks.KINDS
-KINDS |= ranking.KINDS | domains.KINDS | annealing.KINDS
+KINDS |= ranking.KINDS | domains.KINDS | annealing.KINDS | learners.KINDS
 
 
 def simulate(kind, runs, seed, is_sorted):
