@@ -22,6 +22,7 @@ nav:
       - Which guarantee do I need?: guarantees.md
   - Tables:
       - fit.md
+      - learners.md
       - command.md
       - File formats: files.md
       - models.md

@@ -8,7 +8,8 @@ from pacbayes_jax.rows._order import shuffle
 def order_of(model, groups=None):
     """The shuffled order of a model's rows, whose groups are numbered from 0."""
     fitted = model._fitted
-    return shuffle(fitted.digests.rows, fitted.digests.seed(fitted.options), groups)
+    seed = fitted.digests.seed(fitted.options)
+    return shuffle(fitted.digests.rows, seed, groups).reshuffled(seed, fitted.split.number)
 
 
 def with_route(model, **changes):

@@ -18,7 +18,7 @@ REMOTE = r"""(?:\bsrc=|<link\b[^>]*\bhref=|\burl\(|@import )["']?(?:https?:)?//[
 
 def test_the_site(tmp_path):
     """One test, so that it is built once."""
-    build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=False))
+    build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=True))
     api = "".join(path.read_text("utf-8") for path in tmp_path.glob("api/*.html"))
     headings = re.findall(r'<h\d id="(pacbayes_jax[\w.]+)"', api)
     public = [f"{module.__name__}.{name}" for module in MODULES for name in module.__all__]

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.features import Classes, RawRows
 from pacbayes_jax.fitting._context import Builder, Built, FitContext
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
-from pacbayes_jax.fitting._threads import one_thread
+from pacbayes_jax.fitting._threads import on_one_thread
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import Options, fingerprint
 from pacbayes_jax.predictors import Estimator, LearnerError
 from pacbayes_jax.routes import LearnerRoute, Route, unit_losses
 
+_USUAL_LOSSES = {"classifier": "zero-one", "regressor": "absolute"}
 _STAKE_SHARE = 0.75  # of the unscored rows, for a first fit whose losses on the rest set the stake
 
 
@@ -28,7 +30,7 @@ def checked_learner(learner: Any) -> Iterator[str]:
     """Yields warnings about the learner. It raises if a clone would already know some rows."""
     if isinstance(learner, type):
         raise InputError(f"learner is a class. Pass an instance: learner={learner.__name__}().")
-    if not all(hasattr(learner, name) for name in ("get_params", "fit", "predict")):
+    if not all(hasattr(type(learner), name) for name in ("get_params", "fit", "predict")):
         raise InputError(
             "learner must be a scikit-learn estimator or pipeline, with get_params, fit and "
             f"predict; got a {type(learner).__name__}. To certify any other model, use pb.audit."
@@ -83,9 +85,10 @@ def _is_fitted(estimator: Any) -> bool:
 
 def with_its_loss(options: Options, learner: Any) -> Options:
     """Returns the options, with the loss that suits a classifier or a regressor."""
-    if not hasattr(learner, "__sklearn_tags__") or is_classifier(learner) == is_regressor(learner):
+    try:
+        usual = Loss(_USUAL_LOSSES[get_tags(learner).estimator_type])
+    except (AttributeError, KeyError):  # it does not say which it is
         return options
-    usual = Loss("zero-one" if is_classifier(learner) else "absolute")
     if (loss := options.loss or usual)._OF_CLASSES != usual._OF_CLASSES:
         kind = "classifier" if usual._OF_CLASSES else "regressor"
         raise InputError(f"The loss {loss.name!r} does not suit a {kind}. Change one of them.")
@@ -95,9 +98,14 @@ def with_its_loss(options: Options, learner: Any) -> Options:
 def builder_of(learner: Any) -> Builder:
     settings = sklearn.get_config()  # each thread has its own
 
-    def build(context: FitContext) -> Built:
-        with sklearn.config_context(**settings), one_thread(context.split.count > 1):
+    def configured(context: FitContext) -> Built:
+        with sklearn.config_context(**settings):
             return _build(learner, context)
+
+    limited = on_one_thread(configured)
+
+    def build(context: FitContext) -> Built:
+        return (limited if context.split.count > 1 else configured)(context)
 
     return Builder(learning_count, build, splits=32, fits=(16, 8), at_once=4)
 
@@ -126,6 +134,7 @@ def _fit_first(learner: Any, context: FitContext, count: int) -> Estimator:
     for i, part in enumerate(parts):  # so that the same call gives the same model
         if part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=(context.seed + i) % (2**31 - 1))
+    fresh = clone(fresh)  # as a rebuild will, since set_params may leave a trace
     if not isinstance(target, Classes):
         y = context.task.y[rows]
     elif any(type(part).__module__.startswith("xgboost") for part in parts):

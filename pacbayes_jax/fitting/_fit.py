@@ -84,8 +84,8 @@ def fit(
         learner: Any unfitted scikit-learn estimator or pipeline, in place of the library's own. It
             gives a deterministic model. Its settings must not have been tuned on these rows.
         splits: How many random splits of the rows to choose the best from; the choice is paid for.
-            By default it is 16 or 32 up to 10,000 rows, and then 1. With 1, a deterministic model gets a plain
-            hold-out test, which is quicker.
+            By default it is 16 or 32 up to 10,000 rows, and then 1. With 1, a deterministic model
+            gets a plain hold-out test, which is quicker.
         loss: "zero-one", "balanced", "absolute", "squared", or a record from `pb.losses`. By
             default, text, two values or up to 30 distinct integers are classes, and other numbers
             get "absolute".

@@ -89,9 +89,8 @@ def best_split(first: FitContext, builder: Builder) -> Search:
             numbers = screen.promising(best)[: min(builder.at_once, most - len(screen.fitted))]
     assert best is not None
     note = (
-        f"Of {count} random splits, {len(screen.fitted)} were fitted, and number "
-        f"{best.context.split.number} had the least bound. Every statement about it pays for all "
-        f"{count}. "
+        f"Of {count} random splits, number {best.context.split.number} had the least bound of the "
+        f"{len(screen.fitted)} fitted. Every statement about it pays for the choice. "
     )
     cautions = [f"{len(failures)} of the splits were passed over. {one}" for one in failures[:1]]
     return Search(best.context, best.built, note, cautions)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pacbayes_jax.tables import Table
 
@@ -51,14 +51,15 @@ def threads_for(table: Table) -> contextlib.AbstractContextManager[Any]:
     return _ONE_THREAD.held() if small else contextlib.nullcontext()
 
 
-@contextlib.contextmanager
-def one_thread(wanted: bool) -> Iterator[None]:
-    """Keeps another library's work on the calling thread, for when several fits run at once."""
-    if not wanted:
-        yield
-        return
-    with _ONE_THREAD.held(), threadpool_limits(1, user_api="openmp"):
-        yield
+def on_one_thread(fn: Callable[[A], B]) -> Callable[[A], B]:
+    """Returns fn, with other libraries' work kept on its own thread, so that several can run."""
+    openmp = ThreadpoolController().select(user_api="openmp")  # finding them takes milliseconds
+
+    def limited(item: A) -> B:
+        with _ONE_THREAD.held(), openmp.limit(limits=1):
+            return fn(item)
+
+    return limited
 
 
 def parallel_map(fn: Callable[[A], B], items: Sequence[A], rows: int = _THREADS_FROM) -> list[B]:

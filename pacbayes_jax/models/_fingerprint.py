@@ -9,7 +9,8 @@ from pacbayes_jax._arrays import is_sparse
 from pacbayes_jax.models import container
 
 _TREES = ("DecisionTreeClassifier", "ExtraTreeClassifier")
-_CACHES = ("_stop_words_id",)  # attributes that change when an estimator is merely used
+# These change when an estimator is merely used, or hold how long its fit took.
+_PASSING = ("_stop_words_id", "cv_results_", "refit_time_")
 
 
 def fingerprint(estimator: Any) -> str:
@@ -41,7 +42,7 @@ def _contents(part: Any, around: tuple[int, ...] = ()) -> Iterator[Any]:
     elif isinstance(part, list | tuple):
         inner = part
     elif isinstance(part, dict):
-        kept = (item for item in part.items() if item[0] not in _CACHES)
+        kept = (item for item in part.items() if item[0] not in _PASSING)
         inner = sorted(kept, key=lambda item: str(item[0]))
     elif callable(part) and hasattr(part, "__name__"):
         yield part.__name__

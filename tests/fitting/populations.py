@@ -126,7 +126,8 @@ def count_false(population, n, runs, *, loss="zero-one", audited=None, **options
         X, y, groups = population.sample(rng, n)
         given = {"loss": loss, "groups": groups, "delta": DELTA, "seed": run, **options}
         if audited is None:
-            model = pb.fit(X, y, features="linear", **given)
+            # One split leaves the statements the least slack, and test_splits.py covers more.
+            model = pb.fit(X, y, **{"features": "linear", "splits": 1} | given)
             certificate = model.certificate
         else:
             model, certificate = audited, pb.audit(audited, X, y, **given).certificate

@@ -27,7 +27,7 @@ TASKS = {
 }
 ROUTES = {
     "sequential": {},
-    "hold-out": {"predictor": "deterministic"},
+    "hold-out": {"predictor": "deterministic", "splits": 4},
     "learned": {"prior": "learned", "posterior": "diagonal", "features": "linear"},
     "data-free": {"prior": "data-free", "posterior": "diagonal"},
 }

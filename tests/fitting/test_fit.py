@@ -27,7 +27,8 @@ def check_predict_has_the_measured_risk(model, X, y, measure):
 @pytest.mark.parametrize(
     ("options", "theorem", "n", "candidates"),
     [
-        ({}, "sequential", 166, 1),
+        ({}, "sequential", 120, 2),
+        ({"splits": 1}, "sequential", 166, 1),
         ({"prior": "learned"}, "catoni", 120, 1),
         ({"posterior": "isotropic", "features": "stumps"}, "catoni", 120, 1),
         ({"prior": "data-free"}, "seeger_exact_xi", 200, 1),
@@ -72,7 +73,7 @@ def test_regression_is_in_the_targets_units(loss, options, largest, measure):
     certificate = model.certificate
     assert certificate.max_loss == largest
     shares = [share.delta for share in certificate.ledger]
-    assert shares == pytest.approx([0.0125] * 4 if certificate.n == 300 else [0.05])
+    assert shares == pytest.approx([0.0125] * 4 if certificate.n == 300 else [0.05 / 16, 0.75 / 16])
     assert model.risk(X[300:], y[300:]) < certificate.bound < 0.8 * certificate.baseline_bound
     check_predict_has_the_measured_risk(model, X[300:], y[300:], measure)
     assert measure(model.predict_mean(X[300:]), y[300:]).mean() < certificate.bound
@@ -101,7 +102,7 @@ def test_real_data_beats_both_comparisons():
 )
 @pytest.mark.usefixtures("pinned_order")
 def test_feature_maps_on_exclusive_or(features, learns):
-    model = pb.fit(X[:300], X[:300, 0] * X[:300, 1] > 0, features=features)
+    model = pb.fit(X[:300], X[:300, 0] * X[:300, 1] > 0, features=features, splits=1)
     assert (model.certificate.bound < 0.25) == learns
     assert ("no better than always" in " ".join(str(model.certificate).split())) != learns
 
@@ -135,7 +136,7 @@ def test_predict_draws_for_each_row_and_repeats_only_with_a_key():
     model = pb.fit(X[:60], SIGNAL[:60])
     same_row = np.tile(X[:1], (200, 1))
     first = model.predict(same_row, key=jax.random.key(1))
-    assert len(set(first)) > 5
+    assert len(set(first.round(9))) == len(model.certificate.parameters["rows"]) > 1
     assert np.array_equal(first, model.predict(same_row, key=jax.random.key(1)))
     assert not np.array_equal(model.predict(same_row), model.predict(same_row))
     assert np.ptp(model.predict_mean(same_row)) < 1e-9
@@ -157,6 +158,8 @@ def test_the_progress_bar_is_silent_in_a_pipe_unless_asked_for(capsys):
     pb.fit(X[:60], LABELS[:60])
     assert capsys.readouterr() == ("", "")
     pb.fit(X[:60], LABELS[:60], progress=True)
+    assert "Trying splits" in capsys.readouterr().err
+    pb.fit(X[:60], LABELS[:60], progress=True, splits=1)
     assert "Fitting and scoring" in capsys.readouterr().err
 
 
@@ -188,7 +191,7 @@ def test_a_learned_priors_mean_is_certified_by_its_margin():
 
 @pytest.mark.usefixtures("pinned_order")
 def test_a_deterministic_model_is_repeatable_and_gets_the_exact_test():
-    model = pb.fit(X[:200], LABELS[:200], predictor="deterministic")
+    model = pb.fit(X[:200], LABELS[:200], predictor="deterministic", splits=1)
     held = np.random.default_rng(0).permutation(200)[100:]
     errors = np.sum(model.predict(X[held]) != LABELS[held])
     certificate = model.certificate

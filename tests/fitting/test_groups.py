@@ -53,7 +53,7 @@ def test_the_order_keeps_groups_whole_and_favours_no_size_or_row():
 )
 def test_however_an_id_is_spelt_its_rows_stay_together(ids):
     expected = pb.fit(X, Y, groups=IDS, **OPTIONS).certificate
-    assert (expected.n, expected.unit) == (20, "groups")
+    assert (expected.n, expected.unit) == (18, "groups")
     assert pb.fit(X, Y, groups=ids, **OPTIONS).certificate.to_dict() == expected.to_dict()
     assert pb.audit_predictions(Y, Y, groups=ids).certificate.n == 40
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pacbayes_jax as pb
-from pacbayes_jax.fitting import _learner, _sequential
+from pacbayes_jax.fitting import _fit, _learner, _sequential, _splits
 from pacbayes_jax.routes import _baseline
 from pacbayes_jax.rows._order import shuffle
 
@@ -42,12 +42,12 @@ def table(seed, task, n=N):
     )
 
 
-def spliced(task, grouped, kept):
+def spliced(task, grouped, kept, number=1):
     """`fit`'s arguments, with new cells and labels after the first `kept` units of its order."""
     groups = np.repeat(np.arange(N), SIZES) if grouped else None
     n = len(groups) if grouped else N
     (X, y), (other_X, other_y) = table(0, task, n), table(1, task, n)
-    first = shuffle(n, 3, groups).span(0, kept)
+    first = shuffle(n, 3, groups).reshuffled(3, number).span(0, kept)
     same = np.isin(np.arange(n), first)
     return {
         "X": X.where(np.tile(same[:, None], 3), other_X),
@@ -55,7 +55,18 @@ def spliced(task, grouped, kept):
         "groups": groups,
         "loss": "balanced" if task == "balanced" else "auto",
         "seed": 3,
+        "splits": 1 if number == 1 else 8,
     }
+
+
+def keep_split(monkeypatch, number):
+    """The search, which may look at every row, always ends on this split."""
+
+    def search(first, builder):
+        context = first.on_split(number)
+        return _splits.Search(context, builder.build(context), "", [])
+
+    monkeypatch.setattr(_fit, "best_split", search)
 
 
 def contents(thing):
@@ -72,15 +83,16 @@ def contents(thing):
 
 
 @pytest.mark.parametrize(("task", "grouped"), CASES)
-@pytest.mark.parametrize("block", [0, -4])
-def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, grouped, block):
+@pytest.mark.parametrize(("block", "number"), [(0, 5), (-4, 1)])
+def test_a_block_changes_nothing_that_scores_it(monkeypatch, task, grouped, block, number):
+    keep_split(monkeypatch, number)
     # Low enough that the later blocks take the path of a large table.
     for module in (_learner, _sequential):
         monkeypatch.setattr(module, "CHOOSING_ROWS", 30)
     monkeypatch.setattr(_learner, "MOST_CENTRES", 35)
-    edges = _sequential.boundaries(N, regression=task == "numbers")
+    edges = _sequential.boundaries(N, task == "numbers", number > 1)
     block %= len(edges)
-    models = [pb.fit(**spliced(task, grouped, kept)) for kept in (N, edges[block])]
+    models = [pb.fit(**spliced(task, grouped, kept, number)) for kept in (N, edges[block])]
 
     def settled(model, count):
         route = model._fitted.route
@@ -144,13 +156,29 @@ def test_the_baseline_scores_no_row_that_chose_the_clip(monkeypatch):
 
 
 @pytest.mark.parametrize(("task", "grouped"), CASES)
-def test_held_out_rows_change_nothing_of_a_deterministic_model(task, grouped):
-    kept = 56 if task == "numbers" else 40
-    tables = (spliced(task, grouped, same) for same in (N, kept, kept - 1))
+def test_held_out_rows_change_nothing_of_a_deterministic_model(monkeypatch, task, grouped):
+    keep_split(monkeypatch, 5)
+    kept = 56 if task == "numbers" else 45
+    tables = (spliced(task, grouped, same, 5) for same in (N, kept, kept - 1))
     models = [pb.fit(**given, predictor="deterministic") for given in tables]
     seen = [contents([m._fitted.target, m._fitted.route]) for m in models]
     assert seen[0] == seen[1] != seen[2]
     assert models[0].certificate.n == N - kept
+
+
+def test_the_rounding_comes_from_the_kept_splits_own_rows(monkeypatch):
+    """Only the first split's unscored rows have the spread that makes float32 good enough."""
+    keep_split(monkeypatch, 5)
+    rng, order = np.random.default_rng(0), shuffle(N, 0, None)
+    x = 1e6 + rng.random(N)
+    wide = np.setdiff1d(order.span(0, 45), order.reshuffled(0, 5).span(0, 45))
+    x[wide] += rng.normal(size=len(wide)) * 1e6
+    X, y, options = x[:, None], np.arange(N) % 2, {"predictor": "deterministic"}
+    model = pb.fit(X, y, **options)
+    assert model._fitted.preprocessor.kept == ("float64",)
+    pb.verify(model, X, y, rebuild=True)
+    keep_split(monkeypatch, 1)
+    assert pb.fit(X, y, **options)._fitted.preprocessor.kept == ("float32",)
 
 
 @pytest.mark.parametrize("grouped", [False, True])

@@ -30,6 +30,7 @@ def test_sorted_labels_are_split_at_random(monkeypatch):
     # By itself, this seed scores too few of the last ranks, in every study.
     seed = min(range(300), key=lambda seed: np.sum(shuffle(n, seed, None).span(n // 2) >= 0.75 * n))
     options = {"seed": seed, "delta": DELTA, "features": "linear", "predictor": "deterministic"}
+    options["splits"] = 1
 
     def false_certificates():
         rng = np.random.default_rng(0)
@@ -121,15 +122,16 @@ def test_a_transformer_that_rewrites_its_rows_is_refused():
 
     class Marker(FunctionTransformer):
         def fit(self, X, y=None):
-            for record in X:
+            for record in X["records"]:
                 record["seen"] = 1
             return self
 
         def transform(self, X):
-            return np.array([[record["x"]] for record in X])
+            return np.array([[record["x"]] for record in X["records"]])
 
+    frame = pd.DataFrame({"records": [{"x": x} for x in X[:, 0]]})
     with pytest.raises(pb.InputError, match="changed X in place"):
-        pb.sklearn.CertifiedClassifier(transformer=Marker()).fit([{"x": x} for x in X[:, 0]], Y)
+        pb.sklearn.CertifiedClassifier(transformer=Marker()).fit(frame, Y)
 
 
 def test_sampled_draws_are_new_for_each_table():

@@ -91,7 +91,7 @@ def test_so_do_those_whose_bounds_have_too_much_slack_to_show_it(monkeypatch):
     monkeypatch.setattr(
         _derandomise.Prover, "__call__", lambda *a: spent.append(a[3].delta) or prove(*a)
     )
-    pb.fit(X, y, features="linear")
+    pb.fit(X, y, features="linear", splits=1)
     assert len(spent) == 3 * len(_sequential._CLASS_STAKES)
     assert 0.0499 < sum(spent) <= 0.05
     spent.clear()

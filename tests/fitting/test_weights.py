@@ -84,7 +84,8 @@ def test_a_predictor_learns_from_spare_rows_and_from_no_row_that_scores_it(y):
         is_changed = np.isin(np.arange(N), changed)
         heavier = np.where(is_changed & np.isin(np.arange(N), order.rows), 4, W)
         cells = np.where(is_changed[:, None], X[::-1], X)
-        model = fit(cells, np.where(is_changed, y[::-1], y), sample_weight=heavier, max_weight=4)
+        targets = np.where(is_changed, y[::-1], y)
+        model = fit(cells, targets, sample_weight=heavier, max_weight=4, splits=1)
         route = model._fitted.route
         parts = [encoded(route.stages[0]), encoded(model._fitted.target), route.stakes[0]]
         return container.digest(parts), list(route.edges)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.linear_model import LogisticRegression
 
 import pacbayes_jax as pb
 from pacbayes_jax.rows import digest
@@ -22,6 +23,7 @@ X = np.column_stack([STEPS * 7 % 11 - 5, STEPS * 5 % 13 - 6]) / 4
 AMOUNTS = X @ [1.0, -0.5] + (STEPS % 3 - 1) / 8
 LABELS = 1 * (AMOUNTS > 0)
 WIDE = scipy.sparse.coo_array((np.ones(60), (STEPS, 9000 * LABELS + STEPS % 2)), (60, 9002))
+CODED = [[f"a{i % 25}", f"b{i % 26}"] for i in range(200)], np.arange(200) % 25 < 9
 WEIGHTS = {"sample_weight": (1 + LABELS) / 2}
 OWN_LOSS = {"risk": pb.risks.linear(pb.losses.custom(lambda t, y: jnp.abs(t - y), clip=1))}
 VOTES = 1 * (X @ [[1, 1, 0.5], [0, -1, -0.5]] > 0), LABELS
@@ -57,6 +59,9 @@ KINDS = {
     ),
     "own-loss": (lambda: own(y=AMOUNTS, key=KEY, passes=4, **OWN_LOSS), (X, AMOUNTS), OWN_LOSS, {}),
     "weighted": (fitted(X, LABELS, features="linear", **WEIGHTS), (X, LABELS), {}, WEIGHTS),
+    "best-split": (fitted(X, AMOUNTS, features="linear"), (X, AMOUNTS), {}, {}),
+    "best-hold-out": (fitted(X, STEPS % 2, predictor="deterministic"), (X, STEPS % 2), {}, {}),
+    "packed": (fitted(*CODED, features="rbf", predictor="deterministic"), CODED, {}, {}),
     "low-rank": (fitted(X, LABELS, prior="data-free", posterior="low-rank"), (X, LABELS), {}, {}),
     "sparse": (fitted(WIDE, LABELS, predictor="deterministic"), (WIDE, LABELS), {}, {}),
     "process": (
@@ -90,6 +95,10 @@ def test_a_saved_file_verifies_and_predicts_the_same(kind):
     assert behaviour(model, rows[0]) == pytest.approx(expected)
 
 
+def test_a_learners_file_verifies_without_the_learner():
+    assert pb.verify(FOLDER / "learner.model", X, LABELS).certificate.bound < 0.2
+
+
 def test_a_process_is_verified_to_a_share_of_its_clip():
     """The fixture's clip is 1. In units a billion times smaller, 1e-6 would hide any forgery."""
     model = pb.load(FOLDER / "process.model")
@@ -111,3 +120,5 @@ if __name__ == "__main__":
         if not (path := FOLDER / f"{name}.model").exists():
             (made := make()).save(path)
             path.with_suffix(".json").write_text(json.dumps(behaviour(made, rows[0])) + "\n")
+    if not (path := FOLDER / "learner.model").exists():
+        pb.fit(X, LABELS, learner=LogisticRegression()).save(path)
