@@ -34,8 +34,8 @@ def measure(frame, size, seed):
     gibbs = pb.fit(X, y, prior="learned").certificate
     fixed = pb.fit(X, y, prior="learned", predictor="deterministic")
     return {
-        "logistic": held_out(RIVALS["logistic"], X, y),
-        "hold-out": pb.fit(X, y, predictor="deterministic").certificate.bound,
+        "logistic": held_out(RIVALS["logistic"], X, y, seed),
+        "hold-out": pb.fit(X, y, predictor="deterministic", splits=1).certificate.bound,
         "gibbs": gibbs.bound,
         "twice": min(1, 2 * gibbs.bound),
         "its mean": gibbs.mean_predictor_bound,
@@ -53,7 +53,7 @@ def routes(folder, repeats):
         kept = "/".join(runs.pop("kept").unique())
         rows[name] = {**runs.mean(), "kept": kept}
     results = pd.DataFrame.from_dict(rows, orient="index")
-    print('predictor="deterministic" is the hold-out; with prior="learned" it is what was kept.')
+    print('The hold-out is a plain one; paid is what prior="learned" keeps.')
     print(results.to_string(float_format="{:.4f}".format))
     pairs = [("hold-out", "logistic"), ("margin", "gibbs"), ("its mean", "gibbs")]
     for top, bottom in [*pairs, ("paid", "hold-out")]:

@@ -37,6 +37,7 @@ TESTS = {
         "proof/test_sparse_scores",
     ],
     "proof._sequential": ["proof/test_sequential", "proof/test_assumed_errors"],
+    "proof._theorems": ["proof/test_theorems", "proof/test_ties"],
     "proof._twins": [
         "proof/test_scores",
         "proof/test_divergences",
@@ -49,7 +50,11 @@ TESTS = {
     "certificates._claim": _OF_CERTIFY,
     "certificates._own": ["certificates/test_own_parts"],
     "certificates._monte_carlo": ["certificates/test_monte_carlo", "networks/test_range"],
-    "certificates._budget": ["certificates/test_budget", "certificates/test_monte_carlo"],
+    "certificates._budget": [
+        "certificates/test_budget",
+        "certificates/test_monte_carlo",
+        "proof/test_ties",
+    ],
     "certificates._statement": ["certificates/test_issue", "certificates/test_holdout"],
     "certificates._terms": [
         "certificates/test_certify",
