@@ -93,7 +93,8 @@ class Packing:
 
 def packed(rows: Floats) -> tuple[Floats, Packing | None]:
     """Returns the values that differ from the usual row; or a copy of all, if too many do."""
-    usual = np.quantile(rows[:101], 0.5, axis=0, method="lower")
+    first = np.sort(rows[:101], axis=0)
+    usual = first[(len(first) - 1) // 2].copy()
     is_usual = rows == usual
     width = max(1, rows.shape[1] - is_usual.sum(axis=1).min())
     if _LEAST_SAVING * width > rows.shape[1]:

@@ -133,7 +133,7 @@ class _Screen:
             rate = max(measured, 0.5 / statement.n)
             ratio = max(1.01, bound * (1 - rate) / (rate * max(1 - bound, 1e-3)))
             costs, floor = math.log(ratio) * losses, bool(measured) * self._count / (ratio - 1)
-        nats = [np.sum(self._weights * costs, where=is_scored) for is_scored in self._scored]
+        nats = np.einsum("ji,i->j", self._scored, self._weights * costs)
         ranked = numbers[np.argsort(nats + np.log(numbers + floor), stable=True)].tolist()
         # With no error at all, only a lower number can do better.
         last = self._count if measured > 1e-9 else best.context.split.number
