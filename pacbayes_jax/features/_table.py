@@ -17,7 +17,7 @@ from pacbayes_jax import tables
 from pacbayes_jax._arrays import as_sparse, is_sparse, row_count
 from pacbayes_jax._checks import InputError, as_numbers, check_finite, full_precision
 from pacbayes_jax.features._drift import DriftCheck
-from pacbayes_jax.features._images import image_features
+from pacbayes_jax.features._images import Description, image_features
 from pacbayes_jax.features._precision import Precision
 from pacbayes_jax.features._preprocessor import Preprocessor
 from pacbayes_jax.features._sparse import with_values
@@ -39,6 +39,7 @@ class TablePreprocessor(Preprocessor):
     drift: DriftCheck | None  # None for images, whose units do not matter
     kept: tuple[str, ...] | None = None  # the type that each numeric column is rounded to, if any
     precision: Precision | None = None
+    description: Description = "edges"  # which features an image gets
 
     def __call__(self, X: Any) -> tables.Table:
         """Returns new rows as the model sees them, and warns if they are unlike the fitted ones."""
@@ -139,7 +140,8 @@ class TablePreprocessor(Preprocessor):
         if self.image is None:
             return table
         check_finite("X", table.numbers)
-        return tables.as_table(image_features(table.numbers.reshape(-1, *self.image)))
+        images = table.numbers.reshape(-1, *self.image)
+        return tables.as_table(image_features(images, self.description))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -191,11 +193,12 @@ def read_table(
     categorical: Sequence[str | int],
     *,
     dense: bool = False,
+    data_free: bool = False,
 ) -> tuple[TablePreprocessor, tables.Table]:
     """Returns how to read later rows like these, and these as a table, not yet rounded.
 
     Sparse rows are made dense if they are narrow, or if an option needs that. `dense` asks for it
-    wherever it is possible.
+    wherever it is possible. With `data_free`, images get the features that suit such a prior.
     """
     function = None if isinstance(features, str) else features
     inputs, mapped = None if function is None else tables.column_names(X), apply(function, X)
@@ -224,6 +227,7 @@ def read_table(
         table.layout,
         _image_shape(X, table) if is_image else None,
         None if is_image else DriftCheck.of(table),
+        description="shape and texture" if is_image and data_free else "edges",
     )
     return preprocessor, table
 

@@ -158,7 +158,11 @@ def fit_with(
 ) -> Model:
     builder = builder_for(options)
     preprocessor, raw = read_table(
-        X, features, options.schema.categorical or (), dense=options.posterior == "full"
+        X,
+        features,
+        options.schema.categorical or (),
+        dense=options.posterior == "full",
+        data_free=options.prior == "data-free",
     )
     y, groups = as_target(y, len(raw)), as_groups(groups, len(raw), options.format)
     task = read_task(y, options.loss, options.schema)

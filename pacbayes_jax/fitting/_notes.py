@@ -27,7 +27,8 @@ def what_was_read(preprocessor: TablePreprocessor, context: FitContext) -> Itera
     layout, table, task, target = preprocessor.layout, context.table, context.task, context.target
     if preprocessor.image is not None:
         height, width = preprocessor.image
-        yield f"{len(table):,} images of {height} x {width} pixels, described by their edges."
+        by = preprocessor.description
+        yield f"{len(table):,} images of {height} x {width} pixels, described by their {by}."
     elif isinstance(table, SparseTable):
         yield about_sparse(table)
     else:

@@ -22,6 +22,7 @@ X = np.column_stack([STEPS * 7 % 11 - 5, STEPS * 5 % 13 - 6]) / 4
 AMOUNTS = X @ [1.0, -0.5] + (STEPS % 3 - 1) / 8
 LABELS = 1 * (AMOUNTS > 0)
 WIDE = scipy.sparse.coo_array((np.ones(60), (STEPS, 9000 * LABELS + STEPS % 2)), (60, 9002))
+IMAGES = np.maximum(4 * X @ (np.arange(60).reshape(2, 30) ** 2 % 7 - 3), 0).reshape(60, 5, 6)
 WEIGHTS = {"sample_weight": (1 + LABELS) / 2}
 OWN_LOSS = {"risk": pb.risks.linear(pb.losses.custom(lambda t, y: jnp.abs(t - y), clip=1))}
 VOTES = 1 * (X @ [[1, 1, 0.5], [0, -1, -0.5]] > 0), LABELS
@@ -62,6 +63,12 @@ KINDS = {
     "process": (
         fitted(X, AMOUNTS, prior="data-free", features="rbf", loss=pb.losses.absolute(1)),
         (X, AMOUNTS),
+        {},
+        {},
+    ),
+    "data-free-images": (
+        fitted(IMAGES, LABELS, prior="data-free", posterior="isotropic"),
+        (IMAGES, LABELS),
         {},
         {},
     ),
