@@ -21,6 +21,7 @@ from pacbayes_jax.fitting._context import FitContext
 from pacbayes_jax.fitting._sparse_search import entries_per_row, ridge_start, sparse_matrix
 from pacbayes_jax.gaussians import (
     DiagonalGaussian,
+    FullGaussian,
     Gaussian,
     IsotropicGaussian,
     LowRankGaussian,
@@ -38,6 +39,8 @@ MOST_ENTRIES = 10**8
 _AUTO_FULL_FEATURES = 1024
 _AUTO_FULL_WORK = 5e10  # rows x features^2
 _MOST_STEPS = 500
+_BY_CLASS_WORK, _BY_CLASS_ENTRIES = 5e11, 10**7  # classes x features^2, with and without the rows
+_SHARED_STEPS, _BY_CLASS_STEPS = 80, 12
 _LARGEST = 10**15  # its square fits in float32
 
 
@@ -80,7 +83,12 @@ def best_posterior(context: FitContext, prior: Prior) -> tuple[int, Gaussian, st
                 # On unscaled columns, the diagonal search is the better at finding the right basin.
                 before, diagonal = descend(DiagonalGaussian._starting_at(candidate))
                 start = family._starting_at(diagonal)
-            path, posterior = descend(start)
+            if family is FullGaussian and _by_class(context, prior, len(indices)):
+                # A shared factor costs a fraction as much, and takes the search most of the way.
+                before, shared = descend(start, _SHARED_STEPS)
+                path, posterior = descend(_unshared(shared), _BY_CLASS_STEPS)
+            else:
+                path, posterior = descend(start)
             results.append((np.concatenate([before, path]), posterior))
     chosen = int(np.nan_to_num([path[-1, 0] for path, _ in results], nan=np.inf).argmin())
     path, posterior = results[chosen]
@@ -128,6 +136,26 @@ def _family_name(family: str, n: int, d: int) -> str:
     return "full" if d <= _AUTO_FULL_FEATURES and n * d * d <= _AUTO_FULL_WORK else "diagonal"
 
 
+def _by_class(context: FitContext, prior: Prior, n: int) -> bool:
+    """Returns whether each class gets a full covariance of its own.
+
+    A class then pays to narrow only the directions that tell it from its own rivals. A learned
+    prior leaves almost no KL to save. A deterministic model keeps the shared covariance, because
+    rebuilding a saved draw must arrive at the same posterior.
+    """
+    mean = prior.candidates[0].mean
+    entries = mean.size * len(mean)
+    if mean.ndim == 1 or prior.unscored or context.options.predictor == "deterministic":
+        return False
+    return entries <= _BY_CLASS_ENTRIES and n * entries <= _BY_CLASS_WORK
+
+
+def _unshared(shared: Any) -> FullGaussian:
+    """Returns the same distribution, with a copy of the factor for each class."""
+    copies = (shared.mean.shape[1], 1, 1)
+    return FullGaussian(shared.mean, np.tile(shared.scale_tril, copies))
+
+
 def _matrix(
     context: FitContext,
     features: Features,
@@ -170,11 +198,17 @@ def _bayes_start(prior: IsotropicGaussian, X: Array, y: Array, family: type[Gaus
 
 
 def _descend(
-    objective: training.Objective, X: Any, y: Array, weights: Floats, bar: tqdm, start: Gaussian
+    objective: training.Objective,
+    X: Any,
+    y: Array,
+    weights: Floats,
+    bar: tqdm,
+    start: Gaussian,
+    most_steps: int = _MOST_STEPS,
 ) -> tuple[Floats, Gaussian]:
     """Returns each step's objective and risk, and the last posterior."""
     state, path = training.init(objective, start, X, y, sample_weight=weights), []
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         state, measured = training.step(objective, state, X, y, sample_weight=weights)
         path.append((float(measured.objective), float(measured.risk)))
         bar.update()

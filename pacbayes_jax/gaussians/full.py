@@ -145,8 +145,8 @@ class FullGaussian(Gaussian):
         return cls(mean, factor)
 
     def _trimmed(self, d: int) -> Self:
-        rows = super()._trimmed(d)
-        return self._of(rows.mean, rows.log_diagonal, rows.lower[:, :d].copy())
+        mean, log_diagonal, lower = map(np.asarray, (self.mean, self.log_diagonal, self.lower))
+        return self._of(*map(np.array, (mean[:d], log_diagonal[..., :d], lower[..., :d, :d])))
 
     def _narrowed(self, factors: Floats) -> Self:
         shifts = np.broadcast_to(np.log(factors), self.log_diagonal.shape)
