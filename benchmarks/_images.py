@@ -1,8 +1,11 @@
 """MNIST and Fashion-MNIST, each as the pairs (images, labels) for training and for testing."""
 
 import gzip
+import math
 
 import numpy as np
+
+DESIGNS = 1000  # more than were tried on these images, for any row with a data-free prior
 
 
 def mnist(folder):
@@ -19,6 +22,18 @@ def fashion(folder):
         (read(f"{part}-images-idx3", 16).reshape(-1, 28, 28), read(f"{part}-labels-idx1", 8))
         for part in ("train", "t10k")
     ]
+
+
+def among_designs(certificate):
+    """Describes the same posterior's kl bound, with each share of delta divided by `DESIGNS`."""
+    from pacbayes_jax.bounds import binary_kl, kl_inv_upper
+
+    n, risk, drawn = certificate.n, certificate.empirical_risk, certificate.parameters
+    spent = binary_kl(risk, certificate.bound) + math.log(DESIGNS) / n
+    if "delta_mc" in drawn:
+        nats = math.log(DESIGNS / drawn["delta_mc"])
+        risk = kl_inv_upper(drawn["mc_risk"], nats / (n * drawn["passes"]))
+    return f"bound at delta / {DESIGNS} {kl_inv_upper(risk, spent):.5f}"
 
 
 def binary_task(folder, negative, positive):

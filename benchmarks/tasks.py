@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from _images import fashion, mnist
+from _images import among_designs, fashion, mnist
 
 import pacbayes_jax as pb
 
@@ -51,7 +51,7 @@ def measure(train, test, settings):
         f"hold-out {certificate.holdout_bound:.5g}  test {model.risk(*test):.4g} "
         f"(that model's bound {model.certificate.bound:.5g})  "
         f"largest loss {certificate.max_loss:g}  {seconds:.0f} s"
-    )
+    ) + (f"  {among_designs(certificate)}" if settings is IMAGE else "")
 
 
 def main():
