@@ -24,6 +24,7 @@ AMOUNTS = X @ [1.0, -0.5] + (STEPS % 3 - 1) / 8
 LABELS = 1 * (AMOUNTS > 0)
 WIDE = scipy.sparse.coo_array((np.ones(60), (STEPS, 9000 * LABELS + STEPS % 2)), (60, 9002))
 CODED = [[f"a{i % 25}", f"b{i % 26}"] for i in range(200)], np.arange(200) % 25 < 9
+IMAGES = np.maximum(4 * X @ (np.arange(60).reshape(2, 30) ** 2 % 7 - 3), 0).reshape(60, 5, 6)
 WEIGHTS = {"sample_weight": (1 + LABELS) / 2}
 OWN_LOSS = {"risk": pb.risks.linear(pb.losses.custom(lambda t, y: jnp.abs(t - y), clip=1))}
 VOTES = 1 * (X @ [[1, 1, 0.5], [0, -1, -0.5]] > 0), LABELS
@@ -67,6 +68,12 @@ KINDS = {
     "process": (
         fitted(X, AMOUNTS, prior="data-free", features="rbf", loss=pb.losses.absolute(1)),
         (X, AMOUNTS),
+        {},
+        {},
+    ),
+    "data-free-images": (
+        fitted(IMAGES, LABELS, prior="data-free", posterior="isotropic"),
+        (IMAGES, LABELS),
         {},
         {},
     ),
