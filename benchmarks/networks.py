@@ -2,7 +2,7 @@
 
     python benchmarks/networks.py ROW DATA [--checkpoint FILE] [--save FILE]
 
-DATA is a folder with mnist.npz or, for the row `fashion`, with Fashion-MNIST's IDX files.
+DATA is a folder with mnist.npz or, for a row that starts with `fashion`, with Fashion-MNIST's IDX files.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from _images import fashion, mnist
+from _images import among_designs, fashion, mnist
 
 import pacbayes_jax as pb
 from pacbayes_jax.networks import cnn, jitter, mlp
@@ -22,6 +22,7 @@ def halves(folder):
 
 
 CLOTHES = jitter(shift=1.5, rotate=0, zoom=0, flip=True)
+DATA_FREE = cnn([16, 32], hidden=[]), {"prior": "data-free", "epochs": 20, "delta": 0.05}
 ROWS = {
     "mnist": (mnist, cnn(), {"augment": jitter(), "prior_epochs": 15}),
     "fashion": (
@@ -32,6 +33,8 @@ ROWS = {
     "half": (mnist, mlp(), {"augment": jitter(), "prior_fraction": 0.5, "prior_epochs": 60}),
     "recursive": (mnist, mlp(), {"prior": "recursive", "stages": 8}),
     "binary": (halves, mlp([600]), {"prior": "data-free", "epochs": 200, "passes": 128}),
+    "mnist-free": (mnist, *DATA_FREE),
+    "fashion-free": (fashion, *DATA_FREE),
 }
 
 
@@ -55,6 +58,8 @@ def main():
         f"test error {model.risk(*test):.5f}  hold-out {certificate.holdout_bound:.5f}  "
         f"{seconds:.0f} s\n{certificate.theorem} {certificate.parameters}"
     )
+    if settings.get("prior") == "data-free":
+        print(among_designs(certificate))
     if options.save:
         model.save(options.save)
 

@@ -34,14 +34,14 @@ def is_categorical(series: Any) -> bool:
 
 def column_of(series: Any) -> NDArray[Any]:
     """Returns a narwhals series in NumPy, with NaN, NaT or None where it is missing."""
-    missing = series.is_null().to_numpy().astype(bool)
-    if series.dtype == nw.Datetime or (series.dtype == nw.Date and not missing.any()):
+    missing, dtype = series.is_null().to_numpy().astype(bool), series.dtype
+    if dtype == nw.Datetime or (dtype == nw.Date and not missing.any()):
         return series.to_numpy().astype("datetime64[us]")
-    if series.dtype == nw.Duration:
+    if dtype == nw.Duration:
         return series.to_numpy().astype("timedelta64[us]")
-    if (series.dtype.is_numeric() or series.dtype == nw.Boolean) and not missing.any():
+    if (dtype.is_numeric() or dtype == nw.Boolean) and not missing.any():
         return series.to_numpy()
-    if series.dtype.is_float():
+    if dtype.is_float():
         return np.where(missing, np.nan, series.fill_null(0.0).to_numpy())
     column = np.fromiter(series.to_list(), object, len(series))
     column[missing] = None
