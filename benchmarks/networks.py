@@ -2,7 +2,7 @@
 
     python benchmarks/networks.py ROW DATA [--checkpoint FILE] [--save FILE]
 
-DATA is a folder with mnist.npz or, for a row that starts with `fashion`, with Fashion-MNIST's IDX files.
+DATA is a folder with mnist.npz or, for the rows of Fashion-MNIST, with its IDX files.
 """
 
 import argparse

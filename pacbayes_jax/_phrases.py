@@ -223,7 +223,7 @@ LEDGER = {
     "kept-prior": "{of}, for the prior that was kept",
     "other-prior": "other candidate prior {number} of {count}",
     "other-priors": "{count} other candidate priors",
-    "other-splits": "{count} other splits of the rows; number {kept} was kept",
+    "other-splits": "{count} other splits; number {kept} was kept, and that number breaks ties",
     "kept-kernel": "{of}, for the kernel that was kept",
     "other-theorems": "{count} other theorems, for that kernel",
     "other-kernels": "every other kernel on the grid",

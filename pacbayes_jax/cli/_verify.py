@@ -47,7 +47,7 @@ def verify(
     from pacbayes_jax import readers
     from pacbayes_jax.certificates import is_rate
     from pacbayes_jax.fitting import verify_opened
-    from pacbayes_jax.models import Application, Audit, failure, open_model
+    from pacbayes_jax.models import LEARNER, Application, Audit, failure, open_model
 
     outputs.check(model_file, file, hints.labels)
     model, changed = open_model(model_file)
@@ -62,10 +62,10 @@ def verify(
             raise InputError("This audit does not name its columns. Add --target and --prediction.")
     elif named.keys() & {"prediction", "score"}:
         raise InputError("--prediction and --score are for an audit's file. Drop them.")
-    if isinstance(model, Application):
+    if isinstance(model, Application) or model._fitted.options.features == LEARNER:
         source_of(model)  # a model that only Python can verify is bad input, and no verdict
-        if "groups" in named:
-            raise InputError("This model was certified without groups. Drop --groups.")
+    if isinstance(model, Application) and "groups" in named:
+        raise InputError("This model was certified without groups. Drop --groups.")
     try:
         if isinstance(model, Audit):
             format_1 = model._fitted.options.format == 1

@@ -2,8 +2,6 @@
 
 import copy
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from pacbayes_jax.features import Classes, RawRows
 from pacbayes_jax.fitting._context import Builder, Built, FitContext
 from pacbayes_jax.fitting._forecast import Forecast
 from pacbayes_jax.fitting._holdout import learning_count
+from pacbayes_jax.fitting._learner_checks import estimators_in, parts_of
 from pacbayes_jax.fitting._threads import on_one_thread
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import Options, fingerprint
@@ -24,63 +23,6 @@ from pacbayes_jax.routes import LearnerRoute, Route, unit_losses
 
 _USUAL_LOSSES = {"classifier": "zero-one", "regressor": "absolute"}
 _STAKE_SHARE = 0.75  # of the unscored rows, for a first fit whose losses on the rest set the stake
-
-
-def checked_learner(learner: Any) -> Iterator[str]:
-    """Yields warnings about the learner. It raises if a clone would already know some rows."""
-    if isinstance(learner, type):
-        raise InputError(f"learner is a class. Pass an instance: learner={learner.__name__}().")
-    if not all(hasattr(type(learner), name) for name in ("get_params", "fit", "predict")):
-        raise InputError(
-            "learner must be a scikit-learn estimator or pipeline, with get_params, fit and "
-            f"predict; got a {type(learner).__name__}. To certify any other model, use pb.audit."
-        )
-    try:
-        parts = list(_estimators(clone(learner)))
-    except (AttributeError, RuntimeError, TypeError) as error:
-        raise InputError(f"The learner cannot be cloned: {error}") from error
-    given = list(_estimators(learner))
-    for part in parts:
-        if _is_fitted(part) or any(part is other for other in given):
-            raise InputError(
-                f"The learner holds a {type(part).__name__} that stays fitted when it is cloned, "
-                "and may have seen these rows. Pass that step unfitted. If it was fitted on other "
-                "rows, apply it to X first; to certify a whole fitted model, use pb.audit."
-            )
-    if any(map(_is_fitted, given)):
-        yield (
-            "The learner is already fitted, and that fit is not used: fresh clones are fitted "
-            "here. The bound is void if its settings were chosen on these rows. To certify it as "
-            "it is, on rows that it never saw, use pb.audit."
-        )
-
-
-def _estimators(part: Any) -> Iterator[Any]:
-    """Yields each estimator among the settings, even behind a bound method or a closure."""
-    seen, left = set(), [part]
-    for one in left:
-        if id(one) in seen or isinstance(one, type):
-            continue
-        seen.add(id(one))
-        if hasattr(one, "get_params"):
-            yield one
-            left += one.get_params(deep=False).values()
-        elif isinstance(one, Mapping):
-            left += one.values()
-        elif isinstance(one, list | tuple):
-            left += one
-        elif isinstance(one, functools.partial):
-            left += [one.func, one.args, one.keywords]
-        elif callable(one):
-            left.append(getattr(one, "__self__", None))
-            left += [cell.cell_contents for cell in getattr(one, "__closure__", None) or ()]
-
-
-def _is_fitted(estimator: Any) -> bool:
-    """Asks for what was learned, since a step that learns nothing also calls itself fitted."""
-    names = getattr(estimator, "__dict__", ())
-    is_booster = getattr(estimator, "_Booster", None) is not None
-    return is_booster or any(name.endswith("_") and not name.startswith("_") for name in names)
 
 
 def with_its_loss(options: Options, learner: Any) -> Options:
@@ -130,10 +72,13 @@ def _build(learner: Any, context: FitContext) -> Built:
 def _fit_first(learner: Any, context: FitContext, count: int) -> Estimator:
     """Fits a clone on the first `count` units. No other call hands rows to the learner."""
     rows, target, fresh = context.order.span(0, count), context.target, clone(learner)
-    parts, codes = list(_estimators(fresh)), None
+    parts, codes = estimators_in(fresh), None
     for i, part in enumerate(parts):  # so that the same call gives the same model
         if part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=(context.seed + i) % (2**31 - 1))
+    for part in parts_of(fresh):
+        if hasattr(part, "get_n_splits") and getattr(part, "random_state", 0) is None:
+            part.random_state = context.seed % (2**31 - 1)  # a cross-validation has no set_params
     fresh = clone(fresh)  # as a rebuild will, since set_params may leave a trace
     if not isinstance(target, Classes):
         y = context.task.y[rows]

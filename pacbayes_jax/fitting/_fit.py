@@ -1,6 +1,7 @@
 """`fit`: reads the rows, builds a route, and has it prove its certificate."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -219,10 +220,10 @@ def fit_learner(
     progress: bool | None,
     sample_weight: Any = None,
 ) -> Model:
-    from pacbayes_jax.fitting import _estimator  # no other route needs scikit-learn
+    from pacbayes_jax.fitting import _estimator, _learner_checks  # they need scikit-learn
 
     options = learner_options(options)
-    doubts = list(_estimator.checked_learner(learner))
+    doubts = list(_learner_checks.checked_learner(learner))
     options, builder = _estimator.with_its_loss(options, learner), _estimator.builder_of(learner)
     preprocessor = RawPreprocessor.of(X)
     raw = preprocessor.read(X)
@@ -237,10 +238,12 @@ def fit_learner(
         doubts += _notes.dependence(table, context.target, context.sample.y[rows], ids)
     cautions = warned(doubts, stacklevel=3)
 
-    context, built, search, failures = best_split(context, builder)
+    with warnings.catch_warnings():  # clones that change the filters in threads may leave them so
+        context, built, search, failures = best_split(context, builder)
     route = _estimator.sealed(built.route)
     fitted = Fitted(options, preprocessor, context.target, route, digests, context.split)
-    late = [*failures, *_notes.label_warnings(context), *_notes.after_fitting(context, route)]
+    late = [*failures, *_learner_checks.checked_alone(route, context.sample)]
+    late += [*_notes.label_warnings(context), *_notes.after_fitting(context, route)]
     notes = (
         f"{len(raw):,} rows, which the learner got as they were given.",
         *_notes.about_rows_and_target(context),

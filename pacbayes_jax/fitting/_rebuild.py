@@ -106,11 +106,11 @@ def _kept_context(
 
 
 def _rebuilt_learner(fitted: Fitted, *data: Any) -> Fitted:
-    from pacbayes_jax.fitting import _estimator  # no other route needs scikit-learn
+    from pacbayes_jax.fitting import _estimator, _learner_checks  # they need scikit-learn
 
     assert isinstance(fitted.route, LearnerRoute)
     learner = fitted.route.estimator.fitted
-    list(_estimator.checked_learner(learner))  # it refuses a frozen step
+    list(_learner_checks.checked_learner(learner))  # it refuses a frozen step
     builder = _estimator.builder_of(learner)
     context = _kept_context(fitted, builder, *data)
     route = _estimator.sealed(builder.build(context).route)

@@ -90,7 +90,8 @@ def best_split(first: FitContext, builder: Builder) -> Search:
     assert best is not None
     note = (
         f"Of {count} random splits, number {best.context.split.number} had the least bound of the "
-        f"{len(screen.fitted)} fitted. Every statement about it pays for the choice. "
+        f"{len(screen.fitted)} fitted. So what was measured on it flatters it, and every bound "
+        "pays for the choice. "
     )
     cautions = [f"{len(failures)} of the splits were passed over. {one}" for one in failures[:1]]
     return Search(best.context, best.built, note, cautions)

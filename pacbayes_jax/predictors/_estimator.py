@@ -47,9 +47,17 @@ class Estimator(FixedPredictor):
     def plain(self, target: Target, rows: RawRows, indices: Indices) -> NDArray[Any]:
         """Returns its answers on these rows: classes as positions, and numbers as they are."""
         given = self._call("predict", rows, indices)
-        answers = as_target(given, len(indices), "The learner's answer")
-        if not isinstance(target, Classes):
-            return dataclasses.replace(target, decimal=None).plain(answers)
+        try:
+            answers = as_target(given, len(indices), "The learner's answer")
+            if not isinstance(target, Classes):
+                return dataclasses.replace(target, decimal=None).plain(answers)
+        except InputError as error:  # its row and its remedy would be those of y
+            if np.shape(given) not in ((len(indices),), (len(indices), 1)):
+                raise
+            raise InputError(
+                "One of the learner's answers is missing, infinite or of the wrong kind. Make it "
+                "answer every row with a class, or with a finite number if it is a regressor."
+            ) from error
         if len(strangers := answers[(positions := self._positions(target, answers)) < 0]):
             raise InputError(
                 f"The learner answered {preview(list(dict.fromkeys(strangers.tolist())))}, but the "

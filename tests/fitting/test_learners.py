@@ -4,11 +4,13 @@ import copy
 import dataclasses
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from click.testing import CliRunner
 from fitting.populations import Population, count_false, limit, worst
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import GradientBoostingRegressor
@@ -17,14 +19,16 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
 from sklearn.tree import DecisionTreeClassifier
 
 import pacbayes_jax as pb
+from pacbayes_jax.cli import main
 from pacbayes_jax.fitting import _estimator
+from pacbayes_jax.models import fingerprint
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 3))
@@ -32,6 +36,7 @@ AMOUNTS = X[:, 0] + 0.3 * RNG.normal(size=120)
 Y = np.where(AMOUNTS > 0, "10", "9")  # text sorts these the other way round
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 TEXTS = [f"{'good' if x > 0 else 'bad'} film number{i}" for i, x in enumerate(X[:, 0])]
+FOLDS = KFold(2, shuffle=True)
 SCALER = StandardScaler().fit(X)
 
 
@@ -52,7 +57,7 @@ CASES = {
         FRAME.to_dict("records"),
         Y,
     ),
-    "search": (lambda: GridSearchCV(RidgeClassifier(), {"alpha": [1, 9]}, cv=2), X, Y),
+    "search": (lambda: GridSearchCV(RidgeClassifier(), {"alpha": [1, 9]}, cv=FOLDS), X, Y),
     "numbers": (lambda: GradientBoostingRegressor(n_estimators=15, subsample=0.5), X, AMOUNTS),
     "xgboost": (lambda: boosted("xgboost"), X, Y),
     "lightgbm": (lambda: boosted("lightgbm"), FRAME, Y),
@@ -117,12 +122,29 @@ def test_no_scored_row_sets_the_stake(pinned_order):
     assert (before.route.unscored, before.route.stake) == (84, after.route.stake)
 
 
+class Holder:
+    def __init__(self):
+        self.scaler = SCALER
+
+    def __call__(self, rows):
+        return self.scaler.transform(rows)
+
+
+class Hiding(Holder, BaseEstimator):
+    pass
+
+
 @pytest.mark.parametrize(
     "step",
     [
         FrozenEstimator(SCALER),
         FunctionTransformer(SCALER.transform),
         FunctionTransformer((lambda scaler: lambda rows: scaler.transform(rows))(SCALER)),
+        FunctionTransformer(lambda rows, scaler=SCALER: scaler.transform(rows)),
+        FunctionTransformer(lambda rows: SCALER.transform(rows)),
+        FunctionTransformer(Holder()),
+        FunctionTransformer(Holder().__call__),
+        Hiding(),
     ],
 )
 def test_a_frozen_step_is_refused_wherever_it_is(step):
@@ -163,7 +185,8 @@ class Answering(ClassifierMixin, BaseEstimator):
         ({"learner": Answering(lambda X: 1 / 0)}, "failed in predict, with ZeroDivisionError"),
         ({"learner": Answering(lambda X: ["maybe"] * len(X))}, "answered 'maybe', but the classes"),
         ({"learner": Answering(lambda X: X)}, "answer must hold one value for each"),
-        ({"learner": Answering(lambda X: X[:, 0] * np.nan)}, "answer is missing"),
+        ({"learner": Answering(lambda X: X[:, 0] * np.nan)}, "answers is missing"),
+        ({"learner": make_pipeline(FunctionTransformer(scale), RidgeClassifier())}, "row alone"),
         ({"learner": LogisticRegression}, r"Pass an instance: learner=LogisticRegression\(\)"),
         ({"learner": StandardScaler()}, "must be a scikit-learn estimator"),
         ({"learner": LinearRegression(), "loss": "balanced"}, "does not suit a regressor"),
@@ -177,6 +200,41 @@ class Answering(ClassifierMixin, BaseEstimator):
 def test_one_clear_error(options, message):
     with pytest.raises(pb.InputError, match=message):
         pb.fit(X, Y, **{"learner": RidgeClassifier()} | options)
+
+
+def test_scores_that_depend_on_the_other_rows_get_a_warning():
+    class Centred(RidgeClassifier):
+        def predict(self, X):
+            return np.where(X[:, 0] > 0, "10", "9")
+
+        def decision_function(self, X):
+            return X[:, 0].mean() - X[:, 0]
+
+    with pytest.warns(UserWarning, match="asked about a row alone"):
+        pb.fit(X, Y, learner=Centred(), splits=1)
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        jax.numpy.array,
+        pd.Series,
+        pd.DataFrame,
+        pl.Series,
+        bytes,
+        set,
+        lambda values: pd.Series([0, 1], values),
+        lambda values: [jax.random.key(0), values],
+    ],
+)
+def test_a_fingerprint_sees_weights_however_they_are_held(holding):
+    first, same, other = (fingerprint(Answering(holding([1, x]))) for x in (2, 2, 3))
+    assert first == same != other
+
+
+def test_a_fingerprint_sees_the_classes_of_a_tree():
+    one, other = (DecisionTreeClassifier().fit([[0], [1]], y) for y in ([0, 1], [1, 2]))
+    assert fingerprint(one) != fingerprint(other)
 
 
 def test_a_split_on_which_the_learner_fails_is_passed_over_with_a_warning():
@@ -203,6 +261,8 @@ def test_forged_answers_are_found_once_the_learner_is_given(tmp_path):
         pb.verify(path, X, Y, rebuild=True)
     with pytest.raises(pb.InputError, match="a file holds no code"):
         pb.load(path).predict(X)
+    FRAME.assign(label=Y).to_csv(table := tmp_path / "rows.csv", index=False)
+    assert CliRunner().invoke(main, ["verify", str(path), str(table)]).exit_code == 2
 
 
 def test_later_rows_are_matched_by_name_and_the_model_keeps_its_own_learner():

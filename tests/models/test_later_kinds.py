@@ -88,9 +88,12 @@ KINDS = {
 
 
 def behaviour(model, rows):
-    is_prior = isinstance(model, pb.tasks.LearnedPrior)
-    predictor = model.adapt(X[:4], AMOUNTS[:4], key=KEY) if is_prior else model
-    return [model.certificate.bound, *predictor.predict(rows, key=KEY).tolist()]
+    """Draws are left out where they are hashed with numbers whose last bits follow the CPU."""
+    if isinstance(model, pb.tasks.LearnedPrior):
+        answers = model.adapt(X[:4], AMOUNTS[:4], key=KEY).weights.ravel()
+    else:
+        answers = model.predict_mean(rows) if rows is IMAGES else model.predict(rows, key=KEY)
+    return [model.certificate.bound, *answers.tolist()]
 
 
 @pytest.mark.parametrize("kind", KINDS)

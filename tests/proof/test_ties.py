@@ -95,6 +95,8 @@ def test_a_loss_between_0_and_1_gets_no_help_from_ties():
 def test_the_ledger_pays_for_every_split():
     kept = budget(3).for_theorem("sequential")
     assert [share.delta for share in kept.ledger] == pytest.approx([DELTA / K, DELTA * 7 / K])
-    assert kept.ledger[1].purpose == "7 other splits of the rows; number 3 was kept"
+    assert (
+        kept.ledger[1].purpose == "7 other splits; number 3 was kept, and that number breaks ties"
+    )
     assert 0.9999 < kept.shared_by(2).markov_delta / (DELTA / 6) <= 1
     assert Budget.of(DELTA).for_split(Split()) == Budget.of(DELTA)
