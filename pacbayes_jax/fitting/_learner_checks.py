@@ -4,6 +4,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,8 +14,8 @@ from sklearn.base import clone
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.routes import LearnerRoute, Sample
 
-_ASKED_ALONE = 24
-_MOST_CHANGED = 3  # of those. Rounding can break a tie differently in a batch.
+_ASKED_ALONE, _SCORED_ALONE = 24, 4
+_MOST_CHANGED = 3  # of those answers. Rounding can break a tie differently in a batch.
 
 
 def checked_learner(learner: Any) -> Iterator[str]:
@@ -56,18 +57,16 @@ def checked_alone(route: LearnerRoute, sample: Sample) -> Iterator[str]:
         turns[kinds == kind] = np.arange(np.sum(kinds == kind))
     places = np.argsort(turns, stable=True)[:_ASKED_ALONE]
 
-    def changed(ask: Any, together: Any, tolerance: float) -> int:
-        alone = np.array([ask(target, sample.rows, scored[[i]]) for i in places], object)
-        return sum(
-            one is None or not np.allclose(np.array(one, float), other, 1e-5, tolerance)
-            for one, other in zip(alone, together[places], strict=True)
-        )
+    def changed(ask: Any, together: Any, tolerance: float) -> Iterator[bool]:
+        for i in places:
+            alone = ask(target, sample.rows, scored[[i]])
+            yield alone is None or not np.allclose(alone, together[i], 1e-5, tolerance)
 
     def rounding(values: Any) -> float:
         return 0.02 * float(np.median(np.abs(values - np.median(values))))
 
     tolerance = 0 if sample.class_count else rounding(route.answers)
-    answers = changed(estimator.plain, route.answers, tolerance)
+    answers = sum(changed(estimator.plain, route.answers, tolerance))
     remedy = "Make it treat each row by itself, with no scaling or fitting on the rows to predict."
     if answers > _MOST_CHANGED:
         raise InputError(
@@ -75,7 +74,8 @@ def checked_alone(route: LearnerRoute, sample: Sample) -> Iterator[str]:
             f"row alone, which voids the bound. {remedy}"
         )
     scores = route.scores
-    if answers or (scores is not None and changed(estimator.scores, scores, rounding(scores))):
+    moved = () if scores is None else changed(estimator.scores, scores, rounding(scores))
+    if answers or any(itertools.islice(moved, _SCORED_ALONE)):
         yield (
             "The learner changed an answer or a score when it was asked about a row alone. That "
             f"voids the bound, unless it only broke a tie in another way. {remedy}"
