@@ -155,8 +155,8 @@ class CertifiedClassifier(ClassifierMixin, _Certified):  # type: ignore[misc]
 
     Args:
         transformer: Any scikit-learn transformer. A clone is fitted on the unscored rows alone.
-        loss, delta, predictor, prior, posterior, features, schema, seed, max_weight, learner,
-            splits: As in `pb.fit`.
+        loss, delta, predictor, prior, posterior, features, schema, seed: As in `pb.fit`.
+        max_weight, learner, splits: The same.
 
     Attributes:
         certificate_: The guarantee on `predict`.

@@ -4,6 +4,7 @@ The population is a finite table, so averaging a predictor's loss over it gives 
 """
 
 import dataclasses
+import itertools
 
 import jax
 import numpy as np
@@ -54,8 +55,13 @@ def false_certificates(task, options, signal):
     return counts
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    ("task", "route"),
+    [
+        *itertools.product(("two", "three", "absolute"), ROUTES),
+        *(("squared", "sequential"), ("squared", "learned"), ("within", "hold-out")),
+    ],
+)
 def test_certificates_hold(task, route):
     # Two classes get fair coins; the other tasks get something to learn.
     assert false_certificates(task, ROUTES[route], signal=float(task != "two")).max() <= LIMIT

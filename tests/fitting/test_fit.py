@@ -73,7 +73,8 @@ def test_regression_is_in_the_targets_units(loss, options, largest, measure):
     certificate = model.certificate
     assert certificate.max_loss == largest
     shares = [share.delta for share in certificate.ledger]
-    assert shares == pytest.approx([0.0125] * 4 if certificate.n == 300 else [0.05 / 16, 0.75 / 16])
+    ledgers = {"data-free": [0.0125] * 4, "learned": [0.05], None: [0.05 / 16, 0.75 / 16]}
+    assert shares == pytest.approx(ledgers[options.get("prior")])
     assert model.risk(X[300:], y[300:]) < certificate.bound < 0.8 * certificate.baseline_bound
     check_predict_has_the_measured_risk(model, X[300:], y[300:], measure)
     assert measure(model.predict_mean(X[300:]), y[300:]).mean() < certificate.bound

@@ -172,7 +172,7 @@ def test_the_rounding_comes_from_the_kept_splits_own_rows(monkeypatch):
     rng, order = np.random.default_rng(0), shuffle(N, 0, None)
     x = 1e6 + rng.random(N)
     wide = np.setdiff1d(order.span(0, 45), order.reshuffled(0, 5).span(0, 45))
-    x[wide] += rng.normal(size=len(wide)) * 1e6
+    x[wide] += rng.random(len(wide)) * 1e6
     X, y, options = x[:, None], np.arange(N) % 2, {"predictor": "deterministic"}
     model = pb.fit(X, y, **options)
     assert model._fitted.preprocessor.kept == ("float64",)

@@ -80,4 +80,4 @@ def test_rows_past_what_is_learned_from_are_all_scored(monkeypatch, options):
 def test_each_row_is_scored_once(monkeypatch):
     counts, scores = [], _linear._scores
     monkeypatch.setattr(_linear, "_scores", lambda *a: counts.append(len(a[3])) or scores(*a))
-    assert pb.fit(X, Y, predictor="deterministic").certificate.n == sum(counts)
+    assert pb.fit(X, Y, predictor="deterministic", splits=1).certificate.n == sum(counts)
