@@ -40,11 +40,11 @@ class Budget:
     total: float
     ledger: tuple[Share, ...]
     line: int
-    tie: Fraction = Fraction(1)
+    tie: Fraction
 
     @classmethod
     def of(cls, delta: float) -> Self:
-        return cls(delta, delta, (Share(Phrase("whole"), delta),), 0)
+        return cls(delta, delta, (Share(Phrase("whole"), delta),), 0, Fraction(1))
 
     @property
     def purpose(self) -> Phrase:

@@ -14,7 +14,6 @@ from pacbayes_jax.bounds.internal import Theorem
 from pacbayes_jax.proof._balls import BALLS, as_balls, binomial_cdf, precise, round_up
 
 _HOPELESS = 1e30  # a Renyi divergence whose exponential even a ball may not hold
-_WHOLE = Fraction(1)
 
 
 def theorem_upper(theorem: Theorem, known: Mapping[str, Any], top: float = 1.0) -> float:
@@ -28,7 +27,7 @@ def theorem_upper(theorem: Theorem, known: Mapping[str, Any], top: float = 1.0) 
 
 
 def holdout_upper(
-    losses: Floats, delta: float, *, zero_one: bool, tie: Fraction = _WHOLE
+    losses: Floats, delta: float, *, zero_one: bool, tie: Fraction | None = None
 ) -> tuple[float, float]:
     """Bounds on a fixed predictor's true and empirical risk, from its losses in [0, 1].
 
@@ -39,7 +38,7 @@ def holdout_upper(
     with precise():
         if zero_one:
             risk, bound = arb(total) / n, BALLS.clopper_pearson_upper(total, n, delta)
-            if tie < 1 and total < n:
+            if tie is not None and tie < 1 and total < n:
                 bound = _tie_broken(int(total), n, delta, tie, bound)
         else:
             risk = arb(math.nextafter(total, math.inf)) / n

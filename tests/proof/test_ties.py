@@ -100,3 +100,4 @@ def test_the_ledger_pays_for_every_split():
     )
     assert 0.9999 < kept.shared_by(2).markov_delta / (DELTA / 6) <= 1
     assert Budget.of(DELTA).for_split(Split()) == Budget.of(DELTA)
+    assert Budget.of(DELTA).markov_delta == DELTA
