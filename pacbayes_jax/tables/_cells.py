@@ -34,16 +34,21 @@ def is_categorical(series: Any) -> bool:
 
 def column_of(series: Any) -> NDArray[Any]:
     """Returns a narwhals series in NumPy, with NaN, NaT or None where it is missing."""
-    missing, dtype = series.is_null().to_numpy().astype(bool), series.dtype
+    # On a few rows, asking for the nulls is the slow part. Floats and complete text can skip it.
+    dtype = series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
+    cells = series.to_list() if dtype == nw.String else None
+    if cells and set(map(type, cells)) == {str}:
+        return np.fromiter(cells, object, len(cells))
+    missing = series.is_null().to_numpy().astype(bool)
     if dtype == nw.Datetime or (dtype == nw.Date and not missing.any()):
         return series.to_numpy().astype("datetime64[us]")
     if dtype == nw.Duration:
         return series.to_numpy().astype("timedelta64[us]")
     if (dtype.is_numeric() or dtype == nw.Boolean) and not missing.any():
         return series.to_numpy()
-    if dtype.is_float():
-        return np.where(missing, np.nan, series.fill_null(0.0).to_numpy())
-    column = np.fromiter(series.to_list(), object, len(series))
+    column = np.fromiter(cells or series.to_list(), object, len(series))
     column[missing] = None
     # pandas has no type for plain dates, and holds them as objects.
     is_dates = not missing.all() and all(type(cell) is datetime.date for cell in column[~missing])
