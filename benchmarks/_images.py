@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-DESIGNS = 1000  # more than were tried on these images, for any row with a data-free prior
+DESIGNS = 1000  # shows what paying for a choice among so many designs would cost
 
 
 def mnist(folder):
