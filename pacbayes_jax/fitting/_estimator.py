@@ -76,8 +76,10 @@ def _fit_first(learner: Any, context: FitContext, count: int) -> Estimator:
     for i, part in enumerate(parts):  # so that the same call gives the same model
         if part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=(context.seed + i) % (2**31 - 1))
+    shared = {id(part): part for part in parts_of(learner)}  # a function's globals are not cloned
     for part in parts_of(fresh):
-        if hasattr(part, "get_n_splits") and getattr(part, "random_state", 0) is None:
+        is_own_splitter = hasattr(part, "get_n_splits") and id(part) not in shared
+        if is_own_splitter and getattr(part, "random_state", 0) is None:
             part.random_state = context.seed % (2**31 - 1)  # a cross-validation has no set_params
     fresh = clone(fresh)  # as a rebuild will, since set_params may leave a trace
     if not isinstance(target, Classes):

@@ -28,10 +28,10 @@ def checked_learner(learner: Any) -> Iterator[str]:
             f"predict; got a {type(learner).__name__}. To certify any other model, use pb.audit."
         )
     try:
-        parts = list(estimators_in(clone(learner)))
+        parts = estimators_in(clone(learner))
     except (AttributeError, RuntimeError, TypeError) as error:
         raise InputError(f"The learner cannot be cloned: {error}") from error
-    given = list(estimators_in(learner))
+    given = estimators_in(learner)
     for part in parts:
         if _is_fitted(part) or any(part is other for other in given):
             raise InputError(

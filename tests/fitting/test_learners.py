@@ -202,6 +202,12 @@ def test_one_clear_error(options, message):
         pb.fit(X, Y, **{"learner": RidgeClassifier()} | options)
 
 
+def test_a_splitter_that_a_function_shares_with_the_caller_is_left_alone():
+    step = FunctionTransformer(lambda rows: rows * FOLDS.get_n_splits())
+    pb.fit(X, Y, learner=make_pipeline(step, RidgeClassifier()), splits=1)
+    assert FOLDS.random_state is None
+
+
 def test_scores_that_depend_on_the_other_rows_get_a_warning():
     class Centred(RidgeClassifier):
         def predict(self, X):
