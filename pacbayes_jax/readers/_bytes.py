@@ -4,6 +4,7 @@ import bz2
 import codecs
 import contextlib
 import gzip
+import hashlib
 import io
 import lzma
 import mmap
@@ -32,6 +33,7 @@ _AS_TABS = bytes.maketrans(b"\x01\x1a\x1b\x1c\x1d\x1e\x1f", b"\t" * 7)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _MAPPED_FROM = 100_000_000  # bytes
 _LONGEST_LINE = 1 << 23
+_BLOCK = 1 << 22  # bytes
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
 _STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
@@ -51,7 +53,7 @@ def damaged(kind: str, *errors: type[BaseException]) -> Iterator[None]:
 
 
 def load(path: Path) -> bytes:
-    """Returns the file's content, unpacked if it is gzip, bzip2 or xz. "-" is standard input."""
+    """Returns the file's content as it is stored. "-" is standard input."""
     try:
         if str(path) == "-":
             if sys.stdin is None or sys.stdin.isatty():
@@ -70,9 +72,26 @@ def load(path: Path) -> bytes:
     except OSError as error:
         raise InputError(f"{error.strerror}. Name a file that you can read.") from None
     _check_size(len(data))
-    for magic, unpack in _PACKED.items():
+    return data
+
+
+def digest(data: bytes) -> str:
+    """Returns the SHA-256 of what `load` gave, in hexadecimal."""
+    if not isinstance(data, mmap.mmap):
+        return hashlib.sha256(data).hexdigest()
+    found = hashlib.sha256()
+    for start in range(0, len(data), _BLOCK):
+        found.update(data[start : start + _BLOCK])
+        if hasattr(mmap, "MADV_DONTNEED"):  # a mapped file may be larger than the memory
+            data.madvise(mmap.MADV_DONTNEED, start, _BLOCK)
+    return found.hexdigest()
+
+
+def unpack(data: bytes) -> bytes:
+    """Returns the content of gzip, bzip2 or xz, and anything else as it is."""
+    for magic, opened in _PACKED.items():
         if re.match(magic, data):
-            with damaged("a compressed file", *_STREAM_ERRORS), unpack(io.BytesIO(data)) as file:
+            with damaged("a compressed file", *_STREAM_ERRORS), opened(io.BytesIO(data)) as file:
                 unpacked = _read(file, most_unpacked(len(data)))
             check_unpacked(len(unpacked), len(data))
             return unpacked
@@ -150,7 +169,7 @@ def _binary() -> InputError:
 def _read(file: Any, most: int) -> bytes:
     """Returns the file's content, but stops soon after `most` bytes."""
     content = io.BytesIO()
-    while content.tell() <= most and (block := file.read(1 << 22)):
+    while content.tell() <= most and (block := file.read(_BLOCK)):
         content.write(block)
     return content.getvalue()
 

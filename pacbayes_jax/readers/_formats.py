@@ -9,7 +9,7 @@ import pyarrow as pa
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers import _arrays
 from pacbayes_jax.readers._arff import read_arff
-from pacbayes_jax.readers._bytes import as_utf8, lines, load, unzip
+from pacbayes_jax.readers._bytes import as_utf8, digest, lines, load, unpack, unzip
 from pacbayes_jax.readers._delimited import read_delimited
 from pacbayes_jax.readers._excel import read_workbook
 from pacbayes_jax.readers._hints import Hints
@@ -37,7 +37,9 @@ _LIBSVM_LINE = re.compile(r"[-+.\deE,]++(\s++(qid|\d++):[-+.\w]++)*+\s*+(#.*)?")
 
 def open_sheet(path: Path, hints: Hints, earlier: Source | None) -> Sheet:
     """Returns the file's cells. The first of the notes says what kind of file it was."""
-    sheet = parse(load(path), hints, earlier)
+    stored = load(path)
+    sheet = parse(unpack(stored), hints, earlier)
+    sheet.digest = digest(stored)
     labels = hints.labels
     if labels is None and sheet.images is not None and sheet.target is None:
         # MNIST and its imitators name the two files alike.
@@ -113,7 +115,7 @@ def _text_format(text: bytes) -> str:
 def _read_labels(path: Path, rows: int, format_1: bool) -> pa.Array:
     """Returns the labels in an array, or in text that has one on each line."""
     try:
-        data = load(path)
+        data = unpack(load(path))
         match _binary_format(data):
             case "numpy":
                 return _arrays.as_labels(_arrays.parse_npy(data))

@@ -35,6 +35,7 @@ class Sheet:
     date_order: str | None = None
     first_index: Literal[0, 1] | None = None
     gaps: Sequence[int] = ()  # for each blank row that was skipped, how many rows are above it
+    digest: str = ""  # the SHA-256 of the file as it is stored, in hexadecimal
 
     def __len__(self) -> int:
         if self.images is not None:
