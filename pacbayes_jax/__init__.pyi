@@ -39,6 +39,8 @@ from .models import Model as Model
 from .models import Verification as Verification
 from .models import certify_model as certify_model
 from .models import load as load
+from .monitoring import Monitoring as Monitoring
+from .monitoring import monitor as monitor
 from .reports import report as report
 from .rows import split as split
 from .rows import split_rows as split_rows

@@ -127,6 +127,22 @@ ASSUMPTIONS = {
     ),
     "fixed-loss": "The loss, with its clip, tolerance or costs, was fixed without the scored rows.",
     "fixed-order": "The theorem's p did not depend on the scored rows.",
+    # What an audit asked
+    "fixed-threshold": "The threshold of {threshold!r} was settled without these rows.",
+    "other-threshold": "The other model's threshold of {threshold!r} owes nothing to these rows.",
+    "fixed-goal": (
+        "The precision, the rate of errors or the costs that were asked for were settled before "
+        "any result on these rows was seen."
+    ),
+    "fixed-subgroups": (
+        "The subgroups' columns were named before any result was seen, and a row's subgroup "
+        "follows from that row alone: not from quantiles or clusters of these rows."
+    ),
+    "fixed-meanings": "What each prediction means was settled without these rows' labels.",
+    "other-model": (
+        "The model that it is compared with was also built and chosen without these rows, and "
+        "answers each by itself."
+    ),
     # The caller's code
     "own-feature-map": (
         "The caller's feature map treats each row by itself, and never saw these rows."
@@ -227,6 +243,7 @@ LEDGER = {
     "kept-kernel": "{of}, for the kernel that was kept",
     "other-theorems": "{count} other theorems, for that kernel",
     "other-kernels": "every other kernel on the grid",
+    "other-cuts": "{count:,} other rows, whose scores could have become the threshold",
     "other-clips": "every other power of two as the clip",
     "shared-by-candidates": "{of}, shared by {count} candidates",
     "compared": "the theorem {name}, which was compared",
@@ -247,6 +264,8 @@ LEDGER = {
     "class": "class {number} of {count}",
     "miss-rate": "the miss rate",
     "false-alarms": "the false alarms",
+    "any-error": "the rate of errors",
+    "dearer-error": "the rate of the dearer kind",
     "lam": "lam = {lam:g}",
     "variance-grid": "the variance's grid",
     "risk-grid": "the risk's grid",

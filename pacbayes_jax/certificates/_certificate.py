@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates._budget import Share
+from pacbayes_jax.certificates._findings import Comparison, Referral
 from pacbayes_jax.certificates._text import report
 from pacbayes_jax.losses import ZERO_ONE, Loss
 
@@ -21,7 +22,8 @@ class Certificate:
         bound: The guarantee, rounded up, in the loss's units.
         delta: The whole failure probability. The ledger sums to no more.
         predictor: "gibbs" draws afresh for each row; "deterministic" is repeatable.
-        theorem: The inequality: a name in `pb.bounds`, or "sequential".
+        theorem: The inequality: a name in `pb.bounds`, "sequential", "betting" or
+            "order_statistic".
         parameters: That theorem's other arguments.
         loss: The loss, with its range and units.
         quantity: What the risk of that loss is called.
@@ -41,6 +43,9 @@ class Certificate:
         miss_rate_bound: Under `losses.miss_rate`, the same as `bound`.
         false_alarm_bound: Then the share of other rows that are called positive is at most this,
             together with `bound`; `empirical_false_alarms` is what was measured.
+        class_counts: How many rows of the data have each label, whether or not they were scored.
+        positive: The label that an audit's threshold, precision and recall are about.
+        threshold: An audit calls a row positive if its score is at least this.
         notes: What `fit` or `audit` read and guessed, and their warnings.
         holdout_bound: A plain hold-out test of the same learner, in the same order of rows.
         baseline_bound: A bound on the best constant predictor.
@@ -51,8 +56,17 @@ class Certificate:
             `pb.ranking.Ranker` it covers `predict`, and is just 1 - `bound`.
         improvement_bound: For a policy, its mean reward exceeds the logging policy's by at *least*
             this, which may be negative.
+        precision_bound: At *least* this share of the rows that are called positive are so;
+            `empirical_precision` is what was measured.
+        recall_bound: At *least* this share of the positive rows are called so; `empirical_recall`
+            is what was measured.
+        subgroup_bounds: For each subgroup, the least and the most that its risk can be. They hold
+            all at once, and with `gap_bounds`, which gives the same for each column's highest risk
+            less its lowest. `subgroup_risks` was measured, on `subgroup_counts` rows.
+        referral: The rows to refer to a person, with the error rate on the rest.
+        comparison: The difference from another model's risk, with a verdict.
 
-    Each of the last five is a separate statement, at a `delta` of its own.
+    From `holdout_bound` on, each is a separate statement, at a `delta` of its own.
     """
 
     bound: float
@@ -83,6 +97,19 @@ class Certificate:
     auc_bound: float | None = None
     empirical_auc: float | None = None
     improvement_bound: float | None = None
+    class_counts: Mapping[Any, int] | None = None
+    positive: Any = None
+    threshold: float | None = None
+    precision_bound: float | None = None
+    empirical_precision: float | None = None
+    recall_bound: float | None = None
+    empirical_recall: float | None = None
+    subgroup_bounds: Mapping[str, tuple[float, float]] | None = None
+    subgroup_risks: Mapping[str, float | None] | None = None
+    subgroup_counts: Mapping[str, int] | None = None
+    gap_bounds: Mapping[str, tuple[float, float]] | None = None
+    referral: Referral | None = None
+    comparison: Comparison | None = None
     _loss: Loss = dataclasses.field(default=ZERO_ONE, repr=False)  # what `loss` puts into words
 
     @property
@@ -94,6 +121,8 @@ class Certificate:
         """Returns the fields and `vacuous`, as values for strict JSON: infinity becomes None."""
         fields = dataclasses.asdict(self)
         del fields["_loss"]
+        if (other := self.comparison) is not None:
+            fields["comparison"] |= {"verdict": other.verdict, "rows_needed": other.rows_needed}
         return _plain(fields) | {"vacuous": self.vacuous}
 
     def __str__(self) -> str:

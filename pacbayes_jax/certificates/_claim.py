@@ -34,6 +34,7 @@ from pacbayes_jax.certificates._measure import (
     is_drawn,
     row_bounds,
 )
+from pacbayes_jax.certificates._monte_carlo import repeatable_means
 from pacbayes_jax.certificates._own import OwnTheorem, own_kl
 from pacbayes_jax.certificates._scored import Scored
 from pacbayes_jax.certificates._statement import Statement
@@ -160,6 +161,19 @@ class Claim:
         if plain.sizes is not None:
             shares = shares / np.repeat(plain.sizes, plain.sizes)
         return float(np.average(losses, weights=shares)) * float(self.risk._loss._largest)
+
+    def row_losses(self, X: Any, y: Any, drawing: Drawing | None) -> Floats:
+        """Returns each row's Gibbs loss, from 0 to 1. None depends on the rows after it."""
+        plain = dataclasses.replace(self, prior_data="none").scored(X, y, None, None, 1.0)
+        if drawing is None:
+            return row_bounds(self.risk, self.posterior, plain.X, plain.y, plain.rows)[1]
+
+        def totals(block: Any, words: Any, passes: int) -> Floats:
+            X, y = jax.tree.map(lambda array: array[block], (plain.X, plain.y))
+            own = dataclasses.replace(drawing, words=words, passes=passes)
+            return drawn_totals(self.risk, self.posterior, X, y, np.arange(len(block)), own)[0]
+
+        return repeatable_means(totals, plain.rows)
 
     def pooled(self, measured: Measured, hosts: int) -> Measured:
         """Returns the measurement of all the hosts' rows."""

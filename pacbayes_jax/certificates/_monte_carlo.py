@@ -6,7 +6,7 @@ The draws run in JAX. The host checks each of them, and sums.
 import dataclasses
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -27,6 +27,7 @@ from pacbayes_jax.rows import host_blocks
 _BLOCK_NUMBERS, _BLOCK_ROWS = 2**22, 1024
 _PASSES_AT_ONCE = 32
 _MOST_ROUNDING = 1e-3  # what rounding y may change a mean loss by
+_REPEATED_ROWS, _REPEATED_PASSES = 256, 32
 _DEFAULT_NUMBERS, _DEFAULT_DRAWS, _DEFAULT_PASSES = 2e8, 2e6, 256
 
 
@@ -243,6 +244,19 @@ def _check_outputs(rows: Indices, finite: Any) -> None:
             f"The model's output on row {rows[np.argmin(finite)]} is NaN or infinite. It must be "
             "finite for every draw of the weights: rescale X, or guard the step that fails."
         )
+
+
+def repeatable_means(totals: Callable[[Indices, Any, int], Floats], rows: Indices) -> Floats:
+    """Returns each row's mean loss over draws that depend on its place alone, and on no later row.
+
+    `totals` takes rows, the words of a key and a number of passes, and sums each row's losses.
+    """
+    means = [np.empty(0)]
+    for start in range(0, len(rows), _REPEATED_ROWS):
+        block, words = rows[start : start + _REPEATED_ROWS], np.array([start], np.uint32)
+        found = totals(np.resize(block, _REPEATED_ROWS), words, _REPEATED_PASSES)
+        means.append(found[: len(block)] / _REPEATED_PASSES)
+    return np.concatenate(means)
 
 
 def fresh_key(key: Any, posterior: Distribution | None) -> Array:

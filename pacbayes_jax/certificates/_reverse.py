@@ -1,10 +1,12 @@
 """A theorem in reverse: the rows that a target needs, and the KL that it affords.
 
-The theorem is proved to meet the target at each answer, so rounding never flatters a plan.
+Each answer is checked to meet the target, so rounding never flatters a plan.
 """
 
 from collections.abc import Callable
 from typing import Any
+
+from scipy.special import bdtr, betainc
 
 from pacbayes_jax._checks import (
     InputError,
@@ -14,18 +16,19 @@ from pacbayes_jax._checks import (
     check_number,
 )
 from pacbayes_jax.bounds.internal import DEFAULT_THEOREM, UNIT_RISK, find_theorem
-from pacbayes_jax.proof import theorem_upper
+from pacbayes_jax.proof import safe_rank, theorem_upper
 
-_MOST = 10**15
+_MOST, _MOST_AUDITED = 10**15, 10**9
 _KL_STEPS = 10**9  # to a nat
 
 
 def rows_needed(
     risk: float,
-    kl: float,
+    kl: float | None = None,
     *,
     target: float,
     delta: float = 0.05,
+    power: float | None = None,
     theorem: str | Callable[..., Any] = DEFAULT_THEOREM,
     **parameters: Any,
 ) -> int:
@@ -34,9 +37,19 @@ def rows_needed(
     For a theorem on a Renyi divergence, `kl` is that divergence. The Bernstein bounds have small
     jumps, so for them fewer rows may now and then do.
 
+    With no `kl` the answer is for an audit of an error rate, which needs far fewer rows. An audit
+    measures more than the true rate about half of the time. So with `power`, such as 0.8, `risk` is
+    taken as the true rate, and the answer gives the audit that chance of meeting the target.
+
     >>> rows_needed(0.05, 20.0, target=0.1)
     1612
+    >>> rows_needed(0.136, target=0.15), rows_needed(0.136, target=0.15, power=0.8)
+    (1802, 3955)
     """
+    if kl is None and theorem == DEFAULT_THEOREM and not parameters:
+        return _for_an_audit(check_number("risk", risk), target, check_delta(delta), power)
+    if kl is None or power is not None:
+        raise InputError("A theorem needs kl, and only an audit takes power. Pass just one kind.")
     bound = _bound(theorem, risk, target, delta, parameters)
     kl = check_number("kl", kl)
     best = bound(kl, _MOST)
@@ -87,6 +100,30 @@ def kl_budget(
     while affordable(fails):
         fails *= 16
     return _boundary(affordable, passes=0, fails=fails) / _KL_STEPS
+
+
+def _for_an_audit(risk: float, target: Any, delta: float, power: Any) -> int:
+    target = check_fraction("target", target, example=0.1)
+    power = None if power is None else check_fraction("power", power, example=0.8)
+    if not 0 <= risk < target:
+        raise InputError(
+            f"No number of rows reaches target={target:g} from a risk of {risk:g}. Give a risk "
+            "from 0 up, below the target."
+        )
+
+    def enough(n: int) -> bool:
+        if power is not None:
+            errors = safe_rank(n, target, delta) - 1
+            return errors >= 0 and bdtr(errors, n, risk) >= power
+        # A fractional count of errors makes this smooth, so that every larger n passes too.
+        return betainc(n - risk * n, risk * n + 1, 1 - target) <= delta * (1 - 1e-9)
+
+    if not enough(_MOST_AUDITED):
+        raise InputError(
+            f"More than {_MOST_AUDITED:,} rows would be needed to reach target={target:g} from a "
+            f"risk of {risk:g}. Raise the target."
+        )
+    return _boundary(enough, passes=_MOST_AUDITED, fails=0)
 
 
 def _bound(

@@ -1,7 +1,9 @@
 """What a proof shows, before it is put in the user's units. Risks here run from 0 to 1."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.bounds.internal import FORMULAS, Theorem
 from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._findings import Referral
 from pacbayes_jax.certificates._own import OwnTheorem
 from pacbayes_jax.proof import evaluate, holdout_upper, theorem_upper
 
@@ -22,6 +25,37 @@ class Estimate(NamedTuple):
 
 
 NOTHING_KNOWN = Estimate(1.0, None)
+
+
+class Interval(NamedTuple):
+    """Exact limits that hold together, and the measurement."""
+
+    lower: Fraction
+    upper: Fraction
+    measured: float | None
+
+
+class Subgroup(NamedTuple):
+    risk: Interval
+    n: int
+
+
+def complement(estimate: Estimate) -> Estimate:
+    """Returns a lower bound on 1 less the risk, and its measurement, both rounded down."""
+    bound, measured = estimate
+    return Estimate(
+        rounded_down(1 - Fraction(bound)),
+        None if measured is None else rounded_down(1 - Fraction(measured)),
+    )
+
+
+def rounded(exact: Fraction) -> float:
+    """Returns the least float that is no less than this."""
+    return float(exact) if float(exact) >= exact else math.nextafter(exact, math.inf)
+
+
+def rounded_down(exact: Fraction) -> float:
+    return 0.0 - rounded(-exact)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +82,13 @@ class Statement:
     classes: Sequence[Estimate] = ()
     misranking: Estimate | None = None  # 1 - AUC
     improvement: float | None = None
+    positive: int | None = None  # its place among the classes
+    threshold: float | None = None
+    precision: Estimate | None = None  # this bound and the next are lower ones
+    recall: Estimate | None = None
+    subgroups: Mapping[str, Mapping[str, Subgroup]] = dataclasses.field(default_factory=dict)
+    referral: Referral | None = None
+    difference: tuple[Interval, int] | None = None  # from another model's risk, and its n
 
 
 def pac_bayes(

@@ -6,12 +6,13 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from pacbayes_jax.certificates._wording import Row, Section, guarantee, sections
+from pacbayes_jax.certificates._figures import Row, Section
+from pacbayes_jax.certificates._wording import guarantee, sections
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates._certificate import Certificate
 
-_WIDTH = 88
+_WIDTH, _LONGEST_NAME = 88, 60
 
 
 def report(certificate: Certificate, test_risk: float | None = None) -> str:
@@ -39,7 +40,7 @@ def _fill(text: str, lead: str = "") -> str:
 
 
 def _table(rows: Sequence[Row]) -> Iterator[str]:
-    names = [printable(row[0])[:60] for row in rows]
+    names = [printable(row[0])[:_LONGEST_NAME] for row in rows]
     width = max(map(len, names), default=0)
     for name, row in zip(names, rows, strict=True):
         yield f"  {name:<{width}}{''.join(f' {cell:>9}' for cell in row[1:])}".rstrip()

@@ -1,60 +1,23 @@
-"""What a report says, whatever it is printed on. Every bound is rounded against us."""
+"""What a report says, whatever it is printed on."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pacbayes_jax.certificates._audit_wording import audit_sections, requirement
+from pacbayes_jax.certificates._figures import Row, Section, at_most, measured, rounded_up
 from pacbayes_jax.losses import MISRANKING, Balanced, ClippedPower
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates._certificate import Certificate
 
-Row = tuple[str, ...]
-
 WARNING = "Warning: "  # how a note begins if it is one
 
 _MOST_NAMED = 8
-
-
-@dataclasses.dataclass(frozen=True)
-class Section:
-    """A title over a table, a list and some remarks, any of which may be empty."""
-
-    key: str
-    title: str
-    columns: Row = ()
-    rows: tuple[Row, ...] = ()
-    bullets: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
-
-
-def rounded_up(value: float, digits: int = 4) -> Decimal:
-    """Returns the least number of so many significant digits that is no less than `value`."""
-    return Context(prec=digits, rounding=ROUND_CEILING).create_decimal(value)
-
-
-def is_rate(certificate: Certificate) -> bool:
-    """Returns whether the risk is a share. A caller may have set `max_loss` by hand."""
-    return certificate._loss._IS_RATE and certificate.max_loss == 1
-
-
-def at_most(certificate: Certificate, bound: float | None) -> str:
-    if bound is None:
-        return ""
-    # The float 0.05 is just above 1/20. The proof of a miss rate takes the float below it.
-    if bound == certificate.miss_rate_bound and len(repr(bound)) <= 6:
-        return f"{Decimal(repr(bound)).scaleb(2):f}%"
-    return f"{rounded_up(bound).scaleb(2):f}%" if is_rate(certificate) else f"{rounded_up(bound):f}"
-
-
-def measured(certificate: Certificate, value: float | None) -> str:
-    """Formats a measurement. It is no promise, so it is rounded to nearest."""
-    return "" if value is None else format(value, ".2%" if is_rate(certificate) else ".4g")
 
 
 class Measurement(NamedTuple):
@@ -112,6 +75,13 @@ def confidence(certificate: Certificate) -> str:
 
 
 def guarantee(certificate: Certificate) -> str:
+    """Returns the headline, with anything that an audit was required to prove."""
+    if clause := requirement(certificate):
+        return f"{_of_risk(certificate)} At a separate {confidence(certificate)}, {clause}."
+    return _of_risk(certificate)
+
+
+def _of_risk(certificate: Certificate) -> str:
     unit = certificate.unit
     where = "new rows" if unit == "rows" else f"a random row of a new {unit[:-1]}"
     text = (
@@ -120,6 +90,8 @@ def guarantee(certificate: Certificate) -> str:
     )
     if labels := list(_averaged_classes(certificate)):
         text += f", as a mean over the classes {_listed(labels)}, and no others"
+    if certificate._loss == MISRANKING and certificate.auc_bound:
+        text += f", so its AUC is at least {-rounded_up(-certificate.auc_bound):f}"
     if certificate.false_alarm_bound is not None:
         alarms = at_most(certificate, certificate.false_alarm_bound)
         weighted = "weighted " * (certificate.max_weight is not None)
@@ -148,6 +120,7 @@ def sections(certificate: Certificate, test_risk: float | None = None) -> list[S
     every = [
         Section("notes", "What was read, and what was guessed", bullets=certificate.notes),
         _measurements(certificate, test_risk),
+        *audit_sections(certificate, separate),
         Section(
             "classes",
             f"Error rate in each class{weighted}: {separate}",
@@ -222,7 +195,8 @@ _REPEATABLE = "its repeatable form, predict_mean"
 def _classes(certificate: Certificate) -> Iterator[Row]:
     risks = certificate.class_risks or {}
     for label, bound in (certificate.class_bounds or {}).items():
-        yield str(label), measured(certificate, risks.get(label)), at_most(certificate, bound)
+        seen = measured(certificate, risks.get(label), rate=True)
+        yield str(label), seen, at_most(certificate, bound, rate=True)
 
 
 def _ranking(certificate: Certificate) -> Iterator[Row]:

@@ -15,6 +15,9 @@ from pacbayes_jax.cli._bound import bound
 from pacbayes_jax.cli._demo import demo
 from pacbayes_jax.cli._fit import fit
 from pacbayes_jax.cli._interrupts import INTERRUPTED, exit_on_interrupt
+from pacbayes_jax.cli._monitor import monitor
+from pacbayes_jax.cli._outputs import ARGUMENTS
+from pacbayes_jax.cli._plan import plan
 from pacbayes_jax.cli._policy import policy
 from pacbayes_jax.cli._predict import predict
 from pacbayes_jax.cli._verify import verify
@@ -33,6 +36,10 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -66,7 +73,7 @@ def _drop_output() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[demo, fit, predict, verify, audit, policy, bound, bench],
+    commands=[demo, fit, predict, verify, audit, monitor, plan, policy, bound, bench],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="pacbayes-jax")
@@ -80,5 +87,6 @@ def main() -> None:
       pacbayes predict patients.model new.csv
       pacbayes verify patients.model patients.csv
 
-    The exit status is 1 if verify or --require-bound fails, and 2 for bad input.
+    The exit status is 1 if verify or --require-bound fails or monitor gives an alarm, and 2 for
+    bad input.
     """

@@ -35,7 +35,7 @@ def demo(outputs: Outputs) -> None:
         click.echo("\n".join(_progress(model._trace.curves[LOSS], model._trace.curves[BOUND])))
         click.echo(f"\nThe posterior ended {model.certificate.kl:.1f} nats of KL from the prior.\n")
     note = "The Wisconsin diagnostic breast cancer data (Wolberg, Street and Mangasarian; UCI)."
-    outputs.deliver(model, [note], None, len(data.data))
+    outputs.deliver(model, [note], None, len(data.data), None)
 
 
 def _progress(errors: Sequence[float], bounds: Sequence[float]) -> Iterator[str]:

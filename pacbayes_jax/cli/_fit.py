@@ -21,8 +21,7 @@ from pacbayes_jax.readers import Hints
 @click.option("--ignore", multiple=True, metavar="COL", help="Leave this column out.")
 @click.option("--categorical", multiple=True, metavar="COL", help="Read this column as categories.")
 @_flags.groups
-@click.option("--weight", metavar="COL", help="Bound the mean loss with these weights on the rows.")
-@click.option("--max-weight", type=float, metavar="CAP", help="The most that a row can weigh. [1]")
+@_flags.weights
 @click.option("--test", type=_flags.PATH, metavar="FILE", help="Also measure on these rows.")
 @click.option("--test-labels", type=_flags.PATH, metavar="FILE", help="--labels, for --test.")
 @output_options()
@@ -69,12 +68,11 @@ def fit(
       pacbayes fit scans.csv --positive malignant --max-miss-rate 0.05
       pacbayes fit houses.parquet --target price --clip 50000 --require-bound 20000
     """
-    from pacbayes_jax import fitting, losses, readers
-    from pacbayes_jax._checks import check_delta, check_fraction
+    from pacbayes_jax import fitting, readers
+    from pacbayes_jax._checks import check_delta
     from pacbayes_jax.cli._test_rows import check_test_labels, measure
     from pacbayes_jax.features import as_target
     from pacbayes_jax.fitting import checked_loss, read_task
-    from pacbayes_jax.rows import checked_cap
     from pacbayes_jax.tables import Schema
 
     check_delta(options["delta"])
@@ -82,20 +80,13 @@ def fit(
         del options["splits"]
     outputs.check(file, test, hints.labels, test_labels)
     chosen = _flags.chosen_loss(loss, clip, tolerance)
-    if (max_miss_rate is None) != (positive is None):
-        raise InputError("--max-miss-rate and --positive go together. Give both, or neither.")
     if max_miss_rate is not None:
-        check_fraction("--max-miss-rate", max_miss_rate, example=0.05)
-        if chosen != "auto":
-            raise InputError(
-                "--max-miss-rate is a loss of its own. Drop --loss, --clip and --tolerance."
-            )
+        _flags.miss_rate(max_miss_rate, positive, chosen)  # it may refuse, before the file is read
+    elif positive is not None:
+        raise InputError("--max-miss-rate and --positive go together. Give both, or neither.")
     if test_labels is not None and test is None:
         raise InputError("--test-labels has no rows to label. Add --test.")
-    if max_weight is not None:
-        if weight is None:
-            raise InputError("--max-weight has no weights to cap. Name their column with --weight.")
-        options["max_weight"] = checked_cap(max_weight)
+    options["max_weight"] = _flags.declared_cap(weight, max_weight)
 
     data = readers.read_first(
         file,
@@ -113,8 +104,7 @@ def fit(
         test_hints = dataclasses.replace(hints, labels=test_labels)
         held = readers.read_like(test, test_hints, data.source, labelled=True)
     if max_miss_rate is not None:
-        label = _flags.label(positive, data.y.tolist())
-        chosen = losses.miss_rate(positive=label, at_most=max_miss_rate)
+        chosen = _flags.miss_rate(max_miss_rate, _flags.label(positive, data.y.tolist()), chosen)
     if held is not None or outputs.require_bound is not None:
         task = read_task(as_target(data.y, len(data.y)), checked_loss(chosen), Schema())
         outputs.check_scale(is_rate=task.loss._IS_RATE)
@@ -127,5 +117,11 @@ def fit(
     )
     test_risk, notes, failure = measure(model, held)
     outputs.deliver(
-        model, data.notes + notes, data.source.to_dict(), len(data.y), test_risk, failure
+        model,
+        data.notes + notes,
+        data.source.to_dict(),
+        len(data.y),
+        (file, data),
+        test_risk,
+        failure,
     )

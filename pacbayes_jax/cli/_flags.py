@@ -53,6 +53,14 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 groups = click.option(
     "--groups", metavar="COL", help="Rows with the same value here may depend on each other."
 )
+weights = together(
+    click.option(
+        "--weight", metavar="COL", help="Bound the mean loss with these weights on the rows."
+    ),
+    click.option(
+        "--max-weight", type=float, metavar="CAP", help="The most that a row can weigh. [1]"
+    ),
+)
 loss = together(
     choice("--loss", LOSSES, "What counts as an error. auto goes by the target."),
     click.option("--clip", type=float, help="Count no regression error as more than this."),
@@ -86,3 +94,26 @@ def chosen_loss(name: str, clip: float | None, tolerance: float | None) -> str |
     if name != "auto" and losses.Loss(name)._OF_CLASSES:
         raise InputError(f"--clip is for numbers, and --loss {name} for classes. Drop one.")
     return losses.Loss("absolute" if name == "auto" else name, clip)
+
+
+def miss_rate(at_most: float, positive: Any, chosen: str | Loss) -> Loss:
+    """Returns the loss that --max-miss-rate asks for, given what the other flags chose."""
+    from pacbayes_jax import losses
+    from pacbayes_jax._checks import check_fraction
+
+    check_fraction("--max-miss-rate", at_most, example=0.05)
+    if positive is None:
+        raise InputError("--max-miss-rate and --positive go together. Give both, or neither.")
+    if chosen != "auto":
+        raise InputError(
+            "--max-miss-rate is a loss of its own. Drop --loss, --clip, --tolerance and any costs."
+        )
+    return losses.miss_rate(positive=positive, at_most=at_most)
+
+
+def declared_cap(weight: str | None, max_weight: float | None) -> float:
+    from pacbayes_jax.rows import checked_cap
+
+    if max_weight is not None and weight is None:
+        raise InputError("--max-weight has no weights to cap. Name their column with --weight.")
+    return 1.0 if max_weight is None else checked_cap(max_weight)

@@ -8,6 +8,7 @@ import functools
 import json
 import math
 import os
+import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,7 +24,12 @@ from pacbayes_jax.cli._interrupts import exit_on_interrupt, raise_on_interrupt
 
 if TYPE_CHECKING:
     from pacbayes_jax.certificates import Certificate
-    from pacbayes_jax.models import Face, Verification
+    from pacbayes_jax.models import Face, Filing
+    from pacbayes_jax.readers import Dataset
+
+    Read = tuple[Path, Dataset]
+
+ARGUMENTS = "pacbayes.arguments"  # where the context keeps the command as it was typed
 
 # HTML would not open under one of these suffixes. Any other suffix is allowed.
 _NOT_PAGES = {
@@ -73,6 +79,7 @@ class Outputs:
         notes: Sequence[str],
         source: dict[str, Any] | None,
         rows: int,
+        read: Read | None,
         test_risk: float | None = None,
         failure: str | None = None,
     ) -> None:
@@ -85,27 +92,32 @@ class Outputs:
         certificate = model.certificate
         certificate = dataclasses.replace(certificate, notes=(*notes, *certificate.notes))
         model = dataclasses.replace(model, certificate=certificate, _source=source)
-        extra = {"rows": rows} | ({} if test_risk is None else {"test_risk": test_risk})
-        self.publish(model, report(certificate, test_risk), extra, test_risk, failure=failure)
+        fields = certificate.to_dict() | {"rows": rows}
+        fields |= {} if test_risk is None else {"test_risk": test_risk}
+        self.publish(model, report(certificate, test_risk), fields, read, test_risk, failure)
         self.apply_gate(certificate)
 
     def publish(
         self,
-        model: Face,
+        result: Any,
         text: str,
-        extra: dict[str, Any],
+        fields: dict[str, Any],
+        read: Read | None,
         test_risk: float | None = None,
-        *,
-        verification: Verification | None = None,
         failure: str | None = None,
     ) -> None:
-        """Saves the model, prints the text, and then writes the report and the plot."""
-        if self.as_json:
-            text = json.dumps(model.certificate.to_dict() | extra, indent=2, allow_nan=False)
+        """Saves the model, prints the text or the fields, and then writes the report and the plot.
+
+        `result` is a model, or what `verify` or `monitor` returned.
+        """
         files = _Files([path for path in (self.out, self.report, self.plot) if path is not None])
         with files.reporting_progress():
             if self.out is not None:
-                files.write(self.out, model.save)
+                files.write(self.out, result.save)
+            filing = functools.cache(lambda: self._filing(result, read))
+            if self.as_json:
+                fields |= {"filing": filing().to_dict(result.certificate)}
+                text = json.dumps(fields, indent=2, allow_nan=False)
             try:
                 click.echo(text)
             finally:  # the report is written even if standard output is a closed pipe
@@ -113,13 +125,26 @@ class Outputs:
                     if path is not None:
                         from pacbayes_jax.reports import render
 
-                        content = render(model, form, test_risk, verification)
+                        content = render(result, form, test_risk, filing())
                         files.write(path, functools.partial(write_atomically, content=content))
             if failure is not None:
                 raise InputError(failure)
 
+    def _filing(self, result: Any, read: Read | None) -> Filing:
+        from pacbayes_jax.models import File, Filing, model_of
+
+        data = None
+        if read is not None:
+            data = File("standard input" if str(read[0]) == "-" else read[0].name, read[1].digest)
+        command = shlex.join(["pacbayes", *click.get_current_context().meta[ARGUMENTS]])
+        return Filing.of(
+            model_of(result), data=data, command=command, required_bound=self.require_bound
+        )
+
     def apply_gate(self, certificate: Certificate) -> None:
         """Ends the command with status 1 if the bound is above --require-bound."""
+        from pacbayes_jax.models import gated
+
         if self.require_bound is None:
             return
         if self.require_bound >= certificate.max_loss:
@@ -128,9 +153,8 @@ class Outputs:
                 f"{certificate.max_loss:g}. Give it on that scale.",
                 stacklevel=2,
             )
-        # A miss rate meets its target by construction, so the false alarms are tested instead.
-        name = "bound" if certificate.false_alarm_bound is None else "false_alarm_bound"
-        if (bound := getattr(certificate, name)) > self.require_bound:
+        name, bound = gated(certificate)
+        if bound > self.require_bound:
             raise click.ClickException(
                 f"The {name} is {float(bound)!r}, above the required {self.require_bound!r}."
             )
@@ -194,7 +218,7 @@ def check_targets(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         taken.add(os.path.realpath(path))
 
 
-def output_options(*, out: bool = True) -> _flags.Decorator:
+def output_options(*, out: bool = True, gate: bool = True) -> _flags.Decorator:
     """Returns a decorator that adds the flags, and passes them on as one keyword, `outputs`."""
 
     def gathering(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -212,11 +236,14 @@ def output_options(*, out: bool = True) -> _flags.Decorator:
         _flags.as_json,
         path("--report", metavar="HTML", help="Write a report, as one HTML page."),
         path("--plot", metavar="PNG", help="Write the report's plots, as PNG, SVG or PDF."),
-        click.option(
-            "--require-bound",
-            type=float,
-            metavar="B",
-            help="Exit with status 1 if the bound is above B, such as 0.05.",
-        ),
+        *[
+            click.option(
+                "--require-bound",
+                type=float,
+                metavar="B",
+                help="Exit with status 1 if the bound is above B, such as 0.05.",
+            )
+        ]
+        * gate,
         gathering,
     )

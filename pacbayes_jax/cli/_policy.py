@@ -63,4 +63,4 @@ def policy(
     use_compilation_cache()
     rewards, propensities = data.amounts
     fitted = policies.fit(data.X, data.y, rewards, propensities, delta=delta, seed=seed)
-    outputs.deliver(fitted, data.notes, data.source.to_dict(), len(data.y))
+    outputs.deliver(fitted, data.notes, data.source.to_dict(), len(data.y), (file, data))

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.cli._flags import together
+from pacbayes_jax.cli._flags import Decorator, together
 from pacbayes_jax.readers import DATE_ORDERS, DECIMALS, FORMATS, Hints
 
 if TYPE_CHECKING:
-    from pacbayes_jax.models import Face
-    from pacbayes_jax.readers import Source
+    from pacbayes_jax.models import Audit, Face
+    from pacbayes_jax.readers import Dataset, Source
 
+Purpose = Literal["verify", "monitor", "predict"]
+
+_ROLES = {
+    "target": "The targets.",
+    "groups": "The groups.",
+    "weight": "The rows' weights.",
+    "prediction": "An audit's predictions.",
+    "score": "An audit's scores.",
+    "confidence": "An audit's confidence.",
+    "against": "The model that an audit compared with.",
+    "by": "An audit's subgroups.",
+}
+_AUDITED = {"predictions": "prediction", "scores": "score"}
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " "}
 _OPTIONS = (
     click.option("--format", type=click.Choice(FORMATS), help="The kind of file. [detected]"),
@@ -59,6 +73,78 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return together(*_OPTIONS)(with_hints)
 
 
+def remembered_options(*roles: str) -> Decorator:
+    """Returns the flags that name columns anew."""
+    return together(
+        *(
+            click.option(
+                f"--{role}",
+                metavar="COL",
+                multiple=role == "by",
+                help=f"{_ROLES[role]} [as the model remembers]",
+            )
+            for role in roles
+        )
+    )
+
+
+def reader_for(
+    model: Face, columns: Mapping[str, Any], purpose: Purpose, keep: Sequence[str] = ()
+) -> Callable[[Path, Hints], Dataset]:
+    """Returns a function that reads a later file. It raises now if the flags do not suit the model.
+
+    `columns` holds the flags of `remembered_options`.
+    """
+    from pacbayes_jax.models import Application, Audit
+    from pacbayes_jax.readers import read_like
+
+    named = {role: column for role, column in columns.items() if column not in (None, ())}
+    if "weight" in named and model.certificate.max_weight is None:
+        raise InputError("This model was certified without weights. Drop --weight.")
+    if isinstance(model, Audit):
+        return _audit_reader(model, named, purpose, keep)
+    for role in sorted(named.keys() - {"target", "groups", "weight"}):
+        raise InputError(f"--{role} is for an audit's file. Drop it.")
+    source = source_of(model)
+    if isinstance(model, Application) and "groups" in named:
+        raise InputError("This model was certified without groups. Drop --groups.")
+    if model.certificate.max_weight is not None and purpose != "predict":
+        named = {"weight": model._fitted.options.weights_name} | named
+    labelled = purpose != "predict"
+    return functools.partial(read_like, source=source, labelled=labelled, keep=keep, **named)
+
+
+def _audit_reader(
+    model: Audit, named: Mapping[str, Any], purpose: Purpose, keep: Sequence[str]
+) -> Callable[[Path, Hints], Dataset]:
+    from pacbayes_jax.features import Classes, GivenAnswers
+    from pacbayes_jax.readers import Roles, read_answers
+
+    stored = model._source if isinstance(model._source, dict) else {"prediction": "prediction"}
+    known: Any = {**stored, "by": model._by, **named}
+    needed = [_AUDITED.get(name, name) for name in model._columns(deciding=purpose != "verify")]
+    roles = needed if purpose == "predict" else ["target", *needed, "groups", "weight"]
+    if absent := [f"--{x}" for x in roles if not known.get(x) and x not in ("groups", "weight")]:
+        raise InputError(f"This audit does not name its columns. Add {' and '.join(absent)}.")
+    target, preprocessor = model._fitted.target, model._preprocessor
+    # The audited file is typed just as it was then, and a later one by the audit's classes.
+    labels = target.labels.tolist() if purpose != "verify" and isinstance(target, Classes) else None
+
+    def read(file: Path, hints: Hints) -> Dataset:
+        data, _ = read_answers(
+            file,
+            dataclasses.replace(hints, format_1=model._fitted.options.format == 1),
+            Roles(**{role: known.get(role) for role in roles}),
+            against_scores=preprocessor.against_scores,
+            translated=bool(preprocessor.means),
+            labels=labels,
+            keep=keep,
+        )
+        return dataclasses.replace(data, X=GivenAnswers(**data.X))
+
+    return read
+
+
 def source_of(model: Face) -> Source:
     """Returns how to read a file for this model."""
     from pacbayes_jax.features import (
@@ -69,7 +155,6 @@ def source_of(model: Face) -> Source:
         TablePreprocessor,
     )
     from pacbayes_jax.models import LEARNER, Application
-    from pacbayes_jax.predictors import NO_PREDICTOR
     from pacbayes_jax.readers import Source
 
     if isinstance(model, Application):
@@ -85,8 +170,7 @@ def source_of(model: Face) -> Source:
             "This model answers with a learner of your own. Open it in Python, with pb.load or "
             "pb.verify."
         )
-    if not isinstance(preprocessor, TablePreprocessor | ArrayPreprocessor | GivenPreprocessor):
-        raise InputError(NO_PREDICTOR)
+    assert isinstance(preprocessor, TablePreprocessor | ArrayPreprocessor | GivenPreprocessor)
     layout, format_1 = preprocessor.layout, options.format == 1
     if model._source is not None:
         return Source.from_dict(model._source, layout, format_1=format_1)

@@ -3,7 +3,7 @@
 Whatever here is built from data is handed the prior's rows, and never any other.
 """
 
-from ._answers import Answers, AnswersPreprocessor
+from ._answers import Answers, AnswersPreprocessor, GivenAnswers
 from ._arrays import ArrayPreprocessor, as_inputs
 from ._encoders import Encoder, Hasher, Standardiser, data_free_encoder
 from ._given import GivenPreprocessor, in_given_order

@@ -6,6 +6,7 @@ the rows before those that it will be scored on, and no others.
 
 from ._audit import audit, audit_answers, audit_predictions
 from ._audit_notes import Excerpt, rows_to_search
+from ._audit_request import Request
 from ._fit import fit, fit_learner, fit_transformed, fit_with, weighted
 from ._notes import dependence, useless_columns
 from ._plan import checked_loss, checked_options

@@ -7,8 +7,9 @@ import numpy as np
 
 from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax.certificates import Certificate
-from pacbayes_jax.features import Answers, Classes, Numbers
+from pacbayes_jax.features import Answers, AnswersPreprocessor, Classes, GivenAnswers, Numbers
 from pacbayes_jax.fitting import _notes
+from pacbayes_jax.fitting._audit_request import Request
 from pacbayes_jax.models import MOST_ROWS, sampled_runs
 from pacbayes_jax.routes import Sample
 from pacbayes_jax.tables import Table, as_array, as_table, column_names, preview, take_rows
@@ -24,10 +25,12 @@ class Excerpt(NamedTuple):
     rows: Indices
 
 
-def what_was_read(sample: Sample, positive: int) -> Iterator[str]:
+def what_was_read(sample: Sample, positive: int, cap: float | None) -> Iterator[str]:
     answers, target, order = sample.rows, sample.target, sample.order
-    yield f"{len(answers.y):,} predictions, all of them scored."
-    yield from _notes.about_groups(order, target)
+    kind = "scores" if answers.predictions is None else "predictions"
+    yield f"{len(answers):,} {kind}{', all of them scored' * (cap is None)}."
+    yield from _notes.about_groups(order.whole or order, target)
+    yield from _notes.about_weights(order, cap)
     yield from _notes.about_balance(target)
     if isinstance(target, Classes) and answers.scores is not None:
         yield f"The scores were taken to be higher for {target.labels.tolist()[positive]!r}."
@@ -39,20 +42,32 @@ def what_was_read(sample: Sample, positive: int) -> Iterator[str]:
 
 
 def data_warnings(
-    answers: Answers, sample: Sample, groups: Indices | None, excerpt: Excerpt | None
+    given: GivenAnswers,
+    preprocessor: AnswersPreprocessor,
+    sample: Sample,
+    groups: Indices | None,
+    excerpt: Excerpt | None,
 ) -> Iterator[str]:
     """Things that cast doubt on the bound's assumptions, or on what it is taken to mean."""
-    target, y, n = sample.target, sample.y, len(answers)
+    target, y, n = sample.target, sample.y, len(given)
+    columns = {"predictions": given.predictions}
+    if not preprocessor.against_scores:
+        columns["predictions of the other model"] = given.against
+    answers = {name: preprocessor.translated(x) for name, x in columns.items() if x is not None}
     if isinstance(target, Numbers):
         yield from _notes.clipped_errors(_clipped(sample.rows, target).size / n, target.limit)
-    elif len(strangers := answers.predictions[sample.rows.predictions < 0]):
-        yield (
-            f"The classes are {preview(target.labels.tolist())}, but {len(strangers):,} of the "
-            f"{n:,} predictions are something else: "
-            f"{preview(list(dict.fromkeys(strangers.tolist())))}. They count as errors. If they "
-            "stand for those classes, spell them alike; if they are scores, pass them as scores."
-        )
-    yield from _notes.merged_labels(target, answers.y, answers.predictions)
+    else:
+        for name, column in answers.items():
+            if (is_strange := target.encode(column.values) < 0).any():
+                yield (
+                    f"The classes are {preview(target.labels.tolist())}, but "
+                    f"{column.spread(is_strange).sum():,} of the {n:,} {name} are something else: "
+                    f"{preview(list(dict.fromkeys(column.values[is_strange].tolist())))}. They "
+                    "count as errors. If they stand for those classes, say so with means= or "
+                    "--means; if they are scores, pass them as scores."
+                )
+    assert given.y is not None
+    yield from _notes.merged_labels(target, given.y.values, *(x.values for x in answers.values()))
     yield from _notes.unscored_classes(sample, 0)
     if excerpt is not None:
         table, rows = excerpt
@@ -61,16 +76,23 @@ def data_warnings(
         )
 
 
-def inverted_scores(certificate: Certificate, positive: int) -> Iterator[str]:
-    """Warns of an AUC below chance, for when the caller has not said which way scores run."""
-    if certificate.empirical_auc is not None and certificate.empirical_auc < _INVERTED_BELOW:
-        labels = list(certificate.class_bounds or ())
-        first, last = labels[1 - positive], labels[positive]
+def inverted_scores(certificate: Certificate, positive: int, request: Request) -> Iterator[str]:
+    """Warns of an AUC below chance, unless the caller named the label and decides nothing by it."""
+    if certificate.empirical_auc is None or certificate.empirical_auc >= _INVERTED_BELOW:
+        return
+    labels = list(certificate.class_counts or ())
+    first, last = labels[1 - positive], labels[positive]
+    found = f"The AUC is {certificate.empirical_auc:.4f}, which is worse than chance."
+    if request.positive is None:
         yield (
-            f"The AUC is {certificate.empirical_auc:.4f}, which is worse than chance. The scores "
-            f"were taken to be higher for {last!r}, the label that sorts last. If they are meant "
-            f"to be higher for {first!r}, name that label with --positive, or with positive= in "
-            "pb.audit_predictions."
+            f"{found} The scores were taken to be higher for {last!r}, the label that sorts last. "
+            f"If they are meant to be higher for {first!r}, name that label with --positive, or "
+            "with positive= in pb.audit_predictions."
+        )
+    elif request.cuts_scores:
+        yield (
+            f"{found} The threshold calls the high scores {last!r}. If low scores mean that, "
+            "negate the scores and the threshold."
         )
 
 
@@ -95,5 +117,6 @@ def excerpt_of(X: Any, n: int) -> Excerpt | None:
 
 def _clipped(answers: Answers, target: Numbers) -> Floats:
     """Returns the errors of plain answers that count as less than they are."""
+    assert answers.predictions is not None
     errors = np.abs(answers.predictions - answers.y)
     return errors[(errors > target.limit) & (not target.loss._IS_RATE)]

@@ -47,14 +47,9 @@ def what_was_read(preprocessor: TablePreprocessor, context: FitContext) -> Itera
 def about_rows_and_target(context: FitContext) -> Iterator[str]:
     task, target = context.task, context.target
     yield from about_groups(context.order.whole or context.order, target)
-    if (whole := context.order.whole) is not None:
-        yield (
-            f"The rows have weights of at most {context.options.max_weight:g}. A random choice in "
-            f"proportion to them kept {len(context.order):,} of the {len(whole):,} {context.unit}, "
-            "and only those count below. Every risk and rate here is weighted."
-        ) + " The others were only learned from." * (
-            len(context.spare) > 0 and context.options.features != LEARNER
-        )
+    is_learned = len(context.spare) > 0 and context.options.features != LEARNER
+    for note in about_weights(context.order, context.options.max_weight):
+        yield note + " The others were only learned from." * is_learned
     how = "was taken to be" if context.options.guesses_task else "is"
     if not isinstance(target, Numbers):
         yield f"The target {how} {len(target.labels)} classes: {preview(target.labels.tolist())}."
@@ -63,6 +58,15 @@ def about_rows_and_target(context: FitContext) -> Iterator[str]:
     yield f"The target {how} a number, and the loss is {target.loss._words()[0]}."
     if task.loss.limit is None:
         yield f"No clip was given, so {target.limit:g} was chosen from the unscored rows."
+
+
+def about_weights(order: Order, cap: float | None) -> Iterator[str]:
+    if order.whole is not None:
+        yield (
+            f"The rows have weights of at most {cap:g}. A random choice in proportion to them kept "
+            f"{len(order):,} of the {len(order.whole):,} {'groups' if order.grouped else 'rows'}, "
+            "and only those count below. Every risk and rate here is weighted."
+        )
 
 
 def about_groups(order: Order, target: Target) -> Iterator[str]:

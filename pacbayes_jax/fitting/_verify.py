@@ -133,4 +133,4 @@ def verify_opened(
         raise failure(differences + findings.differences)
     offer = obstacle(model, None) or _OFFER
     trusted = (*(f"{sentence} {offer}" for sentence in findings.unless_rebuilt), *findings.trusted)
-    return Verification(model.certificate, findings.checked, trusted)
+    return Verification(model.certificate, findings.checked, trusted, model)

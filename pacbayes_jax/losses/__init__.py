@@ -1,7 +1,8 @@
 """Losses, for `fit` and for `pb.risks`. A bound needs a bounded loss, so most of them are clipped.
 
 A clip of `math.inf` can be trained on, and is certified only from tail constants that you state.
-`fit` and audits take the zero-one, miss-rate, absolute, squared and within losses.
+`fit` and audits take the zero-one, miss-rate, absolute, squared and within losses, and audits
+take costs too.
 """
 
 from ._applications import MISRANKING, SHORTFALL, TARGET_ERROR

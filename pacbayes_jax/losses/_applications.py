@@ -19,7 +19,7 @@ class Shortfall(CallersOwn):
 class Misranking(CallersOwn):
     """1 for a pair of a positive and a negative row that is not put in that order."""
 
-    _IS_RATE = True
+    _OF_CLASSES = _IS_RATE = True
     _MEANING = (
         "Of every {total} pairs of a positive and a negative among {rows}, the model misranks at "
         "most {count}, on average."

@@ -1,21 +1,30 @@
-"""The public face of an audit, and how another model's answers are obtained for it."""
+"""The public face of an audit."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pacbayes_jax.features import Answers
+from pacbayes_jax._errors import InputError
+from pacbayes_jax.features import Answers, AnswersPreprocessor, Classes, GivenAnswers
 from pacbayes_jax.models._face import Face
-from pacbayes_jax.tables import take_column
+from pacbayes_jax.models._outputs import outputs, take_columns
+from pacbayes_jax.predictors import External
+from pacbayes_jax.tables import column_names
+
+_BY = "by "  # how the name of a subgroup column's digest begins
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Audit(Face):
     """A certificate for a model that was fitted elsewhere, from `audit` or `audit_predictions`.
 
-    `save` stores it with a digest of the predictions. To `verify` it, pass those as X; or, if the
-    audit used scores, `{"predictions": ..., "scores": ...}`; or a model's own `(model, X)`.
+    `save` stores it with a digest of the predictions. Wherever an X is wanted, as by `pb.verify`,
+    `pb.monitor` and `predict`, pass the predictions, or the scores if the audit had no others; or
+    `(model, X)`; or a dict of the audit's own arguments, such as `{"scores": ..., "by": ...}` or
+    `{"model": ..., "X": ..., "against": ...}`.
 
     Attributes:
         certificate: Its `bound` covers that model's predictions.
@@ -23,31 +32,99 @@ class Audit(Face):
 
     _KIND = "audit"
 
-    def _inputs(self, X: Any, y: Any, groups: Any) -> tuple[Answers, Any]:
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Returns the decisions that were audited: the scores cut at `certificate.threshold`.
+
+        With no threshold they are the model's own predictions, spelt as the labels are.
+        """
+        given, rule, target = self._for_deciding(X), self._rule, self._fitted.target
+        if rule.threshold is not None:
+            return target.decode(rule.decisions(given.scores))
+        if given.predictions is None:
+            raise InputError(
+                "This audit is of a ranking, and decides nothing. Give it a threshold."
+            )
+        return self._preprocessor.translated(given.predictions).rows()
+
+    def refers(self, X: Any) -> NDArray[np.bool_]:
+        """Returns which rows go to a person. `certificate.referral` covers the others."""
+        if (rule := self._rule).cutoff is None:
+            raise InputError("This audit refers no rows. Make it with max_error=.")
+        rows = self._preprocessor.plain(self._for_deciding(X), self._fitted.target)
+        return rule.confidence(rows) < rule.cutoff
+
+    @property
+    def _rule(self) -> External:
+        """The rule with what the audit chose, which only the certificate holds."""
+        tested, certificate = self._fitted.route.predictor, self.certificate
+        assert isinstance(tested, External)
+        cutoff = None if certificate.referral is None else certificate.referral.cutoff
+        return External(tested.positive, certificate.threshold, cutoff)
+
+    @property
+    def _preprocessor(self) -> AnswersPreprocessor:
+        assert isinstance(self._fitted.preprocessor, AnswersPreprocessor)
+        return self._fitted.preprocessor
+
+    @property
+    def _by(self) -> list[str]:
+        """The names of the subgroups' columns."""
+        return [x.removeprefix(_BY) for x in self._fitted.digests.columns if x.startswith(_BY)]
+
+    def _columns(self, *, deciding: bool) -> list[str]:
+        """Returns the arguments that were audited, or only those that a decision follows from."""
+        names = ["predictions", "scores", "confidence", *["against"] * (not deciding)]
+        had = [name for name in names if self._fitted.digests.columns.get(name)]
+        if deciding and "predictions" in had:
+            return [name for name in had if name != "scores"]
+        return had + ["by"] * bool(self._by and not deciding)
+
+    def _for_deciding(self, X: Any) -> GivenAnswers:
+        return self._given(X, None, None, deciding=True)[0]
+
+    def _inputs(
+        self, X: Any, y: Any, groups: Any, *, deciding: bool = False
+    ) -> tuple[Answers, Any]:
+        given, groups = self._given(X, y, groups, deciding=deciding)
+        if given.y is None:
+            raise InputError("y must hold one value for each row, got None.")
+        if len(given.by) == len(self._by) == 1:  # a lone column need not have its name
+            given = dataclasses.replace(
+                given, by=dict(zip(self._by, given.by.values(), strict=True))
+            )
+        # The certificate lists the columns in their first order.
+        by = {name: given.by[name] for name in self._by if name in given.by}
+        given = dataclasses.replace(given, by=by)
+        return self._preprocessor.plain(given, self._fitted.target), groups
+
+    def _given(self, X: Any, y: Any, groups: Any, *, deciding: bool) -> tuple[GivenAnswers, Any]:
+        if isinstance(X, GivenAnswers):
+            return X, groups
+        needed = self._columns(deciding=deciding)
         if isinstance(X, tuple) and len(X) == 2 and hasattr(X[0], "predict"):
-            rows, groups = take_groups(X[0], X[1], groups)
-            X = outputs(X[0], rows)
-        given = X if isinstance(X, dict) else {"predictions": X}
-        scores = given.get("scores") if self._fitted.digests.columns["scores"] else None
-        return Answers.of(given["predictions"], scores, y).plain(self._fitted.target), groups
+            X = {"model": X[0], "X": X[1]}
+        given = dict(X) if isinstance(X, Mapping) else {needed[0]: X}
+        if "model" in given:
+            given, groups = self._asked(given, groups, needed)
+        for name in (name for name in needed if given.get(name) is None):
+            raise InputError(
+                f"This audit also needs {name!r}. Pass X as a dict with the keys {needed}."
+            )
+        return GivenAnswers.of(y, **{name: given[name] for name in needed}), groups
 
-
-def take_groups(model: Any, X: Any, groups: Any) -> tuple[Any, Any]:
-    """Returns the model's rows, and their ids. The ids stay if the model was fitted on them."""
-    if not isinstance(groups, str):
-        return X, groups
-    others, ids = take_column(X, groups)
-    return X if groups in list(getattr(model, "feature_names_in_", ())) else others, ids
-
-
-def outputs(model: Any, X: Any) -> dict[str, Any]:
-    """Returns a model's predictions; and for two classes, its scores for the one sorted last."""
-    classes, scores = list(getattr(model, "classes_", ())), None
-    if len(classes) == 2:
-        if hasattr(model, "decision_function"):
-            scores = np.asarray(model.decision_function(X))
-        elif hasattr(model, "predict_proba"):
-            scores = np.asarray(model.predict_proba(X))[:, 1]
-    if scores is not None and sorted(classes) != classes:
-        scores = -scores
-    return {"predictions": model.predict(X), "scores": scores}
+    def _asked(self, given: dict[str, Any], groups: Any, needed: list[str]) -> tuple[Any, Any]:
+        """Returns the columns, with those that the model itself gives."""
+        model, X, target = given["model"], given.get("X"), self._fitted.target
+        named = [name for name in self._by if name in (column_names(X) or ())]
+        X, groups, by = take_columns(model, X, groups, given.get("by", named or None))
+        positive = target.labels[self._rule.positive] if isinstance(target, Classes) else None
+        found = outputs(
+            model,
+            X,
+            positive=positive,
+            for_threshold=self._rule.threshold is not None,
+            with_confidence="confidence" in needed and "confidence" not in given,
+        )
+        if hasattr(given.get("against"), "predict"):
+            found["against"] = given["against"].predict(X)
+        return given | found | {"by": by}, groups

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from pacbayes_jax import features
-from pacbayes_jax._checks import InputError
+from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.certificates import Budget, Certificate, Claim, Drawing, Scored
 from pacbayes_jax.models._digests import Digests
 from pacbayes_jax.models._fitted import seed_for_rows
@@ -69,6 +69,10 @@ class Certified:
     def predict(self, X: Any, key: jax.Array | None, *, point: bool = False) -> Any:
         outputs, target = self.outputs(X, key, point=point), self.target
         return outputs if target is None else target.decide(outputs.reshape(len(outputs), -1))
+
+    def row_losses(self, X: Any, y: Any) -> Floats:
+        with self.as_certified():
+            return self.claim.row_losses(self.preprocessor(X), y, self.drawing)
 
     def risk(self, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> float:
         for name, given, had in (

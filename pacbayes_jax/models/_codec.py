@@ -28,6 +28,7 @@ from pacbayes_jax.predictors import (
     LinearPredictor,
 )
 from pacbayes_jax.routes import (
+    AuditRoute,
     GaussianRoute,
     Holdout,
     LearnerRoute,
@@ -69,6 +70,7 @@ _KINDS: dict[Any, dict[str, type]] = {
     Route: {
         "sequential": Sequential,
         "hold-out": Holdout,
+        "audit": AuditRoute,
         "learner": LearnerRoute,
         "threshold": Threshold,
         "gaussian": GaussianRoute,

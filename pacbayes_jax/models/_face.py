@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from importlib import metadata
 from typing import Any, ClassVar
 
@@ -17,6 +18,16 @@ _RECORDED_VERSIONS = (container.FORMAT, "jax", "numpy", "scipy")
 _version = functools.cache(metadata.version)  # each call would search the installed packages
 
 
+def versions() -> dict[str, str]:
+    return {name: _version(name) for name in _RECORDED_VERSIONS}
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    name: str | None
+    sha256: str
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Face:
     _KIND: ClassVar[str]
@@ -25,6 +36,7 @@ class Face:
     _fitted: Fitted
     _trace: Trace | None = None
     _source: Record | None = None  # how the command read the model's file, if it came from one
+    _file: File | None = dataclasses.field(default=None, init=False)  # last saved to, or opened
 
     def save(self, path: StrPath) -> None:
         """Writes one file for `pb.load`, atomically. It may hold some of the training rows."""
@@ -32,9 +44,12 @@ class Face:
             "certificate": encoded(self.certificate),
             "trace": encoded(self._trace),
             "source": self._source,
-            "versions": {name: _version(name) for name in _RECORDED_VERSIONS},
+            "versions": versions(),
         }
-        container.write(path, self._KIND, record)
+        self._remember(path, container.write(path, self._KIND, record))
+
+    def _remember(self, path: StrPath, sha256: str) -> None:
+        object.__setattr__(self, "_file", File(os.path.basename(path), sha256))
 
     def _record(self) -> Record:
         return encoded(self._fitted)

@@ -21,8 +21,8 @@ from pacbayes_jax.models._options import FUNCTION, TRANSFORMER, Options
 from pacbayes_jax.models._weights import shares_of_cap
 from pacbayes_jax.models.container import VERSION
 from pacbayes_jax.predictors import Words, require
-from pacbayes_jax.routes import LearnerRoute, Route, Sample, Threshold, baseline_bound
-from pacbayes_jax.rows import Split, digest, seed_from, shuffle
+from pacbayes_jax.routes import AuditRoute, LearnerRoute, Route, Sample, Threshold, baseline_bound
+from pacbayes_jax.rows import Order, Split, digest, seed_from, shuffle
 from pacbayes_jax.tables import Table
 
 _OWN_FEATURES = {FUNCTION: "own-feature-map", TRANSFORMER: "own-transformer"}
@@ -49,9 +49,12 @@ class Fitted:
     split: Split = dataclasses.field(default_factory=Split)
 
     def __post_init__(self) -> None:
-        # Only a threshold proves a miss rate, and it proves nothing else.
-        is_threshold = isinstance(self.route, Threshold)
-        require(is_threshold == isinstance(self.target.loss, MissRate), "the route's loss")
+        # A threshold proves a miss rate and nothing else, and only an audit proves one too.
+        is_threshold, is_audit = (isinstance(self.route, x) for x in (Threshold, AuditRoute))
+        is_misses = isinstance(self.target.loss, MissRate)
+        require(is_audit or is_threshold == is_misses, "the route's loss")
+        require(is_audit or self.target.loss._SERVES_FIT, "the route's loss")
+        require(not is_audit or self.split.count == 1, "an audit's split")
         is_raw = isinstance(self.preprocessor, features.RawPreprocessor)
         require(is_raw == isinstance(self.route, LearnerRoute), "the route's rows")
         require(self.options.format in range(1, VERSION + 1), "the format")
@@ -68,16 +71,24 @@ class Fitted:
     def sample(
         self, rows: Any, y: NDArray[Any], groups: Indices | None, chances: Floats | None = None
     ) -> Sample:
-        """Returns the fitted rows in the order that the seed gives them, thinned by `chances`."""
-        seed = self.digests.seed(self.options)
-        order = shuffle(len(y), seed, groups, chances).reshuffled(seed, self.split.number)
-        return Sample(rows, self.target, self.target.encode(y), order, seed, y)
+        """Returns the fitted rows in the order that the seed gives them, thinned by `chances`.
+
+        An audit's y is plain already.
+        """
+        seed, target = self.digests.seed(self.options), self.target
+        is_coded = isinstance(rows, features.Answers) and isinstance(target, features.Classes)
+        if is_coded and groups is None and chances is None:  # no statement depends on the order
+            order = Order(np.arange(len(y)), None)
+        else:
+            order = shuffle(len(y), seed, groups, chances).reshuffled(seed, self.split.number)
+        return Sample(rows, target, y if is_coded else target.encode(y), order, seed, y)
 
     def certify(self, sample: Sample) -> Certificate:
         """Proves the certificate. Fitting and verifying both end here."""
         target, budget = self.target, Budget.of(self.options.delta)
         budget = after_clip(budget, self.options, target)
-        require(not sample.class_count or sample.y.min() >= 0, "a label")
+        count = sample.class_count
+        require(not count or sample.y.min() >= 0, "a label")
         require((sample.order.chances is None) == (self.options.max_weight is None), "the weights")
         statement = self.route.prove(sample, budget.for_split(self.split))
         if self.split.count > 1:
@@ -85,7 +96,7 @@ class Fitted:
             statement = dataclasses.replace(
                 statement, parameters={**statement.parameters, **chosen}
             )
-        if statement.false_alarms is None:
+        if statement.false_alarms is None and not isinstance(self.route, AuditRoute):
             baseline = baseline_bound(sample, len(sample.order) - statement.n, budget, self.split)
             statement = dataclasses.replace(statement, baseline_bound=baseline)
         return issue(
@@ -94,6 +105,7 @@ class Fitted:
             self._assumptions(),
             sampling="independent-groups" if sample.order.grouped else "independent-rows",
             labels=target.labels.tolist() if isinstance(target, features.Classes) else (),
+            counts=np.bincount(sample.y, minlength=count).tolist() if count else (),
             max_weight=self.options.max_weight,
         )
 
@@ -153,6 +165,8 @@ class Fitted:
             reading = preprocessor.layout.reading
             if missing := reading.missing if reading else ():
                 yield Phrase("declared-missing", count=len(missing), first=list(missing[:3]))
+        if isinstance(preprocessor, features.AnswersPreprocessor) and preprocessor.means:
+            yield Phrase("fixed-meanings")
         if options.max_weight is not None:
             yield Phrase("declared-weights", cap=options.max_weight)
         if options.features in _OWN_FEATURES:

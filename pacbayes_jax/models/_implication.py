@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pacbayes_jax._phrases import coded
-from pacbayes_jax.certificates import Certificate
+from pacbayes_jax.certificates import Certificate, Comparison, Referral
 
 # Another BLAS rounds the features differently, and the proof starts from the features.
 _RELATIVE = 1e-8
@@ -24,9 +24,20 @@ _UPPER = (
     "baseline_bound",
 )
 # The measured AUC is a lower bound too: it counts as an error any tie that it cannot be sure of.
-_LOWER = ("auc_bound", "empirical_auc", "improvement_bound")
+_LOWER = ("auc_bound", "empirical_auc", "improvement_bound", "precision_bound", "recall_bound")
 _RATES = (*_UPPER, *_LOWER, "empirical_risk", "class_risks", "parameters")
-_MAY_BE_ABSENT = (*_UPPER[1:], *_LOWER, "class_risks")
+_MAY_BE_ABSENT = (*_UPPER[1:], *_LOWER, "class_risks", "class_counts")
+# With a side of 1 a claim may be larger, and with -1 smaller. A rule's constants must be exact,
+# since many rows may tie with them.
+_EXACT = None
+_SIDES: dict[str, Any] = dict.fromkeys(_UPPER, 1) | dict.fromkeys(_LOWER, -1)
+_SIDES |= {
+    "threshold": _EXACT,
+    "subgroup_bounds": (-1, 1),
+    "gap_bounds": (-1, 1),
+    "referral": {"cutoff": _EXACT, "error_bound": 1, "share_bound": 1},
+    "comparison": {"lower": -1, "upper": 1},
+}
 
 
 def unsupported(stored: Certificate, found: Certificate, tolerance: float) -> Iterator[str]:
@@ -44,7 +55,7 @@ def unsupported(stored: Certificate, found: Certificate, tolerance: float) -> It
             continue
         if name == "parameters":  # a later release may list more of them
             proved = {key: proved.get(key) for key in claimed}
-        side = (name in _UPPER) - (name in _LOWER)
+        side = _SIDES.get(name, 0)
         for where, a, b in _unmet(name, claimed, proved, side, tolerance * (name in _RATES)):
             yield f"The certificate's {where} is {a!r:.200}, but recomputing gives {b!r:.200}."
 
@@ -54,24 +65,30 @@ def _comparable(name: str, value: Any) -> Any:
         return [{"purpose": coded(share.purpose), "delta": share.delta} for share in value]
     if name == "parameters":  # a file holds a tuple as a list
         return {key: list(x) if isinstance(x, tuple) else x for key, x in value.items()}
-    return value
+    return dataclasses.asdict(value) if isinstance(value, Referral | Comparison) else value
 
 
 def _unmet(
-    where: str, claimed: Any, found: Any, side: int, tolerance: float
+    where: str, claimed: Any, found: Any, side: Any, tolerance: float
 ) -> Iterator[tuple[str, Any, Any]]:
-    """Yields each place that differs. With a `side` of 1 a claim may be larger, with -1 smaller."""
+    """Yields each place that differs. `side` may be one for each key, or for each end."""
     if (
         isinstance(found, Mapping)
         and isinstance(claimed, Mapping)
         and found.keys() == claimed.keys()
     ):
         for key in found:
-            yield from _unmet(f"{where}[{key!r}]", claimed[key], found[key], side, tolerance)
-    elif isinstance(found, list) and isinstance(claimed, list) and len(found) == len(claimed):
+            own = side.get(key, 0) if isinstance(side, dict) else side
+            yield from _unmet(f"{where}[{key!r}]", claimed[key], found[key], own, tolerance)
+    elif (
+        isinstance(found, list | tuple)
+        and type(claimed) is type(found)
+        and len(found) == len(claimed)
+    ):
         for i, (a, b) in enumerate(zip(claimed, found, strict=True)):
-            yield from _unmet(f"{where}[{i}]", a, b, side, tolerance)
-    elif isinstance(found, float) and isinstance(claimed, float):
+            own = side[i] if isinstance(side, tuple) else side
+            yield from _unmet(f"{where}[{i}]", a, b, own, tolerance)
+    elif isinstance(found, float) and isinstance(claimed, float) and side is not _EXACT:
         is_weaker = side * (claimed - found) > 0
         if not (is_weaker or math.isclose(claimed, found, rel_tol=_RELATIVE, abs_tol=tolerance)):
             yield where, claimed, found

@@ -1,6 +1,7 @@
 """Opening a model file of any kind."""
 
 import copy
+import hashlib
 import itertools
 import os
 import pkgutil
@@ -85,7 +86,22 @@ def open_model(
     learner: Any = None,
 ) -> tuple[Face, list[str]]:
     """Returns the model even if its file has changed, with the parts that have."""
-    kind, version, record, changed = container.read(path)
+    contents = container.read(path)
+    model = _opened(path, contents, features, architecture, parts, learner)
+    with open(path, "rb") as file:
+        model._remember(path, hashlib.file_digest(file, "sha256").hexdigest())
+    return model, contents.changed
+
+
+def _opened(
+    path: StrPath,
+    contents: container.Contents,
+    features: Any,
+    architecture: Any,
+    parts: OwnParts,
+    learner: Any,
+) -> Face:
+    kind, version, record, _ = contents
     if kind not in _FACES and kind not in _APPLICATIONS:
         raise InputError(
             f"{os.fspath(path)!r} holds a {kind!r:.40}, which this release cannot open as a "
@@ -102,17 +118,17 @@ def open_model(
         raise InputError(f"This model takes no {name}=. Drop it.")
     try:
         if kind in _APPLICATIONS:
-            return pkgutil.resolve_name(_APPLICATIONS[kind])._from_record(record, learner), changed
+            return pkgutil.resolve_name(_APPLICATIONS[kind])._from_record(record, learner)
         if is_own:
             certificate = decoded(record["certificate"], Certificate)
-            return OwnModel(certificate, certified_from(record, parts)), changed
+            return OwnModel(certificate, certified_from(record, parts))
         record = migrated(kind, record) if version == 1 else record
         _restore_features(record["preprocessor"], features)
         _restore_architecture(record["route"], architecture)
         _restore_learner(record["route"], learner)
         certificate, fitted = decoded(record["certificate"], Certificate), decoded(record, Fitted)
         trace = record["trace"] and decoded(record["trace"], Trace)
-        return _FACES[kind](certificate, fitted, trace, record["source"]), changed
+        return _FACES[kind](certificate, fitted, trace, record["source"])
     except InputError:
         raise
     except container.MALFORMED as error:

@@ -21,7 +21,14 @@ from pacbayes_jax.models._options import FUNCTION, TRANSFORMER
 from pacbayes_jax.models._own import OwnModel
 from pacbayes_jax.models._weights import shares_of_cap
 from pacbayes_jax.predictors import PROCESS_TOLERANCE, External, GibbsNetwork
-from pacbayes_jax.routes import GaussianRoute, LearnerRoute, ProcessRoute, Sample, data_free_prior
+from pacbayes_jax.routes import (
+    AuditRoute,
+    GaussianRoute,
+    LearnerRoute,
+    ProcessRoute,
+    Sample,
+    data_free_prior,
+)
 
 _UNSORTED = (
     "The rows were not sorted, by label or otherwise. This model is of format 1, whose random "
@@ -66,6 +73,7 @@ class Verification:
     certificate: Certificate
     checked: tuple[str, ...]
     trusted: tuple[str, ...]
+    _model: Face | None = dataclasses.field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         trusted = (*self.trusted, *self.certificate.assumptions)
@@ -99,12 +107,16 @@ def check(
     fitted, (X, groups) = model._fitted, model._inputs(X, y, groups)
     options, preprocessor = fitted.options, fitted.preprocessor
     raw = preprocessor.read(X)
-    y = features.as_target(y, len(raw), strict=fitted.is_strict)
+    if isinstance(raw, features.Answers):
+        y = plain = raw.y
+    else:
+        y = features.as_target(y, len(raw), strict=fitted.is_strict)
+        plain = fitted.target.plain(y)
     codes = features.as_groups(groups, len(raw), options.format)
     chances = shares_of_cap(options, X, sample_weight, len(raw))
-    found = Digests.of(preprocessor.digests(X, raw), fitted.target.plain(y), codes, chances)
+    found = Digests.of(preprocessor.digests(X, raw), plain, codes, chances)
     if options.format == 1 and isinstance(preprocessor, features.ArrayPreprocessor):
-        joint = container.digest([raw, fitted.target.plain(y)])
+        joint = container.digest([raw, plain])
         found = dataclasses.replace(found, columns={"X and y": joint}, target="")
     differences = tuple(fitted.digests.differences(found))
     if differences := differences or tuple(_contradictions(fitted, found, X, raw)):
@@ -118,10 +130,14 @@ def check(
     tolerance = _tolerance(fitted.route.predictor.TOLERANCE, proved)
     differences = tuple(unsupported(model.certificate, proved, tolerance))
     which = f", in split {fitted.split.number} of {fitted.split.count}"
+    shuffled = (
+        f"The rows were shuffled{', and thinned by their weights,' * (chances is not None)} as the "
+        f"seed {options.seed} gives for this data{which * (fitted.split.count > 1)}."
+    )
     checked = [
         f"The data is the {len(y):,} rows that were certified, by a digest of each column.",
-        f"The rows were shuffled{', and thinned by their weights,' * (chances is not None)} as the "
-        f"seed {options.seed} gives for this data{which * (fitted.split.count > 1)}.",
+        *[shuffled]
+        * (not isinstance(route, AuditRoute) or codes is not None or chances is not None),
         _recomputed(tolerance),
     ]
     # A file may leave out a comparison, and with it a caveat.

@@ -33,7 +33,8 @@ class Contents(NamedTuple):
     changed: list[str]  # the record's parts that no longer match their digests
 
 
-def write(path: StrPath, kind: str, record: Record) -> None:
+def write(path: StrPath, kind: str, record: Record) -> str:
+    """Writes the file, and returns its SHA-256."""
     tensors: Tensors = {}
     names: dict[bytes, str] = {}
 
@@ -59,7 +60,9 @@ def write(path: StrPath, kind: str, record: Record) -> None:
     digests = {part: digest(value) for part, value in record.items()}
     metadata = {"format": FORMAT, "version": str(VERSION), "kind": kind, "record": text}
     metadata["digests"] = json.dumps(digests)
-    write_atomically(path, safetensors.numpy.save(tensors, metadata))
+    content = safetensors.numpy.save(tensors, metadata)
+    write_atomically(path, content)
+    return hashlib.sha256(content).hexdigest()
 
 
 def read(path: StrPath) -> Contents:

@@ -7,33 +7,74 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes_jax._checks import Floats, Indices, InputError
+from pacbayes_jax._checks import Floats, Indices
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.features import Answers, Target
+from pacbayes_jax.losses import Costs
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words, require
-from pacbayes_jax.proof import equal_pairs, loss_twin
-
-NO_PREDICTOR = "An audit holds no predictor. Predict with the model that was audited."
+from pacbayes_jax.proof import U, equal_pairs, loss_twin
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class External(FixedPredictor):
-    positive: int = 1  # which of two classes the scores are higher for
+    """The rule that turns a model's output into decisions.
+
+    Attributes:
+        positive: The class that the scores are higher for.
+        threshold: A row that scores at least so much is called positive. With none, the model's
+            own predictions stand.
+        cutoff: A row whose confidence is below this is referred to a person.
+    """
+
+    positive: int = 1
+    threshold: float | None = None
+    cutoff: float | None = None
 
     def predict(self, target: Target, rows: Answers, seed: Words | None) -> NDArray[Any]:
-        raise InputError(NO_PREDICTOR)
+        return self.decisions(rows.predictions if self.threshold is None else rows.scores)
+
+    def decisions(self, column: NDArray[Any] | None) -> NDArray[Any]:
+        """Returns encoded answers from a column of scores, or of predictions."""
+        assert column is not None
+        if self.threshold is None:
+            return column
+        require(self.positive in (0, 1) and np.isfinite(self.threshold), "the threshold")
+        return ((column >= self.threshold) == bool(self.positive)).view(np.int8)
+
+    def confidence(self, rows: Answers) -> Floats:
+        """Returns the model's own confidence, or else each score's distance from the threshold."""
+        if rows.confidence is not None:
+            return rows.confidence
+        assert rows.scores is not None
+        assert self.threshold is not None
+        with np.errstate(over="ignore"):
+            return np.minimum(np.abs(rows.scores - self.threshold), np.finfo(float).max)
+
+    def errors(self, target: Target, decisions: Any, y: NDArray[Any]) -> NDArray[np.bool_]:
+        """Returns which answers are wrong. A number is wrong if it is outside the tolerance."""
+        if target.loss._OF_CLASSES:
+            return decisions != y
+        require(target.loss._IS_RATE, "the loss")
+        return loss_twin(target.loss).of_predictions(decisions, y, target.loss.limit) > 0
+
+    def losses_of(self, target: Target, decisions: Any, y: NDArray[Any]) -> NDArray[Any]:
+        """Returns at least each answer's loss: as booleans, if it can only be 0 or 1."""
+        loss = target.loss
+        if isinstance(loss, Costs):
+            costs = loss._shares(y == self.positive) * (decisions != y)
+            return np.minimum(1, costs * (1 + 4 * U))
+        if loss._IS_RATE:
+            return self.errors(target, decisions, y)
+        return loss_twin(loss).of_predictions(decisions, y, loss.limit)
 
     def measure(
         self, target: Target, rows: Answers, y: NDArray[Any], indices: Indices
     ) -> Iterator[Measured]:
         require(self.positive in (0, 1), "the positive class")
-        loss, scores = target.loss, None
-        losses = loss_twin(loss).of_predictions(
-            rows.predictions[indices], rows.y[indices], loss.limit
-        )
+        decisions, scores = self.predict(target, rows, None)[indices], None
         if rows.scores is not None:
             scores = (2 * self.positive - 1) * rows.scores[indices], np.zeros(len(indices))
-        yield Measured(indices, losses, scores)
+        yield Measured(indices, 1.0 * self.losses_of(target, decisions, rows.y[indices]), scores)
 
     def ties(
         self, rows: Answers, indices: Indices, scores: Floats, slack: Floats, split: int

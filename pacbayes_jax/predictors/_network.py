@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, Indices, full_precision
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.architectures import Architecture, Layer, Layers, convolve
-from pacbayes_jax.certificates import Draws, Schedule, checked_scores, fresh_key
+from pacbayes_jax.certificates import Draws, Schedule, checked_scores, fresh_key, repeatable_means
 from pacbayes_jax.features import Target
 from pacbayes_jax.gaussians import Gaussian
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Predictor, Words, require
@@ -103,6 +103,15 @@ class GibbsNetwork(Predictor):
         draws = self.draws(self.body.inputs(rows), y, indices)
         passes = draws.default_passes()
         return draws.totals(fresh_key(jax.random.key(0), None), passes)[0][indices] / passes
+
+    def repeatable_losses(
+        self, target: Target, rows: NDArray[Any], y: NDArray[Any], indices: Indices
+    ) -> Floats:
+        def totals(block: Indices, words: Words, passes: int) -> Floats:
+            draws = self.draws(self.body.inputs(rows[block]), y[block], np.arange(len(block)))
+            return draws.totals(fresh_key(words, None), passes)[0]
+
+        return repeatable_means(totals, indices)
 
 
 @jax.jit

@@ -34,6 +34,12 @@ class Predictor(abc.ABC):
     def losses(self, target: Target, rows: Any, y: NDArray[Any], indices: Indices) -> Floats:
         """Returns the loss of `predict` on each of these rows, averaged over its draws."""
 
+    def repeatable_losses(
+        self, target: Target, rows: Any, y: NDArray[Any], indices: Indices
+    ) -> Floats:
+        """Returns the same, where no row's loss may change when more rows are added."""
+        return self.losses(target, rows, y, indices)
+
     def assumptions(self) -> list[Phrase]:
         """Returns what a certificate for this predictor must take on trust."""
         return []

@@ -7,6 +7,7 @@ rewrites expressions. docs/soundness.md derives each budget.
 from ._annealing import Coordinates, cost_upper
 from ._averages import effective_rows, sample_variance_upper, weighted_mean_upper
 from ._balls import evaluate, precise, round_up
+from ._cuts import safe_cut
 from ._divergences import kl_upper, renyi_upper
 from ._draws import (
     grid_share,
@@ -34,8 +35,8 @@ from ._losses import TARGET_ROUNDING, loss_twin
 from ._margins import draw, margins_upper, mean_risk_upper, widening_upper
 from ._ranks import equal_pairs, misranking_upper, positives_needed, safe_rank
 from ._scores import Scorer, Scores, linear_mean
-from ._sequential import Bet, bets_upper, sequential_upper
-from ._theorems import holdout_upper, theorem_upper
+from ._sequential import Bet, bets_upper, mixture_upper, sequential_upper
+from ._theorems import holdout_upper, rate_upper, theorem_upper
 from ._twins import twin_of
 from ._votes import (
     MOST_WEIGHT,

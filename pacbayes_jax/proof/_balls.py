@@ -12,11 +12,13 @@ from scipy.special import betainccinv
 
 from pacbayes_jax._checks import InputError
 from pacbayes_jax.bounds.internal import Arithmetic, Formula, Real
+from pacbayes_jax.proof._leaves import U
 
 _BITS = 160
 _HALVINGS = 90
 _MOST_SUMMED = 10**9  # errors; beyond, a binomial tail takes minutes
 _XI_TERMS = 4096
+_MANY_TERMS = 24  # from this count of errors, NumPy sums a binomial tail
 
 
 def precise() -> AbstractContextManager[Any]:
@@ -96,14 +98,21 @@ def _unit(x: arb) -> arb:
 
 
 def _binomial_mass(k: int, n: int, p: arb) -> arb:
-    log_choose = arb(n + 1).lgamma() - arb(k + 1).lgamma() - arb(n - k + 1).lgamma()
-    return (log_choose + k * p.log() + (n - k) * (-p).log1p()).exp()
+    return (_log_choose(k, n) + k * p.log() + (n - k) * (-p).log1p()).exp()
+
+
+@functools.lru_cache(maxsize=1)  # one limit needs it four times
+def _log_choose(k: int, n: int) -> arb:
+    with precise():
+        return arb(n + 1).lgamma() - arb(k + 1).lgamma() - arb(n - k + 1).lgamma()
 
 
 def binomial_cdf(k: int, n: int, p: arb) -> arb:
     """P(Binomial(n, p) <= k), summed downwards from k."""
     term = total = _binomial_mass(k, n, p)
     odds = (1 - p) / p
+    if k >= _MANY_TERMS and odds * k < n - k + 1 and odds.rad() < odds * U:
+        return term * _falling_series(k, n, float(odds))
     for j in range(k, 0, -1):
         ratio = odds * j / (n - j + 1)
         if ratio < 1 and term < total * 2.0**-80:
@@ -112,6 +121,16 @@ def binomial_cdf(k: int, n: int, p: arb) -> arb:
         term *= ratio
         total += term
     return total
+
+
+def _falling_series(k: int, n: int, odds: float) -> arb:
+    """Encloses the sum of the masses from k down, over the mass at k, which is the greatest."""
+    j = np.arange(k, max(0, k - 12 * math.isqrt(k)), -1.0)
+    with np.errstate(under="ignore"):
+        terms = np.cumprod(odds * (j / (n - j + 1)))
+    # Each step costs at most 7 roundings, with the sum's. No later term is above the last.
+    total = (1 + arb(terms.sum())) * arb(1, 8 * len(j) * U)
+    return total + arb(0, 2 * (k - len(j)) * terms[-1])
 
 
 class BallArithmetic:
@@ -202,7 +221,7 @@ class BallArithmetic:
         if 0 < guess < 1:
             slope = _binomial_mass(errors, rows, guess) * (rows - errors) / (1 - guess)
             guess += (binomial_cdf(errors, rows, guess) - delta) / slope
-        for width in (1e-15, 1e-12, 1e-9, 1e-6, 1e-3):
+        for width in (1e-15 if errors < _MANY_TERMS else 1e-13, 1e-12, 1e-9, 1e-6, 1e-3):
             low, high = (guess - guess * width).mid(), (guess + guess * width).mid()
             if (
                 0 < low < 1

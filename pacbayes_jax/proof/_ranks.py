@@ -1,6 +1,8 @@
 """Guarantees that rest on the order of a fixed predictor's scores."""
 
+import bisect
 import math
+from typing import Literal
 
 import numpy as np
 from flint import arb
@@ -16,7 +18,7 @@ def safe_rank(n: int, miss_rate: float, delta: float) -> int:
     Of n positive rows' scores, the k-th smallest is then a threshold that new positives fall
     below at no more than that rate, but for a chance of delta.
     """
-    rank = int(np.sum(bdtr(np.arange(n), n, miss_rate) <= delta))
+    rank = bisect.bisect(range(n), delta, key=lambda k: bdtr(k, n, miss_rate))
     with precise():
         while rank and not binomial_cdf(rank - 1, n, arb(miss_rate)) <= delta:
             rank -= 1
@@ -30,8 +32,14 @@ def positives_needed(miss_rate: float, delta: float) -> int:
 
 def equal_pairs(positives: Floats, negatives: Floats) -> int:
     """Returns how many pairs of a positive and a negative have the same score."""
-    ordered = np.sort(negatives)
-    return int(np.sum(ordered.searchsorted(positives, "right") - ordered.searchsorted(positives)))
+    return _pairs_below(positives, negatives, "right") - _pairs_below(positives, negatives, "left")
+
+
+def _pairs_below(positives: Floats, negatives: Floats, side: Literal["left", "right"]) -> int:
+    """Counts the pairs whose negative is the lower; on the right side, also those that tie."""
+    # A search for sorted keys stays in the cache, and a stable sort is quick if they come sorted.
+    ordered, keys = (np.sort(scores, stable=True) for scores in (negatives, positives))
+    return int(ordered.searchsorted(keys, side).sum())
 
 
 def misranking_upper(
@@ -45,7 +53,7 @@ def misranking_upper(
     than a loss in [0, 1].
     """
     pairs, independent = len(positives) * len(negatives), min(len(positives), len(negatives))
-    beaten = int(np.searchsorted(np.sort(negatives), positives, side="left").sum())
+    beaten = _pairs_below(positives, negatives, "left")
     with precise():
         risk = arb(2 * (pairs - beaten) - ties) / (2 * pairs)
         bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / independent)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from flint import arb
+from scipy.optimize import brentq
 
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.proof._balls import precise, round_up
@@ -19,6 +20,9 @@ from pacbayes_jax.proof._linear import mean_upper
 
 LOG_ERROR = 8 * U
 """Assumed of NumPy's log1p, relatively; the tests measure it."""
+
+_MIXTURE = (3, 4, 4, 3, 2, 1, 1, 1, 1)  # the weight of each stake
+_BOLDEST, _GRID = 0.99, 2.0**20
 
 
 class Bet(NamedTuple):
@@ -68,6 +72,36 @@ def bets_upper(bets: Sequence[Bet], delta: float) -> float:
             total += bet.share * guess + cost * left.log()
             total += (-slope * guess).max(slope * (1 - guess))
         return min(1.0, round_up(total * (1 + 2.0**-40)))  # the shares were rounded
+
+
+def mixture_upper(losses: Floats, delta: float) -> float:
+    """Bounds a fixed predictor's risk by a mixture of bets, which gains from a small variance.
+
+    No stake is learned from any row, so the order of the rows plays no part.
+    """
+    n = len(losses)
+    # Rounding up to a grid leaves few distinct losses, however many rows there are.
+    values, counts = np.unique(np.ceil(losses * _GRID) / _GRID, return_counts=True)
+    # The first stake suits a fair coin, and each later one a loss with half the spread.
+    odds = math.sqrt(-8 * math.log(delta) / n) * 2.0 ** np.arange(len(_MIXTURE))
+    stakes = np.append(np.minimum(odds / (1 + odds), _BOLDEST)[:-1], _BOLDEST)
+    with precise():
+        starts = [
+            (arb(weight) * delta / sum(_MIXTURE)).log()
+            - _nats_lost(stake, values, counts.astype(float))
+            for weight, stake in zip(_MIXTURE, stakes, strict=True)
+        ]
+        guesses = np.array([float(start) for start in starts])
+
+        def excess(risk: float) -> float:
+            return float(np.logaddexp.reduce(guesses - n * np.log1p(-stakes * risk)))
+
+        if excess(1) <= 0:
+            return 1.0
+        # Floats only guess. The wealth rises with the risk, so any risk that it refutes will do.
+        risk = brentq(excess, 0, 1, xtol=1e-300) * (1 + 2.0**-32)
+        logs = (x - n * (-arb(a) * risk).log1p() for x, a in zip(starts, stakes, strict=True))
+        return min(1.0, risk) if sum((x.exp() for x in logs), arb(0)) >= 1 else 1.0
 
 
 def _nats_lost(stake: float, losses: Floats, weights: Floats | float) -> arb:

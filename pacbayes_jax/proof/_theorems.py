@@ -29,21 +29,29 @@ def theorem_upper(theorem: Theorem, known: Mapping[str, Any], top: float = 1.0) 
 def holdout_upper(
     losses: Floats, delta: float, *, zero_one: bool, tie: Fraction | None = None
 ) -> tuple[float, float]:
-    """Bounds on a fixed predictor's true and empirical risk, from its losses in [0, 1].
-
-    The exact test counts the share `tie` of the chance of exactly so many errors. That share must
-    be no smaller than a uniform draw that is independent of the losses.
-    """
+    """Bounds on a fixed predictor's true and empirical risk, from its losses in [0, 1]."""
     n, total = len(losses), math.fsum(losses)
+    if zero_one:
+        return rate_upper(total, n, delta, tie)
     with precise():
-        if zero_one:
-            risk, bound = arb(total) / n, BALLS.clopper_pearson_upper(total, n, delta)
-            if tie is not None and tie < 1 and total < n:
-                bound = _tie_broken(int(total), n, delta, tie, bound)
-        else:
-            risk = arb(math.nextafter(total, math.inf)) / n
-            bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / n)
+        risk = arb(math.nextafter(total, math.inf)) / n
+        bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / n)
         return min(1.0, round_up(bound)), min(1.0, round_up(risk))
+
+
+def rate_upper(
+    errors: float, n: int, delta: float, tie: Fraction | None = None
+) -> tuple[float, float]:
+    """Bounds on the true and the empirical rate of errors, by Clopper and Pearson's exact test.
+
+    It counts the share `tie` of the chance of exactly so many errors. That share must be no
+    smaller than a uniform draw that is independent of the losses.
+    """
+    with precise():
+        bound = BALLS.clopper_pearson_upper(errors, n, delta)
+        if tie is not None and tie < 1 and errors < n:
+            bound = _tie_broken(int(errors), n, delta, tie, bound)
+        return min(1.0, round_up(bound)), min(1.0, round_up(arb(errors) / n))
 
 
 def _tie_broken(errors: int, n: int, delta: float, tie: Fraction, plain: arb) -> arb:

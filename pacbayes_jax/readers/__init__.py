@@ -1,7 +1,7 @@
 """Files as people save them become rows that `fit` accepts. Nothing here is public.
 
 A file goes from bytes (`_bytes`) through its format's reader (`_formats`) to a `Sheet` of cells.
-`_read` gives the columns their roles, and hands them to `tables`, which types them as a frame's.
+`_read` and `_answers` give the columns their roles, and `tables` types them as it does a frame's.
 """
 
 import lazy_loader

@@ -1,10 +1,12 @@
+from ._answers import Roles as Roles
+from ._answers import read_answers as read_answers
 from ._hints import DATE_ORDERS as DATE_ORDERS
 from ._hints import DECIMALS as DECIMALS
 from ._hints import FORMATS as FORMATS
 from ._hints import Hints as Hints
 from ._output import csv_bytes as csv_bytes
+from ._output import is_guarded as is_guarded
 from ._read import Dataset as Dataset
 from ._read import read_first as read_first
 from ._read import read_like as read_like
-from ._read import read_predictions as read_predictions
 from ._source import Source as Source

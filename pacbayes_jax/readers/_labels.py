@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax import tables
-from pacbayes_jax._errors import InputError
+from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax.readers._output import unguarded
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Label
@@ -18,10 +18,10 @@ from pacbayes_jax.tables.arrow import Cells
 
 def first_target(
     sheet: Sheet, parser: tables.Parser, name: str, *, as_text: bool, as_numbers: bool
-) -> tuple[NDArray[Any], tuple[str, ...] | None]:
+) -> tuple[tables.Coded, tuple[str, ...] | None]:
     """Returns the targets, and their labels if they are text."""
     if as_numbers or (not as_text and _is_numbers(sheet, parser, name)):
-        return numbers(parser, name), None
+        return tables.Coded.of(numbers(parser, name)), None
     cells, declared = parser.cells(name), () if parser.exact else sheet.text.get(name, ())
     words = _words(parser, cells, literal=as_text, known=declared)
     is_declared = as_text or name in sheet.unmerged
@@ -37,16 +37,17 @@ def first_target(
         parser.note("The label {} was read as a class, and not as a missing value.", "NA")
     for label in _twins(labels):
         parser.note("These labels differ only in case or form, and were kept apart: {}.", label)
-    return np.array(words, object)[cells.codes].view(tables.Categories), labels
+    return tables.Coded(np.array(words, object).view(tables.Categories), cells.codes), labels
 
 
 def later_target(
     sheet: Sheet, parser: tables.Parser, name: str, labels: Sequence[Label] | None
-) -> NDArray[Any]:
+) -> tables.Coded:
     """Returns the targets, spelt as `labels` are. One that matches none is left as it is."""
     if labels is None or all(type(label) in (int, float) for label in labels):
         values = numbers(parser, name)
-        return values.astype(float) if labels and isinstance(labels[0], float) else values
+        are_floats = labels and isinstance(labels[0], float)
+        return tables.Coded.of(values.astype(float) if are_floats else values)
     cells, known = parser.cells(name), {str(label): label for label in labels}
     # A label that the file declares gives way to the model's spelling, unless it declares both.
     declared, taken = sheet.text.get(name, ()), set(map(tables.fold, known))
@@ -60,16 +61,23 @@ def later_target(
     known |= {str(int(label)): label for label in labels if isinstance(label, bool)}
     found = [known.get(word, word) for word in words]
     are_flags = all(isinstance(label, bool) for label in found)
-    return np.array(found, bool if are_flags else object)[cells.codes].view(tables.Categories)
+    values = np.array(found, bool if are_flags else object)
+    return tables.Coded(values.view(tables.Categories), cells.codes)
+
+
+def complete(parser: tables.Parser, name: str) -> Floats:
+    """Returns a column of numbers, none of which is missing or infinite."""
+    values = parser.numbers(name, may_be_empty=False)
+    if not np.isfinite(values).all():
+        cells = parser.cells(name)
+        raise _missing(parser, cells, ~np.isfinite(_of_each_cell(cells, values)))
+    return values
 
 
 def numbers(parser: tables.Parser, name: str) -> NDArray[Any]:
     """Returns whole numbers as integers, so that a class prints as it was written."""
-    values = parser.numbers(name)
-    if not np.isfinite(values).all():
-        cells = parser.cells(name)
-        raise _missing(parser, cells, ~np.isfinite(_of_each_cell(cells, values)))
-    is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+    values = complete(parser, name)
+    is_whole = -(2**53) < values.min() <= values.max() < 2**53 and (np.rint(values) == values).all()
     return values.astype(np.int64 if is_whole else np.float64)
 
 
@@ -103,7 +111,9 @@ def _is_numbers(sheet: Sheet, parser: tables.Parser, name: str) -> bool:
 
 
 def _of_each_cell(cells: Cells, values: NDArray[Any]) -> NDArray[Any]:
-    return values[np.unique(cells.codes, return_index=True)[1]]
+    found = np.empty(len(cells.written), values.dtype)
+    found[cells.codes] = values
+    return found
 
 
 def _are_distinct(cells: Cells, values: NDArray[Any]) -> bool:

@@ -21,6 +21,11 @@ def csv_bytes(columns: Mapping[str, Sequence[Any]]) -> bytes:
     return "".join(",".join(map(_cell, row)) + "\n" for row in rows).encode(errors="replace")
 
 
+def is_guarded(cells: Sequence[Any]) -> bool:
+    """Returns whether `csv_bytes` changes any of these cells."""
+    return any(isinstance(cell, str) and _would_run(cell) for cell in cells)
+
+
 def unguarded(cell: str) -> str:
     """Returns the label that `csv_bytes` wrote as this cell."""
     return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell

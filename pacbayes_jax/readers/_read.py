@@ -1,8 +1,8 @@
-"""Reads a file to fit, a later file like it, or a file of another model's predictions."""
+"""Reads a file to fit, or a later file like it."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,12 @@ from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._weights import later_amounts, later_weights
 
-Pick = Callable[[int, int], Indices]
-"""From the numbers of rows and of columns to the rows that are wanted."""
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """Rows for `fit`, with sentences on how they were read."""
 
-    X: Any  # a Table, a stack of images, or an audit's predictions and scores
+    X: Any  # a Table, a stack of images, or an audit's columns, with its target
     y: NDArray[Any] | None
     groups: NDArray[Any] | None
     notes: tuple[str, ...]
@@ -37,6 +34,8 @@ class Dataset:
     others: tuple[tables.Table, Indices] | None = None
     weights: NDArray[Any] | None = None
     amounts: tuple[NDArray[Any], ...] = ()  # a policy's rewards and propensities
+    kept: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict)  # to carry through
+    digest: str = ""  # of the file
 
 
 def read_first(
@@ -55,7 +54,7 @@ def read_first(
     `amounts` names, by their flags, more columns of numbers that are no features.
     """
     amounts = amounts or {}
-    with _blame(path):
+    with blame(path):
         sheet = open_sheet(path, hints, None)
         by_column = {
             "--target": target not in (None, "label", "1"),
@@ -96,7 +95,9 @@ def read_first(
                 raise sheet.ambiguity(twins, f"Rename one, or leave it out with --ignore {spare}.")
         as_numbers |= sheet.numeric - as_text
 
-        parser = _parser(sheet, hints, [name for name in (*inputs, target) if name not in as_text])
+        parser = parser_for(
+            sheet, hints, [name for name in (*inputs, target) if name not in as_text]
+        )
         y, labels = _labels.first_target(
             sheet, parser, target, as_text=target in as_text, as_numbers=target in as_numbers
         )
@@ -127,20 +128,21 @@ def read_first(
             sparse_width=None if sheet.sparse is None else sheet.sparse.width,
             layout=layout,
         )
-        told = [f"The {'action' if amounts else 'target'} is {_called(sheet, target)}{why}."]
+        told = [f"The {'action' if amounts else 'target'} is {called(sheet, target)}{why}."]
         told += [
-            f"The {x} is {_called(sheet, name)}." for x, name in zip(amounts, counted, strict=True)
+            f"The {x} is {called(sheet, name)}." for x, name in zip(amounts, counted, strict=True)
         ]
-        told += [f"The groups are in {_called(sheet, groups)}."] if groups else []
-        told += [f"The weights are in {_called(sheet, weight)}."] if weight else []
+        told += [f"The groups are in {called(sheet, groups)}."] if groups else []
+        told += [f"The weights are in {called(sheet, weight)}."] if weight else []
         told += [f"Left out: {tables.preview(ignored)}."] if ignored else []
         told += [f"Read as dates: {tables.preview(layout.dates, 5)}."] if layout.dates else []
         told += [f"Read as missing: {tables.preview(parser.missing)}."] if parser.missing else []
         grouping = None if groups is None else _labels.groups(sheet, parser, groups)
         weights = None if weight is None else parser.numbers(weight, may_be_empty=False)
         numbers = tuple(parser.numbers(name, may_be_empty=False) for name in counted)
-        notes = _notes(path, sheet, parser, told)
-        return Dataset(X, y, grouping, notes, source, weights=weights, amounts=numbers)
+        notes = notes_on(path, sheet, parser, told)
+        more: Any = {"weights": weights, "amounts": numbers, "digest": sheet.digest}
+        return Dataset(X, y.rows(), grouping, notes, source, **more)
 
 
 def read_like(
@@ -152,13 +154,14 @@ def read_like(
     target: str | None = None,
     groups: str | None = None,
     weight: str | None = None,
+    keep: Sequence[str] = (),
 ) -> Dataset:
     """Reads a later file with the columns, types and spellings of the one that was fitted.
 
     Unless `labelled`, the target and the groups are not read. The groups are None if absent.
     """
     hints = dataclasses.replace(hints, format_1=source.format_1)
-    with _blame(path):
+    with blame(path):
         sheet = open_sheet(path, hints, source)
         found = match_columns(
             sheet, source, labelled=labelled, target=target, groups=groups, weight=weight
@@ -169,75 +172,26 @@ def read_like(
         aliases = dict(zip(found.inputs, source.inputs, strict=False))
         used = [own for own, name in aliases.items() if name not in source.layout.categorical]
         aliases |= {found.target: source.target} if source.target and found.target else {}
-        parser = _parser(sheet, hints, used)
+        parser = parser_for(sheet, hints, used)
         parser = dataclasses.replace(parser, fitted=source.reading, aliases=aliases)
         X = _later_rows(sheet, parser, found.inputs, source)
         parser.exact |= source.exact_text  # for the labels; the layout says so of the inputs
         y = grouping = None
         told = []
         if labelled and found.target is not None:
-            y = _labels.later_target(sheet, parser, found.target, source.labels)
+            y = _labels.later_target(sheet, parser, found.target, source.labels).rows()
             if found.target != source.target:
-                told.append(f"The target is {_called(sheet, found.target)}.")
+                told.append(f"The target is {called(sheet, found.target)}.")
         if labelled and found.groups is not None:
             grouping = _labels.groups(sheet, parser, found.groups)
         weights = later_weights(sheet, parser, source, weight) if labelled else None
         numbers = later_amounts(sheet, parser, source) if labelled else ()
-        notes = _notes(path, sheet, parser, told)
-        return Dataset(X, y, grouping, notes, source, weights=weights, amounts=numbers)
+        notes = notes_on(path, sheet, parser, told)
+        more: Any = {"weights": weights, "amounts": numbers, "digest": sheet.digest}
+        return Dataset(X, y, grouping, notes, source, kept=kept_columns(sheet, keep), **more)
 
 
-def read_predictions(
-    path: Path,
-    hints: Hints,
-    *,
-    target: str,
-    prediction: str,
-    score: str | None = None,
-    groups: str | None = None,
-    format_1: bool = False,
-    pick: Pick | None = None,
-) -> Dataset:
-    """Reads true labels beside predicted ones. X holds "predictions" and "scores".
-
-    With `pick`, it also reads the other columns of the rows that this chooses.
-    """
-    hints = dataclasses.replace(hints, format_1=format_1)
-    with _blame(path):
-        sheet = open_sheet(path, hints, None)
-        make_dense(sheet, "An audit")
-        if score and prediction == "prediction" and not sheet.lookup(prediction):
-            raise InputError(
-                "An audit needs a column of predicted labels beside the scores, and none is named "
-                "'prediction'. Name it with --prediction; or add one, from a threshold on the "
-                "scores that was fixed in advance."
-            )
-        target, prediction = sheet.find(target), sheet.find(prediction)
-        if target == prediction:
-            raise InputError(f"{target!r} is both the target and the prediction. Name two columns.")
-        groups = None if groups is None else sheet.find(groups)
-        score = None if score is None else sheet.find(score)
-        parser = _parser(sheet, hints, [name for name in (target, prediction, score) if name])
-        as_numbers = target in {*map(sheet.find, hints.numeric), *sheet.numeric}
-        y, labels = _labels.first_target(
-            sheet, parser, target, as_text=False, as_numbers=as_numbers
-        )
-        predictions = _labels.later_target(sheet, parser, prediction, labels)
-        if labels is None:
-            kind = np.result_type(y, predictions)
-            y, predictions = y.astype(kind), predictions.astype(kind)
-        scores = None if score is None else _labels.numbers(parser, score)
-        X = {"predictions": predictions, "scores": None if scores is None else scores.astype(float)}
-        told = [
-            f"The target is {_called(sheet, target)}, and the predictions are in "
-            f"{_called(sheet, prediction)}."
-        ]
-        grouping = None if groups is None else _labels.groups(sheet, parser, groups)
-        others = pick and _other_columns(sheet, hints, {target, prediction, score, groups}, pick)
-        return Dataset(X, y, grouping, _notes(path, sheet, parser, told), others=others)
-
-
-def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> tables.Parser:
+def parser_for(sheet: Sheet, hints: Hints, used: Sequence[str]) -> tables.Parser:
     return tables.Parser(
         column=sheet.columns.__getitem__,
         used=used,
@@ -252,26 +206,13 @@ def _parser(sheet: Sheet, hints: Hints, used: Sequence[str]) -> tables.Parser:
     )
 
 
-def _other_columns(
-    sheet: Sheet, hints: Hints, named: Collection[str | None], pick: Pick
-) -> tuple[tables.Table, Indices] | None:
-    """Returns some rows of the columns that an audit does not use, which may show dependence.
-
-    No bound needs them, so a doubtful column is categories, and an unreadable one is left out.
-    """
-    names = [name for name in sheet.names if name not in named][: tables.MOST_COLUMNS]
-    rows = pick(len(sheet), len(names))
-    part = dataclasses.replace(sheet, columns={x: sheet.columns[x].take(rows) for x in names})
-    text = dict.fromkeys(sheet.unmerged, ()) | sheet.text
-    parser, readable = dataclasses.replace(_parser(part, hints, names), is_file=False), list[str]()
-    for name in names:
-        with contextlib.suppress(InputError):
-            readable += tables.first_table(parser, [name], categorical=text).layout.names
-    return (tables.first_table(parser, readable, categorical=text), rows) if readable else None
+def kept_columns(sheet: Sheet, wanted: Sequence[str]) -> dict[str, list[Any]]:
+    """Returns these columns as they are written, so that 007 and a long id stay what they are."""
+    return {name: sheet.columns[name].to_pylist() for name in map(sheet.find, wanted)}
 
 
 @contextlib.contextmanager
-def _blame(path: Path) -> Iterator[None]:
+def blame(path: Path) -> Iterator[None]:
     """Names the file in every message."""
     name = "standard input" if str(path) == "-" else repr(str(path))
     try:
@@ -353,11 +294,13 @@ def _later_rows(sheet: Sheet, parser: tables.Parser, found: Sequence[str], sourc
     return table if source.image is None else np.asarray(table).reshape(-1, *source.image)
 
 
-def _called(sheet: Sheet, name: str) -> str:
+def called(sheet: Sheet, name: str) -> str:
     return f"column {name}" if not sheet.named and name.isdecimal() else repr(name)
 
 
-def _notes(path: Path, sheet: Sheet, parser: tables.Parser, told: Sequence[str]) -> tuple[str, ...]:
+def notes_on(
+    path: Path, sheet: Sheet, parser: tables.Parser, told: Sequence[str]
+) -> tuple[str, ...]:
     kind, *found = sheet.notes
     if len(sheet.gaps):
         found.append(f"Rows with nothing in any cell were skipped: {len(sheet.gaps):,}.")

@@ -9,7 +9,8 @@ from pacbayes_jax.reports._estimates import price_of_learning
 
 Fill = Literal["measured", "other", "learning", "chance"]
 
-_MOST_CLASSES = 10
+_MOST_CLASSES, _MOST_SUBGROUPS = 10, 20
+_MARK = 0.008  # of the longest bar
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Bar:
     length: float
     pieces: dict[Fill, float]
     legend: tuple[tuple[Fill, str, str], ...] = ()
+    start: float = 0.0  # of an interval, which has its measurement as a mark
+    mark: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +35,13 @@ class Bars:
 
     def spans(self, bar: Bar) -> Iterator[tuple[Fill, float, float]]:
         """Yields each visible piece's fill, start and length, as shares of the longest bar."""
-        longest, start = max(other.length for other in self.bars), 0.0
+        longest, start = max(other.length for other in self.bars), bar.start
         for fill, size in bar.pieces.items():
             if (size := min(size, bar.length - start)) > 0:
                 yield fill, start / longest, size / longest
                 start += size
+        if bar.mark is not None and longest:
+            yield "measured", min(max(bar.mark / longest - _MARK / 2, 0), 1 - _MARK), _MARK
 
 
 def bar_charts(certificate: Certificate, test_risk: float | None) -> list[Bars]:
@@ -45,6 +50,8 @@ def bar_charts(certificate: Certificate, test_risk: float | None) -> list[Bars]:
     charts = [_parts(certificate)]
     if "comparisons" in said or test_risk is not None:
         charts.append(_comparisons(certificate, said.get("comparisons"), test_risk))
+    if "subgroups" in said:
+        charts.append(_subgroups(certificate, said["subgroups"]))
     if "classes" in said:
         charts.append(_classes(certificate, said["classes"].title))
     return charts
@@ -131,9 +138,13 @@ def _classes(certificate: Certificate, title: str) -> Bars:
     bars = []
     for label, bound in ranked[:_MOST_CLASSES]:
         risk = (certificate.class_risks or {}).get(label)
-        seen = "not measured" if risk is None else f"measured {measured(certificate, risk)}"
+        seen = _seen(measured(certificate, risk, rate=True))
         bar = _bound_bar(certificate, str(label), bound, {"measured": risk})
-        bars.append(dataclasses.replace(bar, figure=f"{seen}, {bar.figure}"))
+        bars.append(
+            dataclasses.replace(
+                bar, figure=f"{seen}, at most {at_most(certificate, bound, rate=True)}"
+            )
+        )
     which = "Weakest first."
     if len(ranked) > len(bars):
         which = f"The weakest {len(bars)} of {len(ranked):,} classes."
@@ -142,3 +153,23 @@ def _classes(certificate: Certificate, title: str) -> Bars:
         "which is large for a class with few rows."
     )
     return Bars("classes", title, bars, caption)
+
+
+def _subgroups(certificate: Certificate, section: Section) -> Bars:
+    """Returns an interval for each subgroup, or else for those that are proved to fare worst."""
+    bounds, risks, bars = certificate.subgroup_bounds or {}, certificate.subgroup_risks or {}, []
+    shown = sorted(bounds, key=lambda name: -bounds[name][0])[:_MOST_SUBGROUPS]
+    for name, count, seen, least, most in (row for row in section.rows if row[0] in shown):
+        figure, (lower, upper) = f"{_seen(seen)} on {count}; from {least} to {most}", bounds[name]
+        bars.append(Bar(name, figure, upper, {"chance": upper}, (), lower, risks.get(name)))
+    caption = (
+        "Each subgroup's true figure lies somewhere along its pale bar, and the dark mark is what "
+        f"was measured. Few {certificate.unit} make a long bar."
+    )
+    if len(bounds) > len(bars):
+        caption = f"The {len(bars)} of {len(bounds):,} with the highest lower limits. {caption}"
+    return Bars("subgroups", section.title, bars, f"{caption} {section.remarks[0]}")
+
+
+def _seen(figure: str) -> str:
+    return f"measured {figure}" if figure else "not measured"

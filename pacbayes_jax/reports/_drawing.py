@@ -24,6 +24,7 @@ from matplotlib.transforms import Bbox
 
 from pacbayes_jax.certificates import WARNING, Certificate, guarantee, warnings_of
 from pacbayes_jax.models import Trace
+from pacbayes_jax.monitoring import Monitoring
 from pacbayes_jax.reports._bars import Bars, Fill, bar_charts
 from pacbayes_jax.reports._lettering import drawable, families, width, wrap
 from pacbayes_jax.reports._lines import Lines, line_charts
@@ -81,11 +82,12 @@ def picture(
     *,
     trace: Trace | None = None,
     test_risk: float | None = None,
+    monitoring: Monitoring | None = None,
     format: str = "png",
 ) -> bytes:
     """Returns an image file of all the charts, headed by the guarantee and its warnings."""
     columns: list[Sequence[Bars | Lines]] = [bar_charts(certificate, test_risk)]
-    if lines := line_charts(certificate, trace):
+    if lines := line_charts(certificate, trace, monitoring):
         columns.append(lines)
     room = len(columns) * (_COLUMN + _GUTTER) - _GUTTER
     # The quantity may quote a label of any length, and the bound comes after it.
@@ -95,6 +97,8 @@ def picture(
     headline = guarantee(dataclasses.replace(certificate, quantity=quantity))
     caveat = "This holds under the certificate's assumptions, which the full report lists."
     warnings = [WARNING + warning for warning in warnings_of(certificate)]
+    if monitoring is not None and monitoring.alarm_row is not None:
+        warnings.insert(0, WARNING + monitoring._verdict)
 
     def layout(figure: Figure) -> OffsetBox:
         header = [_text(headline, room, 14, bold=True), _text(caveat, room, color=_MUTED)]

@@ -10,7 +10,7 @@ from pacbayes_jax.models import Trace
 def check_certificate(certificate: Certificate) -> None:
     if not isinstance(certificate, Certificate):
         raise InputError(
-            "subject must be a model, a certificate or what verify returned; got a "
+            "subject must be a model, a certificate or what verify or monitor returned; got a "
             f"{type(certificate).__name__}."
         )
     if certificate.max_loss == math.inf:
@@ -37,6 +37,16 @@ def check_test_risk(test_risk: float | None, certificate: Certificate) -> float 
             "Pass model.risk(X_test, y_test)."
         )
     return risk
+
+
+def check_required(bound: float, certificate: Certificate) -> float:
+    check_certificate(certificate)
+    if not 0 <= check_number("require_bound", bound) <= certificate.max_loss:
+        raise InputError(
+            f"require_bound must lie from 0 to {certificate.max_loss:g}, got {bound!r}. Give a "
+            "rate as a fraction, such as 0.05."
+        )
+    return float(bound)
 
 
 def check_trace(trace: Trace | None) -> None:

@@ -11,7 +11,11 @@ from matplotlib.ticker import EngFormatter
 from pacbayes_jax import certificates
 from pacbayes_jax._checks import Floats
 from pacbayes_jax.models import Trace
+from pacbayes_jax.monitoring import Monitoring
 from pacbayes_jax.reports._estimates import forecast
+
+_COUNT = EngFormatter(sep="", usetex=False, useMathText=False)
+_MOST_EVIDENCE = 1.5
 
 
 class Curve(NamedTuple):
@@ -30,13 +34,59 @@ class Lines:
     curves: list[Curve]
     caption: str
     description: str  # for a reader who cannot see the plot
-    certified: Curve | None = None  # a forecast's first point, the only one that is a guarantee
+    certified: Curve | None = None  # a point to mark, such as the one that is a guarantee
 
 
-def line_charts(certificate: certificates.Certificate, trace: Trace | None) -> list[Lines]:
+def line_charts(
+    certificate: certificates.Certificate, trace: Trace | None, monitoring: Monitoring | None = None
+) -> list[Lines]:
     """Returns the line charts in which this certificate has something to show."""
-    every = None if trace is None else _training(certificate, trace), _forecast(certificate)
+    every = (
+        None if monitoring is None else _evidence(monitoring),
+        None if certificate.referral is None else _referrals(certificate.referral),
+        None if trace is None else _training(certificate, trace),
+        _forecast(certificate),
+    )
     return [chart for chart in every if chart is not None]
+
+
+def _evidence(monitoring: Monitoring) -> Lines:
+    course, alarm = monitoring._course, monitoring.alarm_row
+    x, y = np.array(course.x, float), np.minimum(course.curves["evidence"], _MOST_EVIDENCE)
+    return Lines(
+        "evidence",
+        course.title,
+        course.x_label,
+        _COUNT,
+        True,
+        [Curve("evidence", x, y), Curve("level of the alarm", np.array([0, x[-1]]), np.ones(2))],
+        "The evidence rises while the model does worse than its certificate allows, and falls "
+        f"while it does better. It is drawn only up to {_MOST_EVIDENCE:.0%} of the alarm's level.",
+        f"A line chart of the evidence, row by row. {monitoring._verdict}",
+        None if alarm is None else Curve(f"alarm at row {alarm:,}", np.array([alarm]), np.ones(1)),
+    )
+
+
+def _referrals(referral: certificates.Referral) -> Lines:
+    shares, errors = np.array(referral.curve, float).reshape(-1, 2).T
+    limit, share = referral.error_bound, referral.empirical_share
+    target = certificates.percent(limit)
+    chosen = f"chosen: {share:.1%} referred, and {referral.empirical_error:.1%} of the rest wrong"
+    return Lines(
+        "referrals",
+        "More referrals, fewer errors",
+        "share of rows referred to a person",
+        lambda x: f"{x:g}%",
+        True,
+        [
+            Curve("error rate on the rest, as measured", 100 * shares, errors),
+            Curve(f"required: at most {target}", np.array([0.0, 100]), np.full(2, limit)),
+        ],
+        "The least sure rows are referred first. The choice lies under the requirement, to allow "
+        "for chance. No other point on the curve is certified.",
+        f"A line chart of the error rate against the share referred; {chosen}.",
+        Curve(chosen, np.array([100 * share]), np.array([referral.empirical_error])),
+    )
 
 
 def _training(certificate: certificates.Certificate, trace: Trace) -> Lines | None:
@@ -53,7 +103,7 @@ def _training(certificate: certificates.Certificate, trace: Trace) -> Lines | No
         "training",
         trace.title,
         trace.x_label,
-        EngFormatter(sep="", usetex=False, useMathText=False),
+        _COUNT,
         certificates.is_rate(certificate),
         curves,
         "A record of how fitting went. It is no part of the proof.",

@@ -15,10 +15,12 @@ import jinja2
 from markupsafe import Markup
 
 from pacbayes_jax import certificates
-from pacbayes_jax.models import Trace, Verification
+from pacbayes_jax.models import Filing, Trace, Verification
+from pacbayes_jax.monitoring import Monitoring
 from pacbayes_jax.reports._bars import bar_charts
 from pacbayes_jax.reports._drawing import plot
 from pacbayes_jax.reports._lines import line_charts
+from pacbayes_jax.reports._summary import summary
 
 
 def page(
@@ -27,12 +29,19 @@ def page(
     trace: Trace | None = None,
     test_risk: float | None = None,
     verification: Verification | None = None,
+    monitoring: Monitoring | None = None,
+    filing: Filing | None = None,
 ) -> str:
     """Returns a self-contained HTML page for a reader who has never heard of PAC-Bayes."""
     # The warnings have a place of their own, under the guarantee.
     notes = tuple(note for note in certificate.notes if not note.startswith(certificates.WARNING))
     parts = certificates.sections(dataclasses.replace(certificate, notes=notes), test_risk)
+    filing = filing or Filing.of(None)
     return _template().render(
+        summary=summary(certificate, filing, monitoring),
+        filing=filing.section(certificate),
+        is_met=filing.is_met(certificate),
+        monitoring=monitoring,
         certificate=certificate,
         verification=verification,
         test_risk=test_risk,
@@ -47,7 +56,7 @@ def page(
         useless=_why_useless(certificate),
         sections={part.key: part for part in parts},
         charts={chart.key: chart for chart in bar_charts(certificate, test_risk)},
-        line_charts=line_charts(certificate, trace),
+        line_charts={chart.key: chart for chart in line_charts(certificate, trace, monitoring)},
     )
 
 

@@ -4,6 +4,7 @@
 and `verify` run the same proof, and neither takes a risk or a divergence from the search.
 """
 
+from ._audit import AuditRoute
 from ._baseline import baseline_bound
 from ._derandomise import gibbs_theorem
 from ._fixed import MOST_STAKE, unit_losses

@@ -29,6 +29,8 @@ class Holdout(Route):
         statement = fixed_statement(self.tested, sample, self.unscored, budget, self.stake)
         if not isinstance(self.tested, External):
             return statement
-        # No rebuilding could show that another model's rows or stake were not chosen to suit.
+        # Only an audit's file from before `AuditRoute` comes here. No rebuilding could show that
+        # its rows or its stake were not chosen to suit.
         require((self.unscored, self.stake) == (0, None), "an audit's split or stake")
+        require(self.tested.threshold is None, "an audit's threshold")
         return dataclasses.replace(statement, mean_bound=None)

@@ -60,5 +60,5 @@ class LearnerRoute(Route):
 
         scores = None if self.scores is None else by_row(self.scores)
         y = sample.y if sample.class_count else sample.target.plain(sample.given)
-        rows = Answers(by_row(self.answers), scores, y)
+        rows = Answers(y=y, predictions=by_row(self.answers), scores=scores)
         return External(), dataclasses.replace(sample, rows=rows), self.unscored

@@ -17,7 +17,7 @@ from pacbayes_jax.routes._fixed import misranking
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample
 
-_THEOREM = "order_statistic"
+ORDER_STATISTIC = "order_statistic"
 # Many rows may tie with the threshold's own. If they later came as float32 and scored a hair lower,
 # all of them would be missed. Scores are of the order of 1, so this costs next to no false alarms.
 _INPUT_ROUNDING = 2.0**-14
@@ -26,11 +26,11 @@ _INPUT_ROUNDING = 2.0**-14
 def allowance(loss: Loss, budget: Budget) -> tuple[float, float]:
     """Returns the miss rate to prove, just under the decimal that the user wrote, and its delta."""
     assert loss.limit is not None
-    return math.nextafter(loss.limit, 0), _shares(budget)[0].delta
+    return math.nextafter(loss.limit, 0), miss_shares(budget)[0].delta
 
 
-def _shares(budget: Budget) -> list[Budget]:
-    return budget.for_theorem(_THEOREM).parts([Phrase("miss-rate"), Phrase("false-alarms")])
+def miss_shares(budget: Budget) -> list[Budget]:
+    return budget.for_theorem(ORDER_STATISTIC).parts([Phrase("miss-rate"), Phrase("false-alarms")])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,11 +80,11 @@ class Threshold(Route):
         indices, scores, slack = map(np.concatenate, zip(*parts, strict=True))
         ties = classifier.linear.ties(sample.rows, indices, scores, slack, len(bottoms))
         assert loss.limit is not None
-        misses, alarms = _shares(budget)
+        misses, alarms = miss_shares(budget)
         return Statement(
             Estimate(loss.limit, missed),
             misses,
-            _THEOREM,
+            ORDER_STATISTIC,
             len(sample.order) - self.unscored,
             {"threshold": threshold, "positives": len(bottoms)},
             false_alarms=holdout(negatives >= lowest, alarms, zero_one=True).risk,

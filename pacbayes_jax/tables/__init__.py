@@ -13,6 +13,7 @@ from ._cells import (
     is_numeric,
     preview,
 )
+from ._coded import Coded
 from ._dates import looks_like_date
 from ._labels import (
     class_labels,
@@ -29,6 +30,7 @@ from ._schema import Schema
 from ._scratch import scratch
 from ._signs import free_text, misreadings
 from ._sparse import MOST_CELLS, SparseTable, can_be_dense, is_narrow, sparse_layout, too_wide
+from ._subgroups import Subgroups
 from ._table import (
     MOST_CLASSES,
     MOST_INTEGER_CLASSES,

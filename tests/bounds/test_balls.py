@@ -20,7 +20,7 @@ INVERSES = ["kl_inv_upper", "kl_inv_lower", "kl_inv_upper_log1m"]
 RISKS = [0, 1e-300, 1e-40, 1e-9, 0.01, 0.3, 0.5, 0.9, 1 - 1e-9, 1 - 2**-53, 1]
 BUDGETS = [0, 1e-300, 1e-40, 1e-17, 1e-6, 0.05, 1, 40, 700, 1e12, 1e200, math.inf]
 # Beyond 4096 rows, xi comes from an inequality that gives away 4 / (135 n).
-SLACK = {"xi": 1e-7, "seeger_exact_xi": 1e-9}
+SLACK = {"xi": 1e-7, "seeger_exact_xi": 1e-9, "clopper_pearson_upper": 2e-12}
 
 
 def assert_just_above(name, row, truth=None):

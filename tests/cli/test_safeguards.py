@@ -50,7 +50,7 @@ def folder(tmp_path, monkeypatch):
         (f"verify {MODEL} t.csv --require-bound 10", "is a fraction"),
         *((f"{line} --delta 0.95", "pass --delta 0.05.") for line in (FIT, AUDIT, "bound seeger")),
         ("bound seeger --risk 0 --kl 1 --n 9 --set delta=0.9", "chance that the bound is false"),
-        ("audit t.csv --target two --score size", "needs a column of predicted labels"),
+        ("audit t.csv --target two --threshold 1", "needs scores to cut"),
     ],
 )
 def test_a_mistake_is_refused_before_any_fit(monkeypatch, line, message):

@@ -52,6 +52,7 @@ def column(text, name="prediction"):
 def test_fit_predict_and_verify(options):
     fitted = json.loads(run("fit", "all.csv", "--out", "m", "--json", *options).stdout)
     model = pb.load("m")
+    assert fitted.pop("filing")["model"]["name"] == "m"
     assert model.certificate.to_dict() | {"rows": 64} == fitted
     FRAME.drop(columns=options[1]).iloc[:, ::-1].to_csv("new.csv", index=False, sep=";")
     expected = model.predict(FRAME, key=jax.random.key(3)).tolist()
@@ -205,7 +206,7 @@ for words in (["--version"], ["--help"], *([name, "--help"] for name in main.com
 assert not {"numpy", "jax", "pyarrow"} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout.count("Examples:") == 7
+    assert done.stdout.count("Examples:") == 9
 
 
 @posix

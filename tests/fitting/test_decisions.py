@@ -139,7 +139,7 @@ def test_an_audit_drops_scores_that_it_cannot_use(options):
         ({"predictions": THREE, "y": THREE, "scores": SIGNAL}, "exactly two classes"),
         ({"predictions": SIGNAL, "y": SIGNAL}, "fixed in advance"),
         ({"groups": np.zeros(400)}, "1 group is too few"),
-        ({"loss": pb.losses.miss_rate(positive="ill", at_most=0.1)}, "cannot move"),
+        ({"loss": pb.losses.miss_rate(positive="ill", at_most=0.1)}, "needs scores to cut"),
     ],
 )
 def test_bad_predictions(changes, message):

@@ -37,12 +37,12 @@ def test_scores_that_run_the_other_way_are_pointed_out_until_the_label_is_named(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"positive": "paid"}, "Add scores"),
+        ({"positive": "late"}, "'late' is not among"),
         ({"positive": "late", "scores": RISK}, "'late' is not among"),
         ({"positive": ["paid"], "scores": RISK}, "is not among"),
     ],
 )
-def test_a_positive_label_must_have_scores_and_rows(options, message):
+def test_a_positive_label_must_have_rows(options, message):
     with pytest.raises(pb.InputError, match=message):
         pb.audit_predictions(Y, Y, **options)
 

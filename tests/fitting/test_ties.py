@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 import pacbayes_jax as pb
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.losses import ZERO_ONE
-from pacbayes_jax.predictors._external import External
 from pacbayes_jax.predictors._linear import LinearPredictor
 from pacbayes_jax.routes import _derandomise
 
@@ -90,8 +89,8 @@ def test_a_tie_costs_the_mean_at_least_one_half_by_every_way():
 @pytest.mark.parametrize("kind", ["audit", "hold-out", "posterior"])
 def test_a_certificate_by_format_1s_rule_is_implied(monkeypatch, tmp_path, kind):
     with monkeypatch.context() as patch:
-        for predictor in (External, LinearPredictor):
-            patch.setattr(predictor, "ties", lambda *_: 0)
+        patch.setattr(LinearPredictor, "ties", lambda *_: 0)
+        patch.setattr("pacbayes_jax.proof.equal_pairs", lambda *_: 0)
         patch.setattr(_derandomise, "are_tied", lambda *_: False)
         if kind == "audit":
             model, given = audit(X, Y), {"predictions": 1 * (X[:, 0] > 0), "scores": X[:, 0]}

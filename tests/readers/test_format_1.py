@@ -12,7 +12,7 @@ import pytest
 
 import pacbayes_jax as pb
 from pacbayes_jax.cli._reading import source_of
-from pacbayes_jax.readers import Hints, read_like, read_predictions
+from pacbayes_jax.readers import Hints, Roles, read_answers, read_like
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -52,10 +52,8 @@ def test_a_model_reads_its_data_as_it_did(name, tmp_path):
 def test_an_audit_reads_its_predictions_as_it_did(tmp_path):
     pb.verify(saved_again("mixed", tmp_path), MIXED, Y)
     audit = saved_again("guarded.csv", tmp_path)
-    roles = {
-        "target": "y",
-        "prediction": "prediction",
-        "format_1": audit._fitted.options.format == 1,
-    }
-    data = read_predictions(FOLDER / "guarded.csv", Hints(), **roles)
-    assert pb.verify(audit, data.X, data.y).certificate.empirical_risk == pytest.approx(2 / 3)
+    hints = Hints(format_1=audit._fitted.options.format == 1)
+    X = read_answers(FOLDER / "guarded.csv", hints, Roles(target="y", prediction="prediction"))[0].X
+    assert pb.verify(
+        audit, X["predictions"].rows(), X["y"].rows()
+    ).certificate.empirical_risk == pytest.approx(2 / 3)

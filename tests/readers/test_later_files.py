@@ -17,7 +17,7 @@ from readers.cells import columns, rows, stored
 import pacbayes_jax as pb
 from pacbayes_jax import InputError
 from pacbayes_jax.cli._reading import reading_options
-from pacbayes_jax.readers import Hints, Source, csv_bytes, read_predictions
+from pacbayes_jax.readers import Hints, Roles, Source, csv_bytes, read_answers
 from pacbayes_jax.tables._reading import Layout
 
 FITTED = """id;size;zip;city;day;y
@@ -175,18 +175,18 @@ def test_a_damaged_stored_form(record, source):
 
 def test_predictions_are_typed_and_spelt_as_the_target(save):
     def audit(content, **roles):
-        return read_predictions(save(content), Hints(), target="y", prediction="p", **roles)
+        X = read_answers(save(content), Hints(), Roles(target="y", prediction="p", **roles))[0].X
+        return X | {name: X[name].rows() for name in ("y", "predictions")}
 
     data = audit("y,p,s\nYes,yes,1\nNo,maybe,0.25\n", score="s")
-    assert data.X["predictions"].tolist() == ["Yes", "maybe"]
-    assert data.X["scores"].tolist() == [1, 0.25]
+    assert data["predictions"].tolist() == ["Yes", "maybe"]
+    assert data["scores"].tolist() == [1, 0.25]
     data = audit("y,p\n1,1.5\n2,2\n")
-    assert (data.y.dtype, data.X["predictions"].dtype, data.X["scores"]) == (float, float, None)
+    assert (data["y"].dtype, data["predictions"].dtype, "scores" in data) == (float, float, False)
     with pytest.raises(InputError, match="'p' needs a value in each row, but row 2"):
         audit("y,p\n1,1\n2,\n")
-    data = audit("y,p,s\nYes,1,1\nNo,0,1\n")
     with pytest.raises(InputError, match="No prediction is one of the classes"):
-        pb.audit_predictions(**data.X, y=data.y)
+        pb.audit_predictions(**audit("y,p,s\nYes,1,1\nNo,0,1\n"))
 
 
 def written(cell):

@@ -9,7 +9,7 @@ import pytest
 from readers.cells import columns, rows, stored
 
 from pacbayes_jax import InputError
-from pacbayes_jax.readers import Hints, csv_bytes, read_predictions
+from pacbayes_jax.readers import Hints, Roles, csv_bytes, read_answers
 from pacbayes_jax.tables._table import as_table, as_table_like
 
 LINES = ["x,town,y", *(f"{i},{'ab'[i % 2]},{['no', 'yes'][i % 3 == 0]}" for i in range(8))]
@@ -140,8 +140,8 @@ def test_a_guarded_label_is_read_back(save, read, read_later):
     written = csv_bytes({"x": range(4), "prediction": labels}).decode().split()
     assert written[1] == "0,'+ve"
     content = "".join(f"{row},{y}\n" for row, y in zip(written, ["y", *labels], strict=True))
-    data = read_predictions(save(content), Hints(), target="y", prediction="prediction")
-    assert data.X["predictions"].tolist() == data.y.tolist() == labels
+    X = read_answers(save(content), Hints(), Roles(target="y", prediction="prediction"))[0].X
+    assert X["predictions"].rows().tolist() == X["y"].rows().tolist() == labels
     source = read(content, ignore=["prediction"]).source
     assert read_later(content, source, target="prediction").y.tolist() == labels
 

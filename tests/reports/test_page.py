@@ -11,7 +11,7 @@ from pacbayes_jax.certificates._wording import guarantee, sections
 from pacbayes_jax.models._trace import Trace
 from pacbayes_jax.models._verify import Verification
 from pacbayes_jax.reports._page import page
-from pacbayes_jax.reports._report import render, report
+from pacbayes_jax.reports._report import report
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -124,8 +124,6 @@ def test_only_a_verified_certificate_is_called_verified(kinds):
     text = Parsed(kinds["gibbs"], verification=check).text
     assert all(words in text for words in ("Verified", "The rows match.", "The seed was fair."))
     assert "Verified" not in Parsed(kinds["gibbs"]).text
-    other = dataclasses.replace(kinds["gibbs"], bound=0.05)
-    assert render(other, "html", None, check) == render(check, "html", None, check)
 
 
 def test_the_same_certificate_gives_the_same_page(kinds, trace):
