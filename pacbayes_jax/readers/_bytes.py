@@ -12,11 +12,15 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, cast
 
 import chardet
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._limits import MOST_BYTES, check_unpacked, most_unpacked
@@ -34,6 +38,8 @@ _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _MAPPED_FROM = 100_000_000  # bytes
 _LONGEST_LINE = 1 << 23
 _BLOCK = 1 << 22  # bytes
+_CACHED = 1 << 18  # bytes that stay in the processor's cache
+_EVIDENCE = 1 << 20  # bytes; chardet weighs fewer, and checks only that the rest decodes
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, OverflowError)
 _STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
@@ -66,7 +72,7 @@ def load(path: Path) -> bytes:
                     # Parquet is read a column at a time, so its size needs no limit.
                     return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
                 _check_size(size)
-                data = _read(file, MOST_BYTES)
+                data = _read(file, MOST_BYTES, size)
     except FileNotFoundError:
         raise InputError("There is no file of that name. Check the path.") from None
     except OSError as error:
@@ -75,16 +81,22 @@ def load(path: Path) -> bytes:
     return data
 
 
-def digest(data: bytes) -> str:
-    """Returns the SHA-256 of what `load` gave, in hexadecimal."""
-    if not isinstance(data, mmap.mmap):
-        return hashlib.sha256(data).hexdigest()
+def start_digest(data: bytes) -> Callable[[], str]:
+    """Starts the SHA-256 of what `load` gave, on any spare core. The result waits for it."""
     found = hashlib.sha256()
-    for start in range(0, len(data), _BLOCK):
-        found.update(data[start : start + _BLOCK])
-        if hasattr(mmap, "MADV_DONTNEED"):  # a mapped file may be larger than the memory
-            data.madvise(mmap.MADV_DONTNEED, start, _BLOCK)
-    return found.hexdigest()
+    if isinstance(data, mmap.mmap):
+        for start in range(0, len(data), _BLOCK):
+            found.update(data[start : start + _BLOCK])
+            if hasattr(mmap, "MADV_DONTNEED"):  # a mapped file may be larger than the memory
+                data.madvise(mmap.MADV_DONTNEED, start, _BLOCK)
+    elif len(data) > _BLOCK and pa.cpu_count() > 1:
+        pool = ThreadPoolExecutor(1)
+        hashing = pool.submit(found.update, data)
+        pool.shutdown(wait=False)
+        return lambda: hashing.result() or found.hexdigest()
+    else:
+        found.update(data)
+    return found.hexdigest
 
 
 def unpack(data: bytes) -> bytes:
@@ -117,15 +129,17 @@ def unzip(data: bytes) -> dict[str, bytes]:
 
 
 def as_utf8(data: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    guess = (
-        encoding
-        or chardet.detect(
-            data.translate(_AS_TABS),
-            max_bytes=len(data) + 1,  # a file's one accent may be in its last row
-            include_encodings=_ENCODINGS,
-            compat_names=False,
-        )["encoding"]
-    )
+    # Only a control character or a byte that is not UTF-8 could overturn the verdict on the head.
+    # Where that is cp1252, chardet would say UTF-8 of the whole, or else it is ASCII.
+    if (
+        not encoding
+        and len(data) > _EVIDENCE
+        and _detect(data[:_EVIDENCE]) in ("utf-8", "utf-8-sig", "cp1252")
+        and _is_clean_utf8(data)
+    ):
+        # The codec drops one mark, and the last line here another.
+        return data.removeprefix(codecs.BOM_UTF8).removeprefix(codecs.BOM_UTF8)
+    guess = encoding or _detect(data)
     if guess is None:
         raise _binary()
     try:
@@ -159,6 +173,42 @@ def lines(text: bytes) -> Iterator[str]:
             yield line
 
 
+def count(text: bytes, byte: bytes) -> int:
+    """Returns `text.count(byte)`, several times faster."""
+    if byte not in text:
+        return 0
+    return sum(int(np.count_nonzero(block == ord(byte))) for block in _blocks(text))
+
+
+def pieces(text: bytes, cuts: Sequence[int]) -> pa.Array:
+    """Returns the bytes between each cut and the next, without copying them."""
+    buffers = [None, pa.py_buffer(np.array(cuts, np.int64)), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, buffers)
+
+
+def _blocks(data: bytes) -> Iterator[NDArray[np.uint8]]:
+    view = np.frombuffer(data, np.uint8)
+    return (view[start : start + _CACHED] for start in range(0, len(view), _CACHED))
+
+
+def _detect(data: bytes) -> str | None:
+    return chardet.detect(
+        data.translate(_AS_TABS),
+        max_bytes=len(data) + 1,  # a file's one accent may be in its last row
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )["encoding"]
+
+
+def _is_clean_utf8(data: bytes) -> bool:
+    """Returns whether it is valid, and has no control characters but white space: 9 to 13."""
+    try:
+        pieces(data, [0, len(data)]).cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return all(block.min() >= 9 and (block - 14).min() >= 32 - 14 for block in _blocks(data))
+
+
 def _binary() -> InputError:
     return InputError(
         "It is binary, and not Parquet, xlsx, NumPy or IDX. Save the table as CSV, or name its "
@@ -166,9 +216,10 @@ def _binary() -> InputError:
     )
 
 
-def _read(file: Any, most: int) -> bytes:
+def _read(file: Any, most: int, expected: int = 0) -> bytes:
     """Returns the file's content, but stops soon after `most` bytes."""
-    content = io.BytesIO()
+    content = io.BytesIO(file.read(expected))  # it is not copied unless more follows
+    content.seek(0, io.SEEK_END)
     while content.tell() <= most and (block := file.read(_BLOCK)):
         content.write(block)
     return content.getvalue()

@@ -5,13 +5,14 @@ import csv
 import dataclasses
 import itertools
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.csv
 
 from pacbayes_jax._errors import InputError
-from pacbayes_jax.readers._bytes import lines
+from pacbayes_jax.readers._bytes import count, lines, pieces
 from pacbayes_jax.readers._grid import MOST_TITLE_ROWS, find_table, skipped_note
 from pacbayes_jax.readers._header import Evidence, is_word
 from pacbayes_jax.readers._hints import Hints
@@ -20,12 +21,13 @@ from pacbayes_jax.readers._sheet import Sheet, gather, positions
 from pacbayes_jax.readers._source import Source
 from pacbayes_jax.readers._strays import is_stray_line, without_padding
 from pacbayes_jax.tables import MOST_CHARACTERS, preview
-from pacbayes_jax.tables.arrow import every, looks_like_number, matches
+from pacbayes_jax.tables.arrow import chunks, each_chunk, every, looks_like_number, matches
 
 # In order of preference, where two fit equally well.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", ",": "commas"}
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 20
+_BLOCK = 1 << 24  # bytes
 
 Record = tuple[int, list[str]]  # the number of its last line, and its cells
 
@@ -87,7 +89,7 @@ def read_delimited(text: bytes, hints: Hints, earlier: Source | None, notes: lis
         list(dialect.records(sample, strict=True, after=skipped))  # it may have a better reason
         raise InputError("It is empty. Save the table again.")
     width = _usual_width(head)[0]
-    check_shape(max(text.count(b"\n"), text.count(b"\r")) if width > 1 else 1, width, 1 << 40)
+    check_shape(max(count(text, b"\n"), count(text, b"\r")) if width > 1 else 1, width, 1 << 40)
     named = _SEPARATORS.get(dialect.separator, repr(dialect.separator))
     notes.insert(0, f"text separated by {named}" if width > 1 else "text")
 
@@ -96,11 +98,12 @@ def read_delimited(text: bytes, hints: Hints, earlier: Source | None, notes: lis
         notes.append(skipped_note([dialect.separator.join(cells) for _, cells in titles]))
     if taken := len(titles) + (header is not None):
         skipped = head[taken - 1][0]
-    body = text[sum(len(line.encode()) for line in itertools.islice(lines(text), skipped)) :]
-    grid = _split(body, dialect, width, skipped, notes)
+    grid = _split(text, dialect, width, skipped, notes)
     if header is not None:
-        tops = (pa.array([name]) for name in header)
-        grid = [pa.concat_arrays(parts) for parts in zip(tops, grid, strict=True)]
+        grid = [
+            pa.chunked_array([pa.array([name]), *chunks(column)])
+            for name, column in zip(header, grid, strict=True)
+        ]
     sheet = find_table(grid, hints, earlier, notes)
     if not sheet.named and hints.skip_rows is None:
         # With no header between them and the table, these could be rows that lost some cells.
@@ -198,47 +201,78 @@ def _are_row_names(cells: Sequence[str]) -> bool:
 
 
 def _split(
-    body: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
+    text: bytes, dialect: Dialect, width: int, after: int, notes: list[str]
 ) -> list[pa.Array]:
     """Returns the columns. pyarrow gets only regular text, as a stray quote would swallow rows."""
     separator, quote = dialect.separator, dialect.quote
-    if _is_regular(body, dialect) and (grid := _split_quickly(body, separator, quote, width)):
-        return grid
+    start = sum(len(line.encode()) for line in itertools.islice(lines(text), after))
+    if separator != " ":
+        # pyarrow is faster if it may take every line end for the end of a row.
+        by_line = text.find(quote.encode(), start) < 0 or _is_regular(text, start, dialect, True)
+        if (by_line or _is_regular(text, start, dialect, False)) and (
+            grid := _split_quickly(memoryview(text)[start:], separator, quote, width, by_line)
+        ):
+            return grid
+    body = text[start:]
     try:
         return _split_by_line(body, dialect, width, after, notes)
     except InputError:
         # Many writers of tabs quote nothing, so that a cell may start with a quotation.
         is_bare = separator == "\t" and quote not in next(lines(body), quote)
-        if not is_bare or not (grid := _split_quickly(body, separator, False, width)):
+        if not is_bare or not (grid := _split_quickly(body, separator, False, width, True)):
             raise
     notes.append("Its quotes were read as part of the text.")
     return grid
 
 
-def _is_regular(body: bytes, dialect: Dialect) -> bool:
+def _is_regular(text: bytes, start: int, dialect: Dialect, by_line: bool) -> bool:
+    """Returns whether quotes wrap only whole cells, and if `by_line`, never a line end."""
     quote, edge = dialect.quote, rf"\x{ord(dialect.separator):02x}\r\n"
-    if dialect.separator == " " or quote.encode() not in body:
-        return dialect.separator != " "
-    cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{edge}]*)"
-    return every(matches(pa.array([body], pa.large_binary()), rf"^{cell}(?:[{edge}]{cell})*$"))
+    barred, cuts = quote, [start, len(text)]
+    if by_line:  # then the text is regular if each run of its lines is
+        ends = (text.find(b"\n", at) for at in range(start + _BLOCK, len(text), _BLOCK))
+        barred, cuts = rf"{quote}\r\n", sorted({*cuts, *ends} - {-1})
+    cell = f"(?:{quote}(?:[^{barred}]|{quote}{quote})*{quote}|[^{quote}{edge}]*)"
+    runs = pa.chunked_array([pieces(text, pair) for pair in itertools.pairwise(cuts)])
+    return all(each_chunk(lambda run: every(matches(run, rf"^{cell}(?:[{edge}]{cell})*$")), runs))
 
 
 def _split_quickly(
-    body: bytes, separator: str, quote: str | bool, width: int
+    body: bytes | memoryview, separator: str, quote: str | bool, width: int, by_line: bool
 ) -> list[pa.Array] | None:
-    names = positions(width)
+    names, lent = positions(width), memoryview(body)
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char=quote, newlines_in_values=True
+            pa.BufferReader(lent),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=_BLOCK, use_threads=len(body) > _BLOCK
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, quote_char=quote, newlines_in_values=not by_line
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,  # as_utf8 has done so
+            ),
         )
     except pa.ArrowInvalid:
         return None
-    return [column.combine_chunks() for column in table.columns]
+    except pa.ArrowException as error:
+        if "launch worker thread" in str(error):  # there is no room for its stack
+            raise MemoryError from None
+        raise
+    finally:
+        _take_back(lent)
+    return table.columns
+
+
+def _take_back(lent: memoryview) -> None:
+    """Waits for pyarrow's threads to let go, since one that does so as Python exits aborts it."""
+    for _ in range(1000):
+        try:
+            return lent.release()
+        except BufferError:
+            time.sleep(0.001)
 
 
 def _split_by_line(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers import _arrays
 from pacbayes_jax.readers._arff import read_arff
-from pacbayes_jax.readers._bytes import as_utf8, digest, lines, load, unpack, unzip
+from pacbayes_jax.readers._bytes import as_utf8, lines, load, start_digest, unpack, unzip
 from pacbayes_jax.readers._delimited import read_delimited
 from pacbayes_jax.readers._excel import read_workbook
 from pacbayes_jax.readers._hints import Hints
@@ -37,9 +37,12 @@ _LIBSVM_LINE = re.compile(r"[-+.\deE,]++(\s++(qid|\d++):[-+.\w]++)*+\s*+(#.*)?")
 
 def open_sheet(path: Path, hints: Hints, earlier: Source | None) -> Sheet:
     """Returns the file's cells. The first of the notes says what kind of file it was."""
-    stored = load(path)
-    sheet = parse(unpack(stored), hints, earlier)
-    sheet.digest = digest(stored)
+    data = load(path)
+    digest = start_digest(data)
+    data = unpack(data)
+    sheet = parse(data, hints, earlier)
+    del data  # the labels may need its memory
+    sheet.digest = digest()
     labels = hints.labels
     if labels is None and sheet.images is not None and sheet.target is None:
         # MNIST and its imitators name the two files alike.

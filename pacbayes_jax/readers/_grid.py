@@ -13,7 +13,7 @@ from pacbayes_jax.readers._header import Evidence, Row, is_word
 from pacbayes_jax.readers._hints import Hints
 from pacbayes_jax.readers._sheet import Sheet, by_name, positions
 from pacbayes_jax.readers._source import Source
-from pacbayes_jax.readers._strays import is_stray_column, stray_rows
+from pacbayes_jax.readers._strays import candidates, cells_at, is_stray_column, stray_rows
 from pacbayes_jax.tables import fold, preview, tidy
 from pacbayes_jax.tables.arrow import as_flags, every, matches
 
@@ -27,10 +27,11 @@ Test = Callable[[pa.Array], bool]
 def find_table(
     grid: Sequence[pa.Array], hints: Hints, earlier: Source | None, notes: list[str]
 ) -> Sheet:
-    blank = _rows_equal(grid, [""] * len(grid))
+    suspects = candidates(grid[0]) if grid else np.arange(0)
+    blank = _rows_equal(grid, [""] * len(grid), suspects)
     marked = np.arange(0)
     if grid and not hints.format_1:
-        marked = np.setdiff1d(stray_rows(grid), blank)
+        marked = np.setdiff1d(stray_rows(grid, suspects), blank)
         blank = np.union1d(blank, marked)
     grid = _without(grid, blank)
     if not grid or not len(grid[0]):
@@ -57,10 +58,11 @@ def find_table(
         notes.append(f"A line of units below the header was skipped: {preview(head[start], 3)}.")
         start += 1
     body, gaps = [column[start:] for column in grid], gaps[gaps >= start] - start
+    header = [cells[top] for cells in tops]
     if (
         len(grid) > 1
         and any(map(is_word, head[top]))
-        and len(again := _rows_equal(body, [cells[top] for cells in tops]))
+        and len(again := _rows_equal(body, header, candidates(body[0], header[0])))
     ):
         notes.append("The header is repeated further down, and was skipped there.")
         body, gaps = _without(body, again), gaps - np.searchsorted(again, gaps)
@@ -176,17 +178,18 @@ def _check_no_total(body: Sequence[pa.Array]) -> None:
             return
 
 
-def _rows_equal(grid: Sequence[pa.Array], row: Row) -> Indices:
-    """Returns the positions of the rows that have these cells. Most fail in the first column."""
-    rows = np.arange(len(grid[0]) if grid else 0)
+def _rows_equal(grid: Sequence[pa.Array], row: Row, rows: Indices) -> Indices:
+    """Returns those of the rows that have these cells. Most fail in the first column."""
     for column, cell in zip(grid, row, strict=True):
         if len(rows):
-            rows = rows[as_flags(pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell))]
+            rows = rows[as_flags(pc.equal(pc.utf8_trim_whitespace(cells_at(column, rows)), cell))]
     return rows
 
 
 def _without(grid: Sequence[pa.Array], rows: Indices) -> list[pa.Array]:
     if not len(rows):
         return list(grid)
-    kept = pa.array(np.delete(np.arange(len(grid[0])), rows))
-    return [column.take(kept) for column in grid]
+    kept = np.ones(len(grid[0]), bool)
+    kept[rows] = False
+    flags = pa.array(kept)
+    return [column.filter(flags) for column in grid]

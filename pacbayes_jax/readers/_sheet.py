@@ -18,7 +18,7 @@ from pacbayes_jax.tables import SparseTable, fold, preview
 class Sheet:
     """A file's cells, with what the file itself declares about them."""
 
-    columns: dict[str, pa.Array]  # text, or the types that the format stores
+    columns: dict[str, pa.Array]  # text, which may be in chunks, or the format's own types
     named: bool
     notes: list[str]
     spare: set[str] = dataclasses.field(default_factory=set)  # an index, or blank and unnamed

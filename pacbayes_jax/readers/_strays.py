@@ -1,6 +1,7 @@
 """Rows and columns of nothing but separators and stray punctuation, which count as empty."""
 
 import re
+import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pacbayes_jax._checks import Indices
-from pacbayes_jax.tables.arrow import Cells, as_flags, every, looks_like_number, matches
+from pacbayes_jax.tables.arrow import (
+    Cells,
+    as_flags,
+    each_chunk,
+    every,
+    looks_like_number,
+    matches,
+    whole,
+)
 
 # Not + or ?, which are a common label and the common mark of a missing value.
 _STRAY = "^[-\\s_=.,;:|*'\"`~/\\\\#!\u00a0\u00b7\u2013\u2014\u2026]*$"
@@ -46,20 +55,47 @@ def is_stray_column(column: pa.Array) -> bool:
     return every(matches(column[:_FIRST], _STRAY)) and every(matches(column, _STRAY))
 
 
-def stray_rows(grid: Sequence[pa.Array]) -> Indices:
-    """Returns the rows of only punctuation, except those whose symbols are categories."""
-    rows = np.arange(len(grid[0]))
+def candidates(column: pa.Array, cell: str = "") -> Indices:
+    """Returns the rows that may be punctuation, or be `cell` with any padding.
+
+    Those left out end in an ASCII letter or digit that `cell` does not end in.
+    """
+    may_end = np.ones(256, bool)
+    may_end[[ord(x) for x in string.ascii_letters + string.digits if x != cell[-1:]]] = False
+
+    def flags(chunk: pa.Array) -> np.ndarray:
+        _, offsets, data = chunk.buffers()
+        if chunk.type != pa.string() or not (len(chunk) and data):
+            return np.ones(len(chunk), bool)
+        edges = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        last = np.frombuffer(data, np.uint8).take(edges[1:] - 1)
+        return may_end.take(last) | (edges[1:] == edges[:-1])
+
+    return np.flatnonzero(np.concatenate(each_chunk(flags, column) or [np.zeros(0, bool)]))
+
+
+def cells_at(column: pa.Array, rows: Indices) -> pa.Array:
+    """Returns the cells of these rising rows. `take` would first join all the column's chunks."""
+    wanted = np.zeros(len(column), bool)
+    wanted[rows] = True
+    return whole(column.filter(wanted))
+
+
+def stray_rows(grid: Sequence[pa.Array], rows: Indices) -> Indices:
+    """Returns those of the rows that are only punctuation, unless their symbols are categories."""
     for column in grid:
         if len(rows):
-            rows = rows[as_flags(matches(column.take(rows), _STRAY))]
-    marks = [pc.utf8_trim_whitespace(column.take(rows)) for column in grid] if len(rows) else []
+            rows = rows[as_flags(matches(cells_at(column, rows), _STRAY))]
+    if not len(rows):
+        return rows
+    marks = [pc.utf8_trim_whitespace(cells_at(column, rows)) for column in grid]
     marked = {j: as_flags(pc.not_equal(cells, "")) for j, cells in enumerate(marks)}
     others, is_data = np.delete(np.arange(len(grid[0])), rows), np.zeros(len(rows), bool)
     for j, is_marked in marked.items():
         if len(others) < 2:  # below any header, the whole table is symbols
             is_data |= is_marked
         elif is_marked.any() and not is_stray_column(grid[j]):
-            is_data |= is_marked & _are_categories(marks[j], grid[j].take(others[1:]))
+            is_data |= is_marked & _are_categories(marks[j], cells_at(grid[j], others[1:]))
     return rows[~is_data]
 
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._cells import Column, spelt
 from pacbayes_jax.tables._dates import looks_like_date, microseconds, needs_order
-from pacbayes_jax.tables._numbers import Numerals, matches
+from pacbayes_jax.tables._numbers import Numerals, each_chunk, matches
 from pacbayes_jax.tables._words import BOOLEANS, NEVER_A_NUMBER
 
 Flags = NDArray[np.bool_]
 
 _MISSING = pa.array(sorted(NEVER_A_NUMBER))
 _SAMPLE = 20
+_HEAD = 1000  # rows, which show whether a column repeats itself
 
 
 class Cells:
@@ -30,7 +31,7 @@ class Cells:
     """
 
     def __init__(self, name: str, column: Column, missing: Collection[str] = ()) -> None:
-        encoded = _as_text(name, column).fill_null("").dictionary_encode()
+        encoded = _encoded(_as_text(name, column))
         self.name, self.codes = name, encoded.indices.to_numpy()
         self.written = pc.utf8_trim_whitespace(encoded.dictionary)
         if missing:
@@ -45,7 +46,9 @@ class Cells:
 
     @functools.cached_property
     def counts(self) -> NDArray[Any]:
-        return np.bincount(self.codes, minlength=len(self.written))
+        counts = np.zeros(len(self.written), np.intp)
+        np.add.at(counts, self.codes, 1)  # bincount would first copy the codes at twice the size
+        return counts
 
     @functools.cached_property
     def dates(self) -> dict[str, NDArray[np.datetime64]]:
@@ -102,12 +105,25 @@ def as_flags(flags: pa.Array) -> Flags:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def whole(column: pa.Array) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def stored_values(column: pa.Array) -> NDArray[Any] | None:
     """Returns a column that its file stores as numbers or times, or None for any other."""
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
     if any(is_kind(column.type) for is_kind in kinds):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return column.to_numpy(zero_copy_only=False) if pa.types.is_timestamp(column.type) else None
+
+
+def _encoded(text: pa.Array) -> pa.DictionaryArray:
+    """Returns the distinct cells in the order that they first appear, and each row's position."""
+    text = text.fill_null("") if text.null_count else text
+    # Merging the chunks' own lists keeps that order, and is cheap if the lists are short.
+    if len(text) > 100 * _HEAD and 2 * len(text[:_HEAD].unique()) < _HEAD:
+        return whole(pa.chunked_array(each_chunk(pc.dictionary_encode, text)))
+    return whole(text.dictionary_encode())
 
 
 def _as_text(name: str, column: Column) -> pa.Array:

@@ -3,12 +3,19 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pacbayes_jax._checks import Floats
 
+T = TypeVar("T")
+
+_THREADS_FROM = 1 << 22  # bytes
 _EXPONENT = r"(e[-+]?\d+)?"
 _PLAIN = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity)$"
 _POINT_OR_THOUSANDS = rf"^[^.]*$|^[-+]?[1-9]\d{{0,2}}\.\d{{3}}{_EXPONENT}$"
@@ -51,6 +58,32 @@ def every(flags: pa.Array) -> bool:
 
 def some(flags: pa.Array) -> bool:
     return pc.any(flags, min_count=0).as_py()
+
+
+def chunks(column: pa.Array) -> list[pa.Array]:
+    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+
+
+def each_chunk(fn: Callable[[pa.Array], T], column: pa.Array) -> list[T]:
+    """Returns fn of each chunk of a column. A large one gets as many threads as pyarrow has."""
+    parts = chunks(column)
+    if min(len(parts), pa.cpu_count()) < 2 or column.nbytes < _THREADS_FROM:
+        return list(map(fn, parts))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(fn, parts))
+
+
+def plain_values(column: pa.Array, longest: int) -> Floats | None:
+    """Returns a column of text as numbers, if every cell is plain, unpadded and not too long."""
+    if pc.max(pc.binary_length(column)).as_py() > longest:
+        return None
+    try:
+        parts = each_chunk(lambda chunk: chunk.cast(pa.float64()), column)
+    except pa.ArrowInvalid:
+        return None
+    values = np.concatenate([part.to_numpy(zero_copy_only=False) for part in parts])
+    # Besides what _PLAIN matches, in either case, the cast takes only spellings of NaN.
+    return None if np.isnan(values).any() else values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

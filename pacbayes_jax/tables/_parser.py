@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 _NEARLY_ALL = 0.9
 _FEW = 10  # distinct cells: so few lose little by being categories
+_HEAD = 1000  # rows, which show what kind of numbers a long column holds
+_KEPT = 3  # columns whose cells are remembered
 
 
 class Doubt(InputError):
@@ -98,16 +100,23 @@ class Parser:
         self.word_of = fold if self.format_1 else word_of
         self._binding = Reading() if self.is_file else self.fitted  # what each cell must fit
         self._guesses: dict[str, list[str]] = collections.defaultdict(list)
+        self._kept = collections.deque["Cells"](maxlen=_KEPT)
 
     def cells(self, name: str, column: Column | None = None) -> "Cells":
         from pacbayes_jax.tables._distinct import Cells  # pyarrow is slow to import
 
+        for cells in list(self._kept) if column is None else ():
+            if cells.name == name:
+                return cells
         cells = Cells(name, self.column(name) if column is None else column, self.missing)
         if self.is_file and cells.longest > MOST_CHARACTERS:
             raise InputError(
                 f"A cell of the column {name!r} is longer than the limit of {MOST_CHARACTERS:,} "
                 "characters. Shorten it."
             )
+        # Labels and groups are asked for again and again. Other columns would hold much memory.
+        if column is None and self.is_file and len(cells.written) <= MOST_CATEGORIES:
+            self._kept.append(cells)
         return cells
 
     def stored(self, name: str) -> NDArray[Any] | None:
@@ -149,8 +158,10 @@ class Parser:
             return self._floats(name, stored)
         column = self.column(name)
         if (given := _numbers_among(column)) is not None:
-            column = np.where(given, "", column)
-        return self._numbers(self.cells(name, column), may_be_empty)
+            return self._numbers(self.cells(name, np.where(given, "", column)), may_be_empty)
+        if (values := self._fractions(name, column)) is not None:
+            return values
+        return self._numbers(self.cells(name), may_be_empty)
 
     def dates(self, name: str) -> NDArray[Any]:
         if (stored := self.stored(name)) is not None:
@@ -236,6 +247,25 @@ class Parser:
         values = as_floats(f"The column {name!r}", column)
         numerals = as_numerals(self.missing)
         return np.where(np.isin(values, numerals), np.nan, values) if numerals else values
+
+    def _fractions(self, name: str, column: Column) -> Floats | None:
+        """Returns a long column such as 0.25, 0.5 without finding its distinct cells, or None.
+
+        If all are plain, one cell that can have no thousands mark settles the column. It is also
+        the first that a decimal comma fails on, so the head gives the whole column's verdict.
+        """
+        is_text = not isinstance(column, np.ndarray) and str(column.type) == "string"
+        if not is_text or len(column) < 10 * _HEAD or self.missing:
+            return None
+        from pacbayes_jax.tables._distinct import Cells
+        from pacbayes_jax.tables._numbers import plain_values
+
+        head = Cells(name, column[:_HEAD])
+        if head.numerals.marks != ["."] or not head.numerals.plain:
+            return None
+        if (values := plain_values(column, MOST_CHARACTERS)) is not None:
+            self._decimal(head)
+        return values
 
     def _numbers(self, cells: "Cells", may_be_empty: bool = True) -> Floats:
         name, numerals = cells.name, cells.numerals
