@@ -191,18 +191,55 @@ def test_an_inverse_clips_its_risk_and_passes_on_nan(name):
             inverse(arb("nan"), 1)
 
 
+def binomial_tail(k, n, p):
+    p = reference.mp.mpf(p)
+    return reference.mp.fsum(math.comb(n, j) * p**j * (1 - p) ** (n - j) for j in range(k + 1))
+
+
 @pytest.mark.parametrize(
-    ("k", "n", "p"), [(0, 5, 0.3), (4, 5, 0.3), (90, 200, 0.5), (150, 200, 0.5)]
+    ("k", "n", "p", "in_floats"),
+    [
+        (0, 5, 0.3, False),
+        (4, 5, 0.3, False),
+        (23, 2000, 0.3, False),  # the balls stop early
+        (150, 200, 0.5, False),  # the terms rise at first
+        (40, 200, 0.1, False),
+        (101, 201, 0.5, False),
+        (100, 200, 0.5, True),
+        (24, 2000, 0.3, True),
+        (90, 200, 0.5, True),
+        (290, 1000, 0.3, True),  # the floats stop early
+        (200, 400, 1 - 2.0**-30, True),  # the terms underflow
+    ],
 )
-def test_a_binomial_tail_holds_the_terms_that_it_leaves_out(k, n, p):
-    mp = reference.mp
-    truth = mp.fsum(
-        math.comb(n, j) * mp.mpf(p) ** j * (1 - mp.mpf(p)) ** (n - j) for j in range(k + 1)
-    )
-    with precise():
+def test_a_binomial_tail_holds_the_terms_that_it_leaves_out(k, n, p, in_floats):
+    with precise(), np.errstate(all="raise"):
         ball = binomial_cdf(k, n, arb(p))
-        assert encloses(ball, truth)
-        assert ball.rad() < 1e-23
+        assert encloses(ball, binomial_tail(k, n, p))
+        assert (1e-14 < ball.rad() / ball < 1e-12) if in_floats else ball.rad() / ball < 1e-23
+
+
+@pytest.mark.parametrize(("p", "radius"), [(0.5, 2.0**-54), (0.5, 1e-9), (0.99, 2.0**-57)])
+def test_a_binomial_tail_rounds_no_odds_that_are_wider_than_a_float(p, radius, monkeypatch):
+    monkeypatch.setattr(_balls, "_falling_series", None)
+    with precise():
+        ball = binomial_cdf(90, 200, arb(p, radius))
+        for side in (-1, 1):
+            assert encloses(ball, binomial_tail(90, 200, reference.mp.mpf(p) + side * radius))
+
+
+@pytest.mark.parametrize(("k", "summed"), [(30, 30), (400, 240)])
+def test_a_tail_in_floats_carries_its_whole_budget(k, summed, monkeypatch):
+    """No input attains the budget, so it is magnified. Terms that hardly fall show the rest."""
+    n, odds = 10**6, 10**6 / 300
+    terms = np.cumprod([odds * j / (n - j + 1) for j in range(k, 0, -1)])
+    head, rest = 1 + terms[:summed].sum(), 2 * (k - summed) * terms[summed - 1]
+    for unit in (0, 1e-6):
+        monkeypatch.setattr(_balls, "U", unit)
+        with precise():
+            ball = _balls._falling_series(k, n, odds)
+        assert float(ball.mid()) == pytest.approx(head, rel=1e-12)
+        assert float(ball.rad()) == pytest.approx(8 * summed * unit * head + rest, 1e-7, 0)
 
 
 def test_a_binomial_tail_that_would_take_minutes_is_refused(monkeypatch):

@@ -35,4 +35,6 @@ def slack(request, monkeypatch):
     if request.param == 160:
         return 1e-12
     monkeypatch.setattr(_balls, "_BITS", request.param)
+    # A cached ball would keep its precision from one test to the next.
+    monkeypatch.setattr(_balls, "_log_choose", _balls._log_choose.__wrapped__)
     return 1e-3

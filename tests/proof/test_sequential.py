@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from pacbayes_jax.proof import _sequential
-from pacbayes_jax.proof._sequential import Bet, bets_upper, sequential_upper
+from pacbayes_jax.proof._sequential import Bet, bets_upper, mixture_upper, sequential_upper
 from pacbayes_jax.proof._theorems import holdout_upper
 from pacbayes_jax.routes._sequential import deal
 
@@ -177,3 +177,70 @@ def test_no_sum_drifts_however_many_rows_it_has(monkeypatch):
     monkeypatch.setattr(_sequential, "_worst_case", lambda _, n, nats: (counts.extend(n) or 1, [0]))
     bets_upper([Bet(1.0, 0.5, 0 * weights, weights)], 0.05)
     assert 1 < counts[0] <= 1 + 750 * 2.0**-52
+
+
+def mixture_root(losses, delta):
+    """The risk at which the mixture's wealth is 1 / delta."""
+    with mp.workdps(30):
+        odds = [mp.sqrt(8 * mp.log(1 / mp.mpf(delta)) / len(losses)) * 2**j for j in range(8)]
+        stakes = [*(min(x / (1 + x), 0.99) for x in odds), mp.mpf(0.99)]
+        values, counts = np.unique(losses, return_counts=True)
+        pairs = [(mp.ceil(x * 2**20) / 2**20, int(k)) for x, k in zip(values, counts, strict=True)]
+        kept = [mp.fprod((1 - a * x) ** k for x, k in pairs) for a in stakes]
+
+        def log_wealth(risk):
+            bets = zip((3, 4, 4, 3, 2, 1, 1, 1, 1), kept, stakes, strict=True)
+            return mp.log(mp.fsum(w * x / (1 - a * risk) ** len(losses) for w, x, a in bets) / 20)
+
+        return mp.findroot(lambda r: log_wealth(r) + mp.log(delta), (0, 1), solver="anderson")
+
+
+@pytest.mark.parametrize(
+    ("losses", "delta"),
+    [
+        (np.zeros(1), 0.05),
+        (np.zeros(3), 0.5),
+        (np.random.default_rng(0).random(30) ** 3, 0.05),
+        (np.resize([0, 0.3, 1], 900), 1e-6),
+        # Only with this many rows do the nine stakes all differ.
+        (np.resize([0.1, 0.11], 10**4), 0.05),
+        (np.full(10**5, 1e-9), 0.05),
+    ],
+)
+def test_a_mixture_is_just_above_the_risk_that_its_wealth_refutes(losses, delta):
+    truth = mixture_root(losses, delta)
+    assert truth <= mixture_upper(losses, delta) <= truth * (1 + 1e-9)
+
+
+def test_a_mixture_that_refutes_no_risk_gives_exactly_1():
+    assert mixture_upper(np.ones(50), 0.05) == mixture_upper(np.zeros(1), 1e-3) == 1
+
+
+@pytest.mark.parametrize("factor", [0, 0.5, 1 - 1e-9, 1 + 1e-9, 2, 5.2, 100])
+def test_a_mixture_does_not_trust_scipy(factor, monkeypatch):
+    losses = np.resize([0.0, 0.25], 100)
+    guess = min(1, factor * mixture_upper(losses, 0.05))
+    monkeypatch.setattr(_sequential, "brentq", lambda *_, **__: guess)
+    found = mixture_upper(losses, 0.05)
+    assert found == (pytest.approx(guess) if factor > 1 and guess < 1 else 1)
+
+
+def test_wide_balls_only_raise_a_mixture(slack):
+    losses = np.resize([0.0, 0.25], 10)
+    assert mixture_root(losses, 0.05) <= mixture_upper(losses, 0.05)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (0.3, 0.9)])
+def test_a_mixture_holds_and_would_not_if_each_stake_had_all_of_delta(low, high, monkeypatch):
+    def failure_rate(n=25):
+        """Exactly, for losses of two values, at the worst chance of the higher."""
+        ks = np.arange(n + 1)
+        bounds = np.array([mixture_upper(np.where(ks[1:] <= k, high, low), 0.1) for k in ks])
+        chances = (bounds - low) / (high - low)
+        return binom.cdf(ks, n, chances)[chances < 1].max()
+
+    assert 0.001 < failure_rate() <= 0.1
+    # Nine stakes with a whole delta each have nine times the wealth.
+    lost = _sequential._nats_lost
+    monkeypatch.setattr(_sequential, "_nats_lost", lambda *bet: lost(*bet) - np.log(9))
+    assert failure_rate() > 0.1

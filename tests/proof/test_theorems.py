@@ -5,7 +5,7 @@ import pytest
 
 from pacbayes_jax import InputError
 from pacbayes_jax.bounds._theorems import THEOREMS
-from pacbayes_jax.proof._theorems import holdout_upper, theorem_upper
+from pacbayes_jax.proof._theorems import holdout_upper, rate_upper, theorem_upper
 
 import reference
 from exact import assert_above, mp
@@ -38,6 +38,13 @@ def test_a_holdout_of_errors_gets_the_binomial_limit():
         bound, risk = holdout_upper(1.0 * (np.arange(21) < k), 0.05, zero_one=True)
         assert_above(risk, mp.mpf(k) / 21, 1e-15)
         assert_above(bound, reference.clopper_pearson_upper(k, n=21, delta=0.05), 1e-14)
+
+
+@pytest.mark.parametrize(("k", "n"), [(23, 70), (24, 70), (300, 7000), (70, 70)])
+def test_a_rate_needs_only_its_counts(k, n):
+    bound, risk = rate_upper(k, n, 0.05)
+    assert_above(risk, mp.mpf(k) / n, 1e-15)
+    assert_above(bound, reference.clopper_pearson_upper(k, n=n, delta=0.05), 2e-13)
 
 
 def test_a_holdout_of_fractions_gets_the_kl_limit(slack):
