@@ -22,6 +22,7 @@ _OF_CERTIFY = [
     f"certificates/test_{name}"
     for name in ("certify", "theorems", "monte_carlo", "hosts", "statements")
 ]
+_OF_WORDING = ["certificates/test_wording", "certificates/test_audit_wording"]
 # A module answers to the test file of its own name, unless it is listed here.
 TESTS = {
     "proof._balls": ["bounds/test_balls", "proof/test_theorems"],
@@ -45,7 +46,9 @@ TESTS = {
         "proof/test_twins",
         "proof/test_low_rank",
     ],
-    "certificates._certificate": ["certificates/test_wording"],
+    "certificates._certificate": _OF_WORDING,
+    "certificates._figures": _OF_WORDING,
+    "certificates._wording": _OF_WORDING,
     "certificates._certify": _OF_CERTIFY,
     "certificates._claim": _OF_CERTIFY,
     "certificates._own": ["certificates/test_own_parts"],

@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 def requirement(certificate: Certificate) -> str:
     """Returns what a chosen threshold or cutoff was proved to give, as a clause; or else ""."""
+    how = ", by weight" * (certificate.max_weight is not None)
     if (referral := certificate.referral) is not None:
         return (
             f"if it refers at most {at_most(certificate, referral.share_bound, rate=True)} of rows "
-            f"to a person, it is wrong on at most {percent(referral.error_bound)} of the rest"
+            f"to a person, it is wrong on at most {percent(referral.error_bound)} of the rest{how}"
         )
     if "min_precision" in certificate.parameters and certificate.precision_bound is not None:
-        return f"at least {_precision(certificate)} of the rows that it flags are truly positive"
+        least = _precision(certificate)
+        return f"at least {least} of the rows that it flags are truly positive{how}"
     return ""
 
 

@@ -84,6 +84,7 @@ def guarantee(certificate: Certificate) -> str:
 def _of_risk(certificate: Certificate) -> str:
     unit = certificate.unit
     where = "new rows" if unit == "rows" else f"a random row of a new {unit[:-1]}"
+    weighted = "weighted " * (certificate.max_weight is not None)
     text = (
         f"With probability at least {confidence(certificate)}, this model's "
         f"{certificate.quantity} on {where} is at most {at_most(certificate, certificate.bound)}"
@@ -91,10 +92,9 @@ def _of_risk(certificate: Certificate) -> str:
     if labels := list(_averaged_classes(certificate)):
         text += f", as a mean over the classes {_listed(labels)}, and no others"
     if certificate._loss == MISRANKING and certificate.auc_bound:
-        text += f", so its AUC is at least {-rounded_up(-certificate.auc_bound):f}"
+        text += f", so its {weighted}AUC is at least {-rounded_up(-certificate.auc_bound):f}"
     if certificate.false_alarm_bound is not None:
         alarms = at_most(certificate, certificate.false_alarm_bound)
-        weighted = "weighted " * (certificate.max_weight is not None)
         return f"{text}, and its {weighted}rate of false alarms is at most {alarms}."
     if certificate.improvement_bound is not None and not certificate.vacuous:
         reward = 1 - rounded_up(certificate.bound)

@@ -1,6 +1,7 @@
 """From a statement to a certificate in the user's labels and units, in exact fractions."""
 
 import dataclasses
+import itertools
 import math
 from fractions import Fraction
 
@@ -11,12 +12,15 @@ import pacbayes_jax as pb
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.bounds._theorems import THEOREMS
 from pacbayes_jax.certificates._budget import Budget
+from pacbayes_jax.certificates._findings import Comparison
 from pacbayes_jax.certificates._issue import issue
 from pacbayes_jax.certificates._own import OwnTheorem
 from pacbayes_jax.certificates._statement import (
     NOTHING_KNOWN,
     Estimate,
+    Interval,
     Statement,
+    Subgroup,
     holdout,
     one_draw,
     pac_bayes,
@@ -137,3 +141,51 @@ def test_every_theorem_is_capped_at_the_largest_loss():
 def test_the_terms_know_the_order_of_the_divergence_to_measure():
     theorems = THEOREMS["seeger"], THEOREMS["begin_renyi"]
     assert [Terms(one, {"alpha": 3.0}, None, None, 1).order for one in theorems] == [None, 3]
+
+
+def test_what_an_audit_flags_reaches_its_fields():
+    asked = {"positive": 1, "threshold": 0.3, "referral": "as it is"}
+    flags = {"precision": Estimate(0.5, 0.625), "recall": Estimate(0.75, 0.875)}
+    found = issue(
+        dataclasses.replace(BARE, **asked, **flags), ZERO_ONE, labels="ab", counts=[9, 31]
+    )
+    assert (found.positive, found.threshold, found.referral) == ("b", 0.3, "as it is")
+    assert (found.precision_bound, found.empirical_precision) == (0.5, 0.625)
+    assert (found.recall_bound, found.empirical_recall) == (0.75, 0.875)
+    assert (found.class_counts, issued().class_counts) == ({"a": 9, "b": 31}, None)
+
+
+def subgroups(*ends):
+    return {
+        name: Subgroup(Interval(Fraction(low, 8), Fraction(high, 8), None), 5)
+        for name, (low, high) in zip("abcd", ends, strict=False)
+    }
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_a_gap_has_the_tightest_limits_that_the_subgroups_allow(count):
+    for ends in np.sort(np.random.default_rng(0).integers(7, size=(40, count, 2))).tolist():
+        risks = itertools.product(*(range(low, high + 1) for low, high in ends))
+        gaps = [(max(each) - min(each)) / 8 for each in risks]
+        assert issued(subgroups={"g": subgroups(*ends)}).gap_bounds == {"g": (min(gaps), max(gaps))}
+
+
+def test_limits_are_rounded_outwards_in_the_losss_units():
+    loss, largest = pb.losses.absolute(0.7), Fraction(0.7)
+    for k in range(1, 12):
+        limits = Interval(Fraction(k - 6, 13), Fraction(k, 11), 0.5)
+        found = issued(loss, subgroups={"g": {"a": Subgroup(limits, 7)}}, difference=(limits, 9))
+        low, high = found.subgroup_bounds["a"]
+        assert low <= limits.lower * largest < math.nextafter(low, 1)
+        assert high >= limits.upper * largest > math.nextafter(high, -1)
+        assert (found.subgroup_risks, found.subgroup_counts) == ({"a": 0.35}, {"a": 7})
+        assert found.comparison == Comparison(lower=low, upper=high, empirical_difference=0.35, n=9)
+
+
+def test_subgroups_of_several_columns_have_names_of_their_own():
+    found = issued(subgroups={"x": subgroups((0, 1)), "y": subgroups((2, 3), (5, 7))})
+    assert found.subgroup_risks == {"x=a": None, "y=a": None, "y=b": None}
+    assert found.gap_bounds == {"x": (0, 0), "y": (0.25, 0.625)}
+    (one,) = subgroups((0, 1)).values()
+    with pytest.raises(pb.InputError, match="one name"):
+        issued(subgroups={"x": {"y=a": one}, "x=y": {"a": one}})

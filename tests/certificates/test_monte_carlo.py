@@ -11,7 +11,15 @@ import pacbayes_jax as pb
 from pacbayes_jax.architectures._architecture import Draw
 from pacbayes_jax.certificates import _monte_carlo
 from pacbayes_jax.certificates._budget import Budget
-from pacbayes_jax.certificates._monte_carlo import Draws, Schedule, fresh_key, monte_carlo
+from pacbayes_jax.certificates._claim import Claim
+from pacbayes_jax.certificates._measure import Drawing
+from pacbayes_jax.certificates._monte_carlo import (
+    Draws,
+    Schedule,
+    fresh_key,
+    monte_carlo,
+    repeatable_means,
+)
 from pacbayes_jax.risks._sampled import key_of
 
 import reference
@@ -304,3 +312,37 @@ def test_rows_that_are_only_answered_may_round_but_not_wrap_around(keys):
     assert len(answered(np.array([100.1]))) == 1
     with pytest.raises(pb.InputError, match="As int32"):
         answered(np.array([2**40]))
+
+
+def test_a_repeatable_mean_has_draws_of_its_own_whatever_rows_come_after():
+    def totals(rows, words, passes):
+        """As in JAX, every draw changes with the shape."""
+        return (rows + np.random.default_rng([*words, len(rows)]).random((passes, len(rows)))).sum(
+            0
+        )
+
+    rows = 3 * np.arange(600)
+    noise = repeatable_means(totals, rows) - rows
+    assert np.diff(np.sort(noise)).min() > 1e-11
+    assert (noise.mean(), noise.var()) == pytest.approx((1 / 2, 1 / 12 / 32), rel=0.15)
+    for n in (0, 1, 256, 257):
+        assert np.array_equal(repeatable_means(totals, rows[:n]) - rows[:n], noise[:n])
+
+
+def claim(risk):
+    return Claim.of(risk, gaussian([0.5]), STANDARD, [0, 1, 2], "seeger", {}, 1)
+
+
+def test_every_row_gets_its_drawn_loss_under_keys_that_depend_on_its_place_alone(keys):
+    y = np.arange(300, dtype=np.float32) / 512
+    for word, passes in ((1, 1), (2, 7)):
+        drawing = Drawing(np.array([word], np.uint32), passes, None, Schedule(256, 32), False)
+        assert np.array_equal(claim(RISK).row_losses(np.ones(300), y, drawing), y)
+    assert keys[0] == keys[2] != keys[1] == keys[3]
+
+
+def test_every_row_gets_a_bound_on_its_exact_loss():
+    X, y = np.ones((5, 1)), np.arange(5) % 2
+    found = claim(pb.risks.linear_zero_one()).row_losses(X, y, None)
+    for loss, label in zip(found, y, strict=True):
+        assert_above(loss, mp.ncdf(0.5 - label), 1e-9)
