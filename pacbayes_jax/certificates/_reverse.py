@@ -6,7 +6,7 @@ Each answer is checked to meet the target, so rounding never flatters a plan.
 from collections.abc import Callable
 from typing import Any
 
-from scipy.special import bdtr, betainc
+from scipy.special import bdtr, betaincc
 
 from pacbayes_jax._checks import (
     InputError,
@@ -116,7 +116,7 @@ def _for_an_audit(risk: float, target: Any, delta: float, power: Any) -> int:
             errors = safe_rank(n, target, delta) - 1
             return errors >= 0 and bdtr(errors, n, risk) >= power
         # A fractional count of errors makes this smooth, so that every larger n passes too.
-        return betainc(n - risk * n, risk * n + 1, 1 - target) <= delta * (1 - 1e-9)
+        return betaincc(risk * n + 1, n - risk * n, target) <= delta * (1 - 1e-9)
 
     if not enough(_MOST_AUDITED):
         raise InputError(

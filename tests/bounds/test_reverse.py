@@ -1,10 +1,13 @@
 """`rows_needed` and `kl_budget` meet the target, and the next value along does not."""
 
+import math
+
 import pytest
+from scipy.stats import binom
 
 import pacbayes_jax as pb
 from pacbayes_jax.bounds._theorems import THEOREMS
-from pacbayes_jax.proof._theorems import theorem_upper
+from pacbayes_jax.proof._theorems import rate_upper, theorem_upper
 
 import reference
 
@@ -74,8 +77,53 @@ def test_the_fewest_rows_may_be_the_fewest_that_the_theorem_takes():
 
 
 @pytest.mark.parametrize(
+    ("risk", "target", "delta"), [(0.136, 0.15, 0.05), (0.2, 0.6, 1e-4), (0, 0.9, 0.2)]
+)
+def test_an_audit_of_the_planned_size_meets_its_target(risk, target, delta):
+    def chance(n):
+        """The binomial tail at the target, continued to a fractional count of errors."""
+        return reference.mp.betainc(risk * n + 1, n - risk * n, target, 1, regularized=True)
+
+    n = pb.rows_needed(risk, target=target, delta=delta)
+    assert chance(n) <= delta
+    assert n == 1 or chance(n - 1) > delta
+    for rows in range(n, n + 8):
+        assert rate_upper(math.floor(risk * rows), rows, delta)[0] <= target
+
+
+@pytest.mark.parametrize("target", [1e-8, 7e-9, 5e-9])
+def test_a_tiny_target_is_not_lost_in_rounding(target):
+    least = reference.mp.log(0.05) / reference.mp.log1p(-target)
+    assert least <= pb.rows_needed(0, target=target) < least + 2
+
+
+def test_a_tail_a_hair_above_delta_needs_another_row():
+    assert pb.rows_needed(0, target=0.5, delta=math.nextafter(0.125, 0)) == 4
+
+
+@pytest.mark.parametrize(("risk", "power"), [(0, 0.5), (0.05, 0.8), (0.2, 0.5), (0.2, 0.95)])
+def test_an_audit_has_the_power_that_was_asked_for(risk, power):
+    def chance_of_success(n):
+        errors = [k for k in range(n // 2) if rate_upper(k, n, 0.1)[0] <= 0.4]
+        return binom.pmf(errors, n, risk).sum()
+
+    n = pb.rows_needed(risk, target=0.4, delta=0.1, power=power)
+    assert chance_of_success(n - 1) < power <= chance_of_success(n)
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: pb.rows_needed(0.1, target=0.1), "No number of rows"),
+        (lambda: pb.rows_needed(-0.1, target=0.1), "No number of rows"),
+        (lambda: pb.rows_needed(0, target=2.9e-9), "More than 1,000,000,000 rows"),
+        (lambda: pb.rows_needed(float("nan"), target=0.1), "risk is nan"),
+        (lambda: pb.rows_needed(0, target=1), "target must be"),
+        (lambda: pb.rows_needed(0, target=0.1, delta=0), "delta must be"),
+        (lambda: pb.rows_needed(0, target=0.1, power=1), "power must be"),
+        (lambda: pb.rows_needed(0, 1, target=0.1, power=0.8), "only an audit takes power"),
+        (lambda: pb.rows_needed(0, target=0.1, theorem="mcallester"), "A theorem needs kl"),
+        (lambda: pb.rows_needed(0, target=0.1, lam=3), "A theorem needs kl"),
         (lambda: pb.rows_needed(0.2, 1, target=0.1), "No number of rows"),
         (lambda: pb.rows_needed(0.05, 20, target=0.1, theorem="catoni", lam=10), "No number"),
         (lambda: pb.kl_budget(0.05, target=0.1, n=10), "No KL"),
