@@ -27,6 +27,10 @@ nav:
       - File formats: files.md
       - models.md
       - reports.md
+  - Reviewing a model:
+      - Tutorial: audit-tutorial.md
+      - audits.md
+      - monitoring.md
   - Your own loop and model:
       - training.md
       - own-parts.md

@@ -111,3 +111,10 @@ def holds_text(values: Any) -> bool:
         return holds_text(list(itertools.chain.from_iterable(values)))
     is_nested = any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
     return is_nested and any(map(holds_text, values))
+
+
+def counts_of(codes: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """Returns how often each code occurs. `np.bincount` would first copy them all, as int64."""
+    counts = np.zeros(count, np.intp)
+    np.add.at(counts, codes, 1)
+    return counts

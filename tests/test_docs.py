@@ -4,7 +4,8 @@ A page's blocks run in order, in one namespace and one empty folder.
 
 - `python` is run. If an expression's value is a number, a comment with numbers must give it.
 - `sh`, or an indented block, is commands. `pacbayes` is run. What installs, tests or benchmarks is
-  only checked, for its paths and flags. Any other program is an error.
+  only checked, for its paths and flags. Any other program is an error, and so is a failure
+  that no comment announces.
 - `console` is commands after `$`, each followed by all that it prints. A line `...` skips any,
   and at the end of a line it skips the rest.
 - `text` is an extract of what the block before it printed.
@@ -148,6 +149,7 @@ def supply_tables(words):
     a, b = np.random.default_rng(0).normal(size=(2, 60))
     y = a if named.keys() & {"--clip", "--tolerance"} else np.where(a > 0, "yes", "no")
     others = {"--ignore": b, "--categorical": b > 0, "--groups": np.arange(60) // 2, "--score": a}
+    others["--by"] = b > 0
     columns = {"a": a, "b": b} | {named[flag]: others[flag] for flag in others if flag in named}
     if words[1] == "audit":
         columns[named.get("--prediction", "prediction")] = y
@@ -166,7 +168,7 @@ def run_command(line):
         return None
     supply_tables(words)
     done = CliRunner().invoke(main, words[1:], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
+    assert done.exit_code == line.endswith("# exits with status 1"), done.output
     return done.stdout
 
 

@@ -29,6 +29,7 @@ import own_loop
 import parts
 import policies
 import processes
+import questions
 import ranking
 import sparse_tables
 import votes
@@ -39,7 +40,7 @@ from tally import HEADER, Row, faults
 KINDS = parts.KINDS | audits.KINDS | fits.KINDS | generalised.KINDS | networks.KINDS
 KINDS |= own_loop.KINDS | weights.KINDS | low_rank.KINDS | sparse_tables.KINDS
 KINDS |= processes.KINDS | votes.KINDS | policies.KINDS | across_tasks.KINDS
-KINDS |= ranking.KINDS | domains.KINDS | annealing.KINDS | learners.KINDS
+KINDS |= ranking.KINDS | domains.KINDS | annealing.KINDS | learners.KINDS | questions.KINDS
 
 
 def simulate(kind, runs, seed, is_sorted):
@@ -71,7 +72,7 @@ def main():
     print(HEADER)
     for kind in dict.fromkeys(options.only or KINDS):
         fresh = simulate(kind, options.runs, options.seed, is_sorted=False)
-        if kind not in generalised.IN_TIME_ORDER:
+        if kind not in (*generalised.IN_TIME_ORDER, *questions.IN_TIME_ORDER):
             twins = zip(fresh, simulate(kind, options.runs, options.seed, True), strict=True)
             fresh = [dataclasses.replace(row, if_sorted=twin) for row, twin in twins]
         print(*fresh, sep="\n", flush=True)

@@ -233,6 +233,7 @@ def audit_answers(
     ]
     notes = (
         *_audit_notes.what_was_read(sample, route.tested.positive, options.max_weight),
+        *_audit_notes.about_referrals(certificate, rows),
         *warned(cautions, stacklevel=3),
     )
     return Audit(dataclasses.replace(certificate, notes=notes), fitted)

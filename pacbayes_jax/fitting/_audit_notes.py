@@ -41,6 +41,16 @@ def what_was_read(sample: Sample, positive: int, cap: float | None) -> Iterator[
         )
 
 
+def about_referrals(certificate: Certificate, answers: Answers) -> Iterator[str]:
+    threshold, referral = certificate.threshold, certificate.referral
+    if referral is not None and threshold is not None and answers.confidence is None:
+        yield (
+            "The model's confidence is a score's distance from the threshold, so it refers the "
+            f"scores from about {threshold - referral.cutoff:.6g} to "
+            f"{threshold + referral.cutoff:.6g}."
+        )
+
+
 def data_warnings(
     given: GivenAnswers,
     preprocessor: AnswersPreprocessor,

@@ -68,11 +68,16 @@ class Filing:
             _outlook(certificate, required)
         )
 
-    def section(self, certificate: Certificate) -> Section:
+    def section(self, certificate: Certificate, *, is_later: bool) -> Section:
+        """Returns the facts. If `is_later`, the data is not what the certificate came from."""
         counts = certificate.class_counts or {}
         rows = {
-            "data": _described(self.data, "rows in memory", "of their values"),
-            "classes": "; ".join(f"{label}: {count:,}" for label, count in counts.items()),
+            "later data" if is_later else "data": _described(
+                self.data, "rows in memory", "of their values"
+            ),
+            "certified on" if is_later else "classes": "; ".join(
+                f"{label}: {count:,}" for label, count in counts.items()
+            ),
             "model": _described(self.model, "not saved", "of its contents"),
             "command": self.command,
             "versions": ", ".join(f"{name} {number}" for name, number in self.versions.items()),

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax import features
+from pacbayes_jax._arrays import counts_of
 from pacbayes_jax._checks import Floats, Indices, InputError
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget, Certificate, issue
@@ -105,7 +106,7 @@ class Fitted:
             self._assumptions(),
             sampling="independent-groups" if sample.order.grouped else "independent-rows",
             labels=target.labels.tolist() if isinstance(target, features.Classes) else (),
-            counts=np.bincount(sample.y, minlength=count).tolist() if count else (),
+            counts=counts_of(sample.y, count).tolist() if count else (),
             max_weight=self.options.max_weight,
         )
 

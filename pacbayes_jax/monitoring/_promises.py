@@ -115,16 +115,15 @@ def _of_audit(model: Audit, rows: Any) -> Iterator[Promise]:
         return
     yield _main(certificate, rule.losses_of(target, decisions, y))
     if (least := certificate.parameters.get("min_precision")) is not None:
-        words = f"at most {percent(1 - Decimal(repr(least)))} of its flags are wrong"
+        words = f"at most {percent(1 - Decimal(repr(least)))} of the model's flags are wrong"
         yield Promise(words, 1 - least, y != rule.positive, decisions == rule.positive)
     if (referral := certificate.referral) is not None:
         is_referred = rule.confidence(rows) < referral.cutoff
-        words = (
-            f"it is wrong on at most {percent(referral.error_bound)} of the rows that it answers"
-        )
-        yield Promise(words, referral.error_bound, rule.errors(target, decisions, y), ~is_referred)
-        words = f"it refers at most {at_most(certificate, referral.share_bound, rate=True)} of rows"
-        yield Promise(words, referral.share_bound, is_referred, np.ones(len(y)))
+        most, share = referral.error_bound, referral.share_bound
+        words = f"the model is wrong on at most {percent(most)} of the rows that it answers"
+        yield Promise(words, most, rule.errors(target, decisions, y), ~is_referred)
+        words = f"the model refers at most {at_most(certificate, share, rate=True)} of rows"
+        yield Promise(words, share, is_referred, np.ones(len(y)))
 
 
 def _direction(scores: Floats) -> Floats:
@@ -133,7 +132,9 @@ def _direction(scores: Floats) -> Floats:
 
 
 def _main(certificate: Certificate, losses: NDArray[Any]) -> Promise:
-    words = f"its {certificate.quantity} is at most {at_most(certificate, certificate.bound)}"
+    words = (
+        f"the model's {certificate.quantity} is at most {at_most(certificate, certificate.bound)}"
+    )
     scale = None if is_rate(certificate) else certificate.max_loss
     bound = certificate.bound / certificate.max_loss
     return Promise(words, bound, losses, np.ones(len(losses)), scale)
@@ -145,7 +146,7 @@ def _of_misses(
     is_flagged, bound = decisions == positive, certificate.false_alarm_bound
     yield _main(certificate, ~is_flagged)._replace(weights=y == positive)
     assert bound is not None
-    words = f"its rate of false alarms is at most {at_most(certificate, bound)}"
+    words = f"the model's rate of false alarms is at most {at_most(certificate, bound)}"
     yield Promise(words, bound, is_flagged, y != positive)
 
 

@@ -2,7 +2,6 @@
 
 import bisect
 import math
-from typing import Literal
 
 import numpy as np
 from flint import arb
@@ -32,28 +31,31 @@ def positives_needed(miss_rate: float, delta: float) -> int:
 
 def equal_pairs(positives: Floats, negatives: Floats) -> int:
     """Returns how many pairs of a positive and a negative have the same score."""
-    return _pairs_below(positives, negatives, "right") - _pairs_below(positives, negatives, "left")
+    return _pairs(positives, negatives)[1]
 
 
-def _pairs_below(positives: Floats, negatives: Floats, side: Literal["left", "right"]) -> int:
-    """Counts the pairs whose negative is the lower; on the right side, also those that tie."""
-    # A search for sorted keys stays in the cache, and a stable sort is quick if they come sorted.
-    ordered, keys = (np.sort(scores, stable=True) for scores in (negatives, positives))
-    return int(ordered.searchsorted(keys, side).sum())
+def _pairs(positives: Floats, negatives: Floats) -> tuple[int, int]:
+    """Returns in how many pairs the positive is the higher, and how many tie."""
+    # A search for sorted keys stays in the cache.
+    ordered, keys = np.sort(negatives), np.sort(positives)
+    below = ordered.searchsorted(keys)
+    tied = np.append(ordered, np.nan)[below] == keys
+    return int(below.sum()), int(np.sum(ordered.searchsorted(keys[tied], "right") - below[tied]))
 
 
 def misranking_upper(
-    positives: Floats, negatives: Floats, delta: float, ties: int = 0
+    positives: Floats, negatives: Floats, delta: float, ties: int | None = 0
 ) -> tuple[float, float]:
     """Bounds on the true and the measured 1 - AUC.
 
     A pair loses 1 unless its positive scores higher. Of those that lose, `ties` are known to tie,
     and lose only one half. The mean loss is an average over matchings, and a matching holds only
     as many independent pairs as the smaller class has rows. Hoeffding's kl bound needs no more
-    than a loss in [0, 1].
+    than a loss in [0, 1]. If `ties` is None, the scores are exact, and equal ones tie.
     """
     pairs, independent = len(positives) * len(negatives), min(len(positives), len(negatives))
-    beaten = _pairs_below(positives, negatives, "left")
+    beaten, equal = _pairs(positives, negatives)
+    ties = equal if ties is None else ties
     with precise():
         risk = arb(2 * (pairs - beaten) - ties) / (2 * pairs)
         bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / independent)

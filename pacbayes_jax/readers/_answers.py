@@ -17,6 +17,7 @@ from pacbayes_jax.readers._libsvm import make_dense
 from pacbayes_jax.readers._read import Dataset, blame, called, kept_columns, notes_on, parser_for
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Label
+from pacbayes_jax.readers._strays import cells_at
 
 Pick = Callable[[int, int], Indices]
 """From the numbers of rows and of columns to the rows that are wanted."""
@@ -161,7 +162,7 @@ def _other_columns(
     """
     names = [name for name in sheet.names if name not in named][: tables.MOST_COLUMNS]
     rows = pick(len(sheet), len(names))
-    part = dataclasses.replace(sheet, columns={x: sheet.columns[x].take(rows) for x in names})
+    part = dataclasses.replace(sheet, columns={x: cells_at(sheet.columns[x], rows) for x in names})
     text = dict.fromkeys(sheet.unmerged, ()) | sheet.text
     parser, readable = (
         dataclasses.replace(parser_for(part, hints, names), is_file=False),

@@ -138,7 +138,8 @@ def _classes(certificate: Certificate, title: str) -> Bars:
     bars = []
     for label, bound in ranked[:_MOST_CLASSES]:
         risk = (certificate.class_risks or {}).get(label)
-        seen = _seen(measured(certificate, risk, rate=True))
+        seen = measured(certificate, risk, rate=True)
+        seen = f"measured {seen}" if seen else "not measured"
         bar = _bound_bar(certificate, str(label), bound, {"measured": risk})
         bars.append(
             dataclasses.replace(
@@ -159,8 +160,8 @@ def _subgroups(certificate: Certificate, section: Section) -> Bars:
     """Returns an interval for each subgroup, or else for those that are proved to fare worst."""
     bounds, risks, bars = certificate.subgroup_bounds or {}, certificate.subgroup_risks or {}, []
     shown = sorted(bounds, key=lambda name: -bounds[name][0])[:_MOST_SUBGROUPS]
-    for name, count, seen, least, most in (row for row in section.rows if row[0] in shown):
-        figure, (lower, upper) = f"{_seen(seen)} on {count}; from {least} to {most}", bounds[name]
+    for name, *_, least, most in (row for row in section.rows if row[0] in shown):
+        figure, (lower, upper) = f"{least} to {most}", bounds[name]
         bars.append(Bar(name, figure, upper, {"chance": upper}, (), lower, risks.get(name)))
     caption = (
         "Each subgroup's true figure lies somewhere along its pale bar, and the dark mark is what "
@@ -168,8 +169,4 @@ def _subgroups(certificate: Certificate, section: Section) -> Bars:
     )
     if len(bounds) > len(bars):
         caption = f"The {len(bars)} of {len(bounds):,} with the highest lower limits. {caption}"
-    return Bars("subgroups", section.title, bars, f"{caption} {section.remarks[0]}")
-
-
-def _seen(figure: str) -> str:
-    return f"measured {figure}" if figure else "not measured"
+    return Bars("subgroups", "Where each subgroup's figure lies", bars, caption)

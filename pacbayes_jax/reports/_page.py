@@ -39,7 +39,7 @@ def page(
     filing = filing or Filing.of(None)
     return _template().render(
         summary=summary(certificate, filing, monitoring),
-        filing=filing.section(certificate),
+        filing=filing.section(certificate, is_later=monitoring is not None),
         is_met=filing.is_met(certificate),
         monitoring=monitoring,
         certificate=certificate,

@@ -1,5 +1,6 @@
 """A report as a file."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ def report(
     if require_bound is not None:
         require_bound = check_required(require_bound, getattr(subject, "certificate", subject))
     filing = Filing.of(model_of(subject), required_bound=require_bound)
+    if isinstance(subject, Monitoring):  # the model's digests are not those of the later rows
+        filing = dataclasses.replace(filing, data=None)
     write_atomically(path, render(subject, form, test_risk, filing))
 
 

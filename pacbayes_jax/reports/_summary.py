@@ -10,6 +10,12 @@ def summary(
     certificate: Certificate, filing: Filing, monitoring: Monitoring | None
 ) -> tuple[str, str, str]:
     """Returns what is promised, what most bears on the decision, and what it all rests on."""
+    if monitoring is not None and monitoring.alarm_row is not None:
+        return (
+            monitoring._verdict,
+            f"The trouble seems to begin near row {monitoring.since_row:,}.",
+            "Do not rely on the guarantee above until the model is certified again on new rows.",
+        )
     promise = next(certificates.meaning(certificate))
     if certificate.vacuous:
         promise = (

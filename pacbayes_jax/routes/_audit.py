@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import counts_of
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget, Estimate, Statement, complement
 from pacbayes_jax.features import Classes
@@ -14,6 +15,7 @@ from pacbayes_jax.losses import MISRANKING, Costs, MissRate
 from pacbayes_jax.predictors import External, require
 from pacbayes_jax.routes import _cuts, _limits
 from pacbayes_jax.routes._baseline import baseline_bound
+from pacbayes_jax.routes._fixed import misranking
 from pacbayes_jax.routes._limits import Losses, pieces, upper
 from pacbayes_jax.routes._route import Route
 from pacbayes_jax.routes._sample import Sample
@@ -136,7 +138,7 @@ class AuditRoute(Route):
             risk,
             share,
             "kl_inv_upper",
-            int(np.bincount(units.y, minlength=2).min()),
+            int(counts_of(units.y, 2).min()),
             assumptions=tuple(self._trusted(units.sample)),
             baseline_bound=0.5,
             misranking=risk,
@@ -150,7 +152,7 @@ class AuditRoute(Route):
             return baseline_bound(sample, 0, budget, Split())
         # The answer is picked on these rows, so every class pays its share.
         is_costs = isinstance(sample.target.loss, Costs)
-        answers = (0, 1) if is_costs else (np.bincount(units.y).argmax(),)
+        answers = (0, 1) if is_costs else (int(counts_of(units.y, sample.class_count).argmax()),)
         losses = (self.tested.losses_of(sample.target, answer, y) for answer in answers)
         share = budget.shared_by(sample.class_count)
         return min(_of_risk(units, share, one).risk.bound for one in losses)
@@ -215,9 +217,9 @@ def _of_misses(units: Units, errors: Losses, rank: int, budget: Budget) -> State
 def _of_classes(units: Units, decisions: NDArray[Any], budget: Budget) -> list[Estimate]:
     if not (count := units.sample.class_count):
         return []
-    y = units.y
-    errors, rows = (np.bincount(x, minlength=count) for x in (y[units(decisions) != y], y))
-    return [_limits.rate(*pair, budget.shared_by(count)) for pair in zip(errors, rows, strict=True)]
+    y, each = units.y, budget.shared_by(count)
+    table = counts_of(2 * y + (units(decisions) != y), 2 * count).reshape(count, 2)
+    return [_limits.rate(wrong, right + wrong, each) for right, wrong in table]
 
 
 def _of_flags(units: Units, decisions: NDArray[Any], budget: Budget) -> tuple[Estimate, Estimate]:
@@ -235,4 +237,4 @@ def _of_scores(units: Units, budget: Budget) -> Estimate | None:
     if units.rows.scores is None:
         return None
     by_class = pieces(units(units.rows.scores), units.y, 2)
-    return _limits.misranked(by_class[units.positive], by_class[1 - units.positive], budget)
+    return misranking(by_class[units.positive], by_class[1 - units.positive], None, budget)

@@ -109,7 +109,7 @@ def ranking_test(
     return misranking((scores - slack)[:split], (scores + slack)[split:], ties, budget)
 
 
-def misranking(positives: Floats, negatives: Floats, ties: int, budget: Budget) -> Estimate:
+def misranking(positives: Floats, negatives: Floats, ties: int | None, budget: Budget) -> Estimate:
     """Bounds 1 - AUC, from the least that each positive scores, and the most for each negative."""
     if not len(positives) or not len(negatives):
         return NOTHING_KNOWN

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax import proof
+from pacbayes_jax._arrays import counts_of
 from pacbayes_jax._checks import Floats
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import NOTHING_KNOWN, Budget, Estimate, Interval, rounded
@@ -54,14 +55,8 @@ def interval(losses: Losses, budget: Budget) -> Interval:
 
 def misranking_interval(positives: Floats, negatives: Floats, budget: Budget) -> Interval:
     half, pairs = budget.shared_by(2), (positives, negatives)
-    top, bottom = misranked(*pairs, half), misranked(*pairs[::-1], half)
+    top, bottom = misranking(*pairs, None, half), misranking(*pairs[::-1], None, half)
     return _between(bottom, top, top.measured)
-
-
-def misranked(positives: Floats, negatives: Floats, budget: Budget) -> Estimate:
-    """Bounds 1 - AUC from exact scores, of which a tie counts one half."""
-    ordered = np.sort(positives), np.sort(negatives)
-    return misranking(*ordered, proof.equal_pairs(*ordered), budget)
 
 
 def difference(ours: Losses, theirs: Losses, budget: Budget) -> Interval:
@@ -101,8 +96,8 @@ def _total(parts: Sequence[Part], values: Sequence[Any]) -> Fraction:
 def pieces(values: NDArray[Any], codes: NDArray[Any], count: int) -> list[NDArray[Any]]:
     """Returns the values of the rows that have each code."""
     if count == 2:
-        return [values[codes == 0], values[codes == 1]]
-    ends = np.cumsum(np.bincount(codes, minlength=count))
+        return [values[np.flatnonzero(codes == code)] for code in (0, 1)]
+    ends = np.cumsum(counts_of(codes, count))
     return np.split(values[np.argsort(codes, kind="stable")], ends[:-1])
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pacbayes_jax._arrays import counts_of
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.tables._cells import Column, spelt
 from pacbayes_jax.tables._dates import looks_like_date, microseconds, needs_order
@@ -46,9 +47,7 @@ class Cells:
 
     @functools.cached_property
     def counts(self) -> NDArray[Any]:
-        counts = np.zeros(len(self.written), np.intp)
-        np.add.at(counts, self.codes, 1)  # bincount would first copy the codes at twice the size
-        return counts
+        return counts_of(self.codes, len(self.written))
 
     @functools.cached_property
     def dates(self) -> dict[str, NDArray[np.datetime64]]:

@@ -9,7 +9,8 @@ import pacbayes_jax as pb
 from pacbayes_jax.certificates._budget import Budget
 from pacbayes_jax.losses import ZERO_ONE
 from pacbayes_jax.predictors._linear import LinearPredictor
-from pacbayes_jax.routes import _derandomise
+from pacbayes_jax.routes import _audit, _derandomise
+from pacbayes_jax.routes._fixed import misranking
 
 from inside import order_of
 
@@ -90,7 +91,7 @@ def test_a_tie_costs_the_mean_at_least_one_half_by_every_way():
 def test_a_certificate_by_format_1s_rule_is_implied(monkeypatch, tmp_path, kind):
     with monkeypatch.context() as patch:
         patch.setattr(LinearPredictor, "ties", lambda *_: 0)
-        patch.setattr("pacbayes_jax.proof.equal_pairs", lambda *_: 0)
+        patch.setattr(_audit, "misranking", lambda a, b, _, budget: misranking(a, b, 0, budget))
         patch.setattr(_derandomise, "are_tied", lambda *_: False)
         if kind == "audit":
             model, given = audit(X, Y), {"predictions": 1 * (X[:, 0] > 0), "scores": X[:, 0]}

@@ -30,6 +30,9 @@ OWN_LOSS = {"risk": pb.risks.linear(pb.losses.custom(lambda t, y: jnp.abs(t - y)
 VOTES = 1 * (X @ [[1, 1, 0.5], [0, -1, -0.5]] > 0), LABELS
 LOG = X, STEPS % 2, STEPS % 2 == LABELS, np.full(60, 0.5)
 TASKS, DOMAINS = (X, AMOUNTS, STEPS // 4), (X, LABELS, X[::2])
+CALLS = np.tile(np.where(AMOUNTS > 0.5, "yes", "no"), 4)
+SCORED, TRUTH = {"scores": np.tile(AMOUNTS + STEPS % 7 / 4, 4)}, np.tile(LABELS, 4)
+COMPARED = SCORED | {"by": {"third": np.arange(240) % 3}, "against": CALLS}
 
 
 def own(risk, y, **options):
@@ -40,6 +43,15 @@ def own(risk, y, **options):
 
 def fitted(X, y, **options):
     return lambda: pb.fit(X, y, **options)
+
+
+def audited(given, y=TRUTH, **options):
+    return (
+        lambda: pb.audit_predictions(**{"predictions": None} | given, y=y, **options),
+        (given, y),
+        {},
+        {},
+    )
 
 
 def application(module, data, shape=None, **options):
@@ -77,6 +89,11 @@ KINDS = {
         {},
         {},
     ),
+    "audit-referrals": audited(COMPARED, threshold=0.5, max_error=0.1, means={"yes": 1, "no": 0}),
+    "audit-precision": audited(SCORED, min_precision=0.8),
+    "audit-miss-rate": audited(SCORED, loss=pb.losses.miss_rate(positive=1, at_most=0.2)),
+    "audit-costs": audited(SCORED, threshold=0.5, loss=pb.losses.costs(miss=2, false_alarm=1)),
+    "audit-betting": audited({"predictions": X[:, 0]}, AMOUNTS, loss=pb.losses.absolute(4)),
     "vote": application(pb.votes, VOTES, prior_data=[0, 1]),
     "fixed-vote": application(pb.votes, VOTES, method="chebyshev-cantelli", prior_data="none"),
     "policy": application(pb.policies, LOG, (2, 2), prior_data="none"),
@@ -91,6 +108,8 @@ def behaviour(model, rows):
     """Draws are left out where they are hashed with numbers whose last bits follow the CPU."""
     if isinstance(model, pb.tasks.LearnedPrior):
         answers = model.adapt(X[:4], AMOUNTS[:4], key=KEY).weights.ravel()
+    elif isinstance(model, pb.Audit):
+        answers = model.predict(rows)[:60]
     else:
         answers = model.predict_mean(rows) if rows is IMAGES else model.predict(rows, key=KEY)
     return [model.certificate.bound, *answers.tolist()]

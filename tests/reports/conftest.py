@@ -48,8 +48,13 @@ def build_kinds():
     misses = pb.fit(X, labels, loss=miss_rate, features="linear").certificate
     own_loss = pb.certify_holdout(np.linspace(0, 1, 20))
     many = np.random.default_rng(0).uniform(0.05, 0.6, 1000).tolist()
+    scores = np.linspace(0, 1, 600)
+    asked = {"threshold": 0.5, "max_error": 0.1, "against": scores, "against_threshold": 0.4}
+    y = scores + 0.3 * np.sin(np.arange(600)) > 0.5
+    audit = pb.audit_predictions(None, y, scores=scores, by=np.arange(600) % 30, **asked)
     return {
         "holdout": plain,
+        "audit": audit.certificate,
         "gibbs": variant(
             predictor="gibbs",
             theorem="seeger",
@@ -103,6 +108,9 @@ def build_kinds():
             assumptions=HOSTILE,
             class_bounds=dict.fromkeys(HOSTILE, 0.3),
             class_risks=dict.fromkeys(HOSTILE, 0.1),
+            class_counts=dict.fromkeys(HOSTILE, 40),
+            subgroup_bounds=dict.fromkeys(HOSTILE[:5], (0.1, 0.3)),
+            gap_bounds={HOSTILE[0]: (0.0, 0.2)},
         ),
     }
 

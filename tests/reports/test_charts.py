@@ -33,7 +33,8 @@ def lengths(chart):
 def test_bars_fit_their_scale_and_the_longest_fills_it(certificate):
     for chart in bar_charts(certificate, 0.0):
         assert all(size >= 0 for bar in chart.bars for size in bar.pieces.values())
-        assert max(lengths(chart)) == pytest.approx(1)
+        ends = (start + length for bar in chart.bars for _, start, length in chart.spans(bar))
+        assert max(ends) == pytest.approx(1)
 
 
 def test_comparisons_are_to_scale(kinds):
@@ -47,7 +48,7 @@ def test_the_weakest_class_comes_first(kinds):
 
 
 def test_the_forecast_falls_from_the_certificate_towards_the_measurement(certificate):
-    charts = line_charts(certificate, None)
+    charts = [chart for chart in line_charts(certificate, None) if chart.key == "forecast"]
     assert len(charts) == (not certificate.vacuous)
     for chart in charts:
         floor, ahead = chart.curves
