@@ -86,13 +86,13 @@ def audited(population, rng, *, weighted=False, **options):
     X, y, groups = population.sample(rng, about(rng, 400))
     if weighted:
         options |= {"sample_weight": X[:, WEIGHT], "max_weight": 3}
+    if getattr(options.get("loss"), "name", None) != "miss-rate":
+        options |= {"against": X[:, OTHER], "against_threshold": 0.4}
     return pb.audit_predictions(
         None,
         y,
         scores=X[:, SCORE],
         by=X[:, REGION],
-        against=X[:, OTHER],
-        against_threshold=0.4,
         groups=groups,
         delta=DELTA,
         seed=draw_seed(rng),
@@ -118,7 +118,8 @@ def decisions(population, rng, *, weighted=False, **options):
     recall = np.average(flagged, weights=weights * y)
     yield "recall", at_least(found.recall_bound, recall, found.empirical_recall)
     yield from by_region(found, population, losses, counted)
-    yield against(found, losses, others, counted)
+    if found.comparison is not None:
+        yield against(found, losses, others, counted)
 
 
 def referrals(population, rng):

@@ -103,6 +103,7 @@ def audit(file: Path, outputs: Outputs, hints: Hints, **flags: Any) -> None:
     )
     outputs.check_scale(is_rate=is_rate(result.certificate))
     source = {role: name for role, name in dataclasses.asdict(roles).items() if role != "by"}
+    source |= {"exact_text": hints.exact_text, "missing": hints.missing, "numeric": hints.numeric}
     outputs.deliver(result, data.notes, source, len(data.X["y"]), (file, data))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -114,26 +115,63 @@ def reader_for(
     return functools.partial(read_like, source=source, labelled=labelled, keep=keep, **named)
 
 
+@dataclasses.dataclass(frozen=True)
+class _AuditSource:
+    """What an audit remembers of the flags that its file was read with."""
+
+    target: str | None = None
+    prediction: str | None = "prediction"
+    score: str | None = None
+    confidence: str | None = None
+    against: str | None = None
+    groups: str | None = None
+    weight: str | None = None
+    exact_text: bool = False
+    missing: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, record: Any) -> _AuditSource:
+        from pacbayes_jax.models import decoded
+        from pacbayes_jax.models.container import MALFORMED
+
+        try:
+            return decoded(record or {}, cls)
+        except MALFORMED:
+            raise InputError(
+                "The audit's record of its columns is damaged. Copy it again."
+            ) from None
+
+
 def _audit_reader(
     model: Audit, named: Mapping[str, Any], purpose: Purpose, keep: Sequence[str]
 ) -> Callable[[Path, Hints], Dataset]:
     from pacbayes_jax.features import Classes, GivenAnswers
     from pacbayes_jax.readers import Roles, read_answers
 
-    stored = model._source if isinstance(model._source, dict) else {"prediction": "prediction"}
-    known: Any = {**stored, "by": model._by, **named}
+    stored = _AuditSource.of(model._source)
+    known: Any = {**vars(stored), "by": model._by, **named}
     needed = [_AUDITED.get(name, name) for name in model._columns(deciding=purpose != "verify")]
     roles = needed if purpose == "predict" else ["target", *needed, "groups", "weight"]
     if absent := [f"--{x}" for x in roles if not known.get(x) and x not in ("groups", "weight")]:
         raise InputError(f"This audit does not name its columns. Add {' and '.join(absent)}.")
+    for role in sorted(named.keys() - set(roles)):
+        warnings.warn(f"This audit has no use for --{role} here, so it is ignored.", stacklevel=2)
     target, preprocessor = model._fitted.target, model._preprocessor
     # The audited file is typed just as it was then, and a later one by the audit's classes.
     labels = target.labels.tolist() if purpose != "verify" and isinstance(target, Classes) else None
 
     def read(file: Path, hints: Hints) -> Dataset:
+        hints = dataclasses.replace(
+            hints,
+            exact_text=hints.exact_text or stored.exact_text,
+            missing=(*stored.missing, *hints.missing),
+            numeric=(*(stored.numeric if purpose == "verify" else ()), *hints.numeric),
+            format_1=model._fitted.options.format == 1,
+        )
         data, _ = read_answers(
             file,
-            dataclasses.replace(hints, format_1=model._fitted.options.format == 1),
+            hints,
             Roles(**{role: known.get(role) for role in roles}),
             against_scores=preprocessor.against_scores,
             translated=bool(preprocessor.means),

@@ -115,12 +115,14 @@ class AnswersPreprocessor(Preprocessor):
     Attributes:
         means: The label that each prediction stands for, where the two are spelt otherwise.
         against_scores: Whether the other model's column holds scores.
+        asked: The columns that `audit` got from the model itself, and so can get again.
     """
 
     ASSUMPTION = "model-saw-nothing"
 
     means: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
     against_scores: bool = False
+    asked: tuple[str, ...] = ()
 
     def translated(self, predictions: Coded) -> Coded:
         """Returns the predictions, each as the label that it means."""

@@ -77,15 +77,15 @@ def audit(
     checked = checked_loss(loss)
     request = Request.of(checked, positive, threshold, min_precision, max_error, None, means)
     X, groups, by = take_columns(model, X, groups, by)
-    given = {"confidence": confidence, "by": by} | outputs(
+    asked = outputs(
         model,
         X,
         positive=request.positive,
         for_threshold=request.cuts_scores,
         with_confidence=max_error is not None and confidence is None and not request.cuts_scores,
     )
-    given["against"] = against.predict(X) if hasattr(against, "predict") else against
-    answers = _labelled(y, **given)
+    against = against.predict(X) if hasattr(against, "predict") else against
+    answers = _labelled(y, **{"confidence": confidence, "by": by, "against": against} | asked)
     assert answers.y is not None
     known, found = declared.classes is not None, set(answers.y.values.tolist())
     if not known and checked is not None and checked._OF_CLASSES and found & set(classes):
@@ -106,6 +106,7 @@ def audit(
         sample_weight=sample_weight,
         max_weight=max_weight,
         excerpt=_audit_notes.excerpt_of(X, len(answers)),
+        asked=tuple(asked),
     )
 
 
@@ -200,12 +201,14 @@ def audit_answers(
     sample_weight: Any,
     max_weight: float,
     excerpt: _audit_notes.Excerpt | None = None,
+    asked: tuple[str, ...] = (),
 ) -> Audit:
     """Returns the audit. `known` says that the list of classes was not read off these rows."""
     request.check(given)
     if sample_weight is None and checked_cap(max_weight) != 1:
         raise InputError("max_weight caps the rows' weights. Pass sample_weight too, or drop it.")
     target, preprocessor = target_of(given, request, schema)
+    preprocessor = dataclasses.replace(preprocessor, asked=asked)
     options = Options(
         delta=check_delta(delta),
         seed=check_count("seed", seed, at_least=0),
@@ -230,6 +233,7 @@ def audit_answers(
     cautions = [
         *_audit_notes.data_warnings(given, preprocessor, sample, codes, excerpt),
         *_audit_notes.inverted_scores(certificate, route.tested.positive, request),
+        *route.tested.doubts(rows.scores),
     ]
     notes = (
         *_audit_notes.what_was_read(sample, route.tested.positive, options.max_weight),

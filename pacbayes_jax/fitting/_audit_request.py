@@ -95,6 +95,11 @@ class Request:
             )
         if self.max_error is None and given.confidence is not None:
             raise InputError("The confidence serves referrals. Add max_error= or --max-error.")
+        if given.against is not None and isinstance(self.loss, MissRate):
+            raise InputError(
+                "Any model misses less by flagging more, so miss rates alone compare nothing. "
+                "Compare at fixed thresholds, by the error rate or by costs."
+            )
         if self.against_threshold is not None and given.against is None:
             raise InputError("There is no other model to cut. Add against= or --against.")
         has_labels = given.against is not None and self.against_threshold is None
@@ -114,7 +119,7 @@ class Request:
             _check_flags_some(rows.against, self.against_threshold, "The other model's threshold")
         return AuditRoute(
             External(positive, self.threshold),
-            self.positive is not None or self.cuts_scores,
+            self.positive is not None or self.cuts_scores or isinstance(self.loss, Costs),
             self.min_precision,
             self.max_error,
             None if rows.against is None else External(positive, self.against_threshold),

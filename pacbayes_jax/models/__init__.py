@@ -3,7 +3,7 @@
 from ._application import Application, Arrays, Case, generator_for, kept_indices, trace_of
 from ._audit import Audit
 from ._clip import after_clip, clip_for, needs_clip
-from ._codec import encoded
+from ._codec import decoded, encoded
 from ._copies import MOST_ROWS, copies_warnings, sampled_runs
 from ._digests import Digests
 from ._face import Face, File

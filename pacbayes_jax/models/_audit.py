@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._errors import InputError
+from pacbayes_jax.certificates import warned
 from pacbayes_jax.features import Answers, AnswersPreprocessor, Classes, GivenAnswers
 from pacbayes_jax.models._face import Face
 from pacbayes_jax.models._outputs import outputs, take_columns
@@ -39,12 +40,20 @@ class Audit(Face):
         """
         given, rule, target = self._for_deciding(X), self._rule, self._fitted.target
         if rule.threshold is not None:
+            warned(rule.doubts(given.scores), stacklevel=2)
             return target.decode(rule.decisions(given.scores))
         if given.predictions is None:
             raise InputError(
                 "This audit is of a ranking, and decides nothing. Give it a threshold."
             )
-        return self._preprocessor.translated(given.predictions).rows()
+        answers = self._preprocessor.translated(given.predictions)
+        if not isinstance(target, Classes):
+            return answers.rows()
+        codes = target.encode(answers.values)
+        labels = target.decode(codes)
+        if (codes < 0).any():  # a prediction that is no class stays as it is
+            labels = np.where(codes < 0, answers.values.astype(object), labels.astype(object))
+        return answers.spread(labels)
 
     def refers(self, X: Any) -> NDArray[np.bool_]:
         """Returns which rows go to a person. `certificate.referral` covers the others."""
@@ -105,14 +114,16 @@ class Audit(Face):
             X = {"model": X[0], "X": X[1]}
         given = dict(X) if isinstance(X, Mapping) else {needed[0]: X}
         if "model" in given:
-            given, groups = self._asked(given, groups, needed)
+            given, groups = self._asked(given, groups, needed, deciding=deciding)
         for name in (name for name in needed if given.get(name) is None):
             raise InputError(
                 f"This audit also needs {name!r}. Pass X as a dict with the keys {needed}."
             )
         return GivenAnswers.of(y, **{name: given[name] for name in needed}), groups
 
-    def _asked(self, given: dict[str, Any], groups: Any, needed: list[str]) -> tuple[Any, Any]:
+    def _asked(
+        self, given: dict[str, Any], groups: Any, needed: list[str], *, deciding: bool
+    ) -> tuple[Any, Any]:
         """Returns the columns, with those that the model itself gives."""
         model, X, target = given["model"], given.get("X"), self._fitted.target
         named = [name for name in self._by if name in (column_names(X) or ())]
@@ -125,6 +136,10 @@ class Audit(Face):
             for_threshold=self._rule.threshold is not None,
             with_confidence="confidence" in needed and "confidence" not in given,
         )
-        if hasattr(given.get("against"), "predict"):
-            found["against"] = given["against"].predict(X)
-        return given | found | {"by": by}, groups
+        other: Any = given.get("against")
+        ready = {"against": other.predict(X) if hasattr(other, "predict") else other, "by": by}
+        # No digest checks new rows, and the model's own scores may be on another scale.
+        for name in ("scores", "confidence") if deciding else ():
+            if name not in self._preprocessor.asked:
+                found.pop(name, None)
+        return found | given | ready, groups

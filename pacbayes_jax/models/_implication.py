@@ -26,7 +26,8 @@ _UPPER = (
 # The measured AUC is a lower bound too: it counts as an error any tie that it cannot be sure of.
 _LOWER = ("auc_bound", "empirical_auc", "improvement_bound", "precision_bound", "recall_bound")
 _RATES = (*_UPPER, *_LOWER, "empirical_risk", "class_risks", "parameters")
-_MAY_BE_ABSENT = (*_UPPER[1:], *_LOWER, "class_risks", "class_counts")
+# Without its false alarms, a miss rate would meet any required bound.
+_MAY_BE_ABSENT = {*_UPPER, *_LOWER, "class_risks", "class_counts"} - {"bound", "false_alarm_bound"}
 # With a side of 1 a claim may be larger, and with -1 smaller. A rule's constants must be exact,
 # since many rows may tie with them.
 _EXACT = None

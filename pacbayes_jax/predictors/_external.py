@@ -1,6 +1,7 @@
 """A model that was fitted elsewhere. All that is known of it is its answers on the audited rows."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,25 @@ from pacbayes_jax.features import Answers, Target
 from pacbayes_jax.losses import Costs
 from pacbayes_jax.predictors._predictor import FixedPredictor, Measured, Words, require
 from pacbayes_jax.proof import U, equal_pairs, loss_twin
+
+_LARGEST = float(np.finfo(np.float32).max)
+_MOST_CLOSE = 0.001  # of the rows
+
+
+def coarse(scores: Any) -> Floats:
+    """Returns scores rounded to float32, in which they are the same whatever type they come in."""
+    return np.clip(scores, -_LARGEST, _LARGEST).astype(np.float32).astype(np.float64)
+
+
+def cut_below(score: float) -> float:
+    """Returns the least number that `coarse` takes for this score.
+
+    Many rows may tie with a chosen cut. This keeps them above it, as float32 and as decimals too.
+    """
+    if (own := float(coarse(score))) == -_LARGEST:
+        return -float(np.finfo(float).max)
+    middle = (own + float(np.nextafter(np.float32(own), np.float32(-np.inf)))) / 2
+    return middle if coarse(middle) == own else math.nextafter(middle, math.inf)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,8 +67,19 @@ class External(FixedPredictor):
             return rows.confidence
         assert rows.scores is not None
         assert self.threshold is not None
-        with np.errstate(over="ignore"):
-            return np.minimum(np.abs(rows.scores - self.threshold), np.finfo(float).max)
+        return np.abs(coarse(rows.scores) - self.threshold)
+
+    def doubts(self, scores: Floats | None) -> Iterator[str]:
+        """Warns if many scores would be flagged, but for being rounded to just under the cut."""
+        if scores is None or self.threshold is None:
+            return
+        close = np.count_nonzero((scores < self.threshold) & (scores >= cut_below(self.threshold)))
+        if close > _MOST_CLOSE * len(scores):
+            yield (
+                f"{close:,} scores are under the threshold of {self.threshold!r} by no more than "
+                "float32's rounding, and are not flagged. If they are meant to equal it, give a "
+                "threshold that lies between two of the scores' values."
+            )
 
     def errors(self, target: Target, decisions: Any, y: NDArray[Any]) -> NDArray[np.bool_]:
         """Returns which answers are wrong. A number is wrong if it is outside the tolerance."""

@@ -113,7 +113,10 @@ class AuditRoute(Route):
         thresholds = rule.threshold, self.other and self.other.threshold
         needs_two = sample.rows.scores is not None or isinstance(target.loss, Costs)
         require(sample.class_count == 2 or not (needs_two or thresholds != (None, None)), "a class")
-        require(self.flags or not any(choices), "the positive class")
+        # Where the positive class bears on the risk, the certificate must name it.
+        is_sided = any(choices) or rule.threshold is not None or isinstance(loss, Costs)
+        require(self.flags or not is_sided, "the positive class")
+        require(self.other is None or not isinstance(loss, MissRate), "the comparison")
         if isinstance(target, Classes) and isinstance(target.loss, MissRate):
             require(rule.positive == target.position(target.loss.positive), "the positive class")
 

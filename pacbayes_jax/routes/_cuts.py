@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget, Referral
+from pacbayes_jax.predictors import coarse, cut_below
 from pacbayes_jax.proof import positives_needed, safe_cut, safe_rank
 from pacbayes_jax.routes._limits import upper
 from pacbayes_jax.routes._threshold import allowance
@@ -45,7 +46,7 @@ def for_miss_rate(units: Units, budget: Budget) -> tuple[float, int]:
             f"{positives_needed(*allowed):,} independent rows labelled {loss.positive!r:.40}, and "
             f"there are {len(scores):,}. Bring more, or allow a higher miss rate."
         )
-    return float(np.partition(scores, rank - 1)[rank - 1]), rank
+    return cut_below(np.partition(scores, rank - 1)[rank - 1]), rank
 
 
 def referral(
@@ -75,7 +76,9 @@ def referral(
 def _safe_cut(scores: Floats, wrong: Flags, allowed: float, budget: Budget) -> float | None:
     # What is proved lies just under the decimal that the user wrote.
     target = math.nextafter(allowed, 0)
-    return safe_cut(scores, scores[wrong], target, budget.delta) if target else None
+    rounded = coarse(scores)
+    cut = safe_cut(rounded, rounded[wrong], target, budget.delta) if target else None
+    return None if cut is None else cut_below(cut)
 
 
 def _at_the_top(scores: Floats, wrong: Flags, allowed: float, budget: Budget) -> tuple[int, float]:

@@ -12,6 +12,7 @@ from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget
 from pacbayes_jax.features import Answers
 from pacbayes_jax.losses import Costs, MissRate
+from pacbayes_jax.predictors import coarse
 from pacbayes_jax.proof import group_means_upper
 from pacbayes_jax.routes._limits import Losses, Part, pieces
 from pacbayes_jax.routes._sample import Sample
@@ -73,13 +74,15 @@ class Units:
         ]
 
     def paying_for(self, cut: float, scores: NDArray[Any], budget: Budget) -> tuple[Self, Budget]:
-        """Returns the rows and the share with which to test a cut that is one unit's score.
+        """Returns the rows and the share with which to test a cut that one unit's score gives.
 
         The other units are independent of that one, and every unit pays as if it were chosen.
         """
         own = self(scores)
         purposes = [budget.purpose, Phrase("other-cuts", count=len(own) - 1)]
-        others = dataclasses.replace(self, left_out=int(np.flatnonzero(own == cut)[0]))
+        others = dataclasses.replace(
+            self, left_out=int(np.flatnonzero(coarse(own) == coarse(cut))[0])
+        )
         return others, budget.split(purposes, [1, len(own) - 1])[0]
 
     def _kept(self, values: NDArray[Any]) -> NDArray[Any]:

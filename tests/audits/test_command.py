@@ -111,6 +111,37 @@ def test_verify_finds_a_claim_that_was_made_stronger(where, change):
         run("verify m loans.csv")
 
 
+@pytest.mark.parametrize(
+    ("command", "edits"),
+    [
+        ("--max-miss-rate 0.1", {"certificate": {"false_alarm_bound": None}}),
+        (
+            "--threshold 0.5 --miss-cost 5 --false-alarm-cost 1",
+            {
+                "route": {"flags": False},
+                "certificate": dict.fromkeys(
+                    ["positive", "empirical_precision", "empirical_recall"]
+                )
+                | dict.fromkeys(["precision_bound", "recall_bound"]),
+            },
+        ),
+        ("--threshold 0.5", {"source": {"score": 77}}),
+    ],
+)
+def test_verify_finds_what_was_left_out_to_mislead(command, edits):
+    run(f"{SCORES} {command} --out m")
+    kind, _, record, _ = container.read("m")
+    container.write("m", kind, record | {part: record[part] | x for part, x in edits.items()})
+    run("verify m loans.csv", 1)
+
+
+def test_an_audit_remembers_how_its_subgroups_were_read(loans):
+    loans.assign(region=loans.region.replace("south", "North")).to_csv("loans.csv", index=False)
+    printed = run(f"{SCORES} --by region --exact-text --missing isles --out m --json").stdout
+    assert list(json.loads(printed)["subgroup_bounds"]) == ["North", "east", "north", "(missing)"]
+    assert "no use for --against" in run("verify m loans.csv --against old").stderr
+
+
 def test_predict_marks_the_referrals_and_carries_columns_through(later):
     cutoff = json.loads(run(f"{EVERYTHING} --json --out m").stdout)["referral"]["cutoff"]
     later.assign(region="=1+1").drop(columns="outcome").to_csv("new.csv", index=False)
@@ -118,7 +149,9 @@ def test_predict_marks_the_referrals_and_carries_columns_through(later):
     rows = list(csv.DictReader(io.StringIO(result.stdout)))
     assert [row["id"] for row in rows] == later.id.tolist()
     assert [row["prediction"] == "bad" for row in rows] == (later.risk >= 0.5).tolist()
-    assert [row["referred"] == "True" for row in rows] == (abs(later.risk - 0.5) < cutoff).tolist()
+    assert [row["referred"] == "True" for row in rows] == (
+        abs(later.risk.astype("float32").astype(float) - 0.5) < cutoff
+    ).tolist()
     assert (rows[0]["region"], "apostrophe" in result.stderr) == ("'=1+1", True)
 
 

@@ -30,6 +30,10 @@ def errors(loans, threshold=0.5, column="risk"):
     return ((loans[column] >= threshold) != (loans.outcome == "bad")).to_numpy()
 
 
+def distances(scores):
+    return abs(scores.astype(np.float32).astype(float) - 0.5)
+
+
 def test_a_threshold_flags_the_scores_that_equal_it(loans):
     found, flagged, bad = (
         scored(loans, threshold=0.5).certificate,
@@ -106,7 +110,7 @@ def test_a_chosen_threshold_is_paid_for_by_every_row(loans):
     found, n = audit.certificate, len(loans)
     assert found.precision_bound == 0.85 < found.empirical_precision < 0.9
     assert "at least 85% of the rows that it flags" in " ".join(str(found).split())
-    others = loans.drop(np.flatnonzero(loans.risk == found.threshold)[0])
+    others = loans.drop(np.flatnonzero(np.isclose(loans.risk, found.threshold))[0])
     wrong, bad = errors(others, found.threshold), others.outcome == "bad"
     assert found.bound == pytest.approx(upper(wrong, 0.05 / n))
     assert found.recall_bound == pytest.approx(1 - upper(wrong[bad], 0.05 / n))
@@ -122,7 +126,7 @@ def test_a_miss_rate_takes_the_highest_safe_score_of_a_positive(loans):
     loss = pb.losses.miss_rate(positive="bad", at_most=0.1)
     found, bad = scored(loans, loss=loss, by=loans.sex).certificate, loans.outcome == "bad"
     rank = np.sum(binom.cdf(np.arange(bad.sum()), bad.sum(), 0.1) <= 0.025)
-    assert found.threshold == np.sort(loans.risk[bad])[rank - 1]
+    assert 0 < np.sort(loans.risk[bad])[rank - 1] - found.threshold < 1e-7
     assert found.false_alarm_bound == pytest.approx(
         upper(loans.risk[~bad] >= found.threshold, 0.025)
     )
@@ -133,7 +137,7 @@ def test_a_miss_rate_takes_the_highest_safe_score_of_a_positive(loans):
 def test_referrals_meet_their_target_and_pay_for_the_share(loans):
     audit = scored(loans, threshold=0.5, max_error=0.1)
     found, referred = audit.certificate.referral, audit.refers(loans.risk)
-    assert referred.tolist() == (abs(loans.risk - 0.5) < found.cutoff).tolist()
+    assert referred.tolist() == (distances(loans.risk) < found.cutoff).tolist()
     assert upper(errors(loans)[~referred]) < found.error_bound == 0.1 < errors(loans).mean()
     others = np.delete(referred, np.argmin(referred))
     assert found.share_bound == pytest.approx(upper(others, 0.005 / len(loans)))
@@ -246,6 +250,7 @@ def test_a_model_is_asked_for_its_own_scores_and_confidence(loans, learner):
         ({"threshold": 0.5, "max_error": 0.001}, "No referrals can be proved"),
         ({"loss": pb.losses.miss_rate(positive="bad", at_most=0.001)}, "at least 3,688"),
         ({"loss": pb.losses.miss_rate(positive="good", at_most=0.1)}, "two labels"),
+        ({"loss": pb.losses.miss_rate(positive="bad", at_most=0.1), "against": [0] * 1200}, "more"),
         ({"max_error": 0.1}, "Scores alone give only an AUC"),
         ({"by": np.arange(1200)}, "1,200 different values, and the limit is 1,000"),
         ({"by": "region"}, "Pass the column"),
@@ -270,3 +275,36 @@ def test_a_mistake_gets_one_message(loans, options, message):
 def test_scores_that_run_the_other_way_get_a_warning(loans):
     with pytest.warns(UserWarning, match="negate the scores"):
         scored(loans, scores=-loans.risk, threshold=-0.5)
+
+
+@pytest.mark.parametrize("audited", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "options",
+    [{"min_precision": 0.8}, {"loss": pb.losses.miss_rate(positive="bad", at_most=0.3)}],
+)
+def test_ties_with_a_chosen_threshold_are_flagged_in_any_type(loans, audited, options):
+    grades = loans.risk.round(1).to_numpy()
+    audit = scored(loans, scores=grades.astype(audited), **options)
+    flagged = grades >= round(audit.certificate.threshold, 1)
+    for served in (grades, grades.astype(np.float32)):
+        assert ((audit.predict(served) == "bad") == flagged).all()
+        assert ((served >= audit.certificate.threshold) == flagged).all()
+
+
+def test_referrals_are_the_same_in_any_type_and_a_fixed_threshold_warns(loans):
+    grades = loans.risk.round(1).to_numpy()
+    audit = scored(loans, scores=grades, threshold=0.7, max_error=0.12)
+    assert (audit.refers(grades) == audit.refers(grades.astype(np.float32))).all()
+    with pytest.warns(UserWarning, match="float32's rounding"):
+        audit.predict(grades.astype(np.float32))
+
+
+def test_a_model_is_not_asked_for_scores_that_it_did_not_give(loans):
+    X, y = loans[["risk"]], loans.outcome
+    model = LogisticRegression().fit(X, y)
+    with pytest.raises(pb.InputError, match="also needs 'scores'"):
+        scored(loans, scores=-model.decision_function(X), threshold=0).predict((model, X))
+    audit = pb.audit(model, X, y, max_error=0.1, confidence=distances(loans.risk))
+    with pytest.raises(pb.InputError, match="also needs 'confidence'"):
+        audit.refers((model, X))
+    assert audit.refers({"model": model, "X": X, "confidence": distances(loans.risk)}).any()
