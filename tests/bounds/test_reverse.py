@@ -97,8 +97,9 @@ def test_a_tiny_target_is_not_lost_in_rounding(target):
     assert least <= pb.rows_needed(0, target=target) < least + 2
 
 
-def test_a_tail_a_hair_above_delta_needs_another_row():
-    assert pb.rows_needed(0, target=0.5, delta=math.nextafter(0.125, 0)) == 4
+def test_a_tail_of_exactly_delta_needs_another_row_since_the_audit_rounds_up():
+    assert rate_upper(0, 3, 0.125)[0] > 0.5
+    assert pb.rows_needed(0, target=0.5, delta=0.125) == 4
 
 
 @pytest.mark.parametrize(("risk", "power"), [(0, 0.5), (0.05, 0.8), (0.2, 0.5), (0.2, 0.95)])

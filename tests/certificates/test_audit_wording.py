@@ -129,7 +129,7 @@ def test_a_weighted_promise_says_so(fields):
 def test_the_headline_of_a_ranking_gives_its_auc_rounded_down():
     for cap, name in ((None, "AUC"), (2.0, "weighted AUC")):
         text = guarantee(certificate(MISRANKING, cap, auc_bound=0.749999))
-        assert text.endswith(f", so its {name} is at least 0.7499.")
+        assert text.endswith(f"at most 25%, so its {name} is at least 0.7499.")
     assert "AUC" not in guarantee(certificate(auc_bound=0.75)) + guarantee(certificate(MISRANKING))
 
 

@@ -52,6 +52,7 @@ def test_a_known_tie_loses_one_half(slack):
     assert ties == np.sum(positives[:, None] == negatives) > 300
     exact = (int(np.sum(positives[:, None] < negatives)) + mp.mpf(ties) / 2) / 2100
     bound, risk = misranking_upper(positives, negatives, 0.05, ties)
+    assert (bound, risk) == misranking_upper(positives, negatives, 0.05, None)
     assert_above(risk, exact, slack)
     assert_above(bound, reference.kl_inv_upper(exact, -mp.log(0.05) / 30), slack)
 
