@@ -243,7 +243,7 @@ LEDGER = {
     "kept-kernel": "{of}, for the kernel that was kept",
     "other-theorems": "{count} other theorems, for that kernel",
     "other-kernels": "every other kernel on the grid",
-    "other-cuts": "{count:,} other rows, whose scores could have become the threshold",
+    "other-cuts": "{count:,} other thresholds that the rows' scores could have given",
     "other-clips": "every other power of two as the clip",
     "shared-by-candidates": "{of}, shared by {count} candidates",
     "compared": "the theorem {name}, which was compared",

@@ -18,8 +18,8 @@ def requirement(certificate: Certificate) -> str:
     how = ", by weight" * (certificate.max_weight is not None)
     if (referral := certificate.referral) is not None:
         return (
-            f"if it refers at most {at_most(certificate, referral.share_bound, rate=True)} of rows "
-            f"to a person, it is wrong on at most {percent(referral.error_bound)} of the rest{how}"
+            f"it refers at most {at_most(certificate, referral.share_bound, rate=True)} of rows "
+            f"to a person, and is wrong on at most {percent(referral.error_bound)} of the rest{how}"
         )
     if "min_precision" in certificate.parameters and certificate.precision_bound is not None:
         least = _precision(certificate)

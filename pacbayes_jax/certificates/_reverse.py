@@ -40,6 +40,7 @@ def rows_needed(
     With no `kl` the answer is for an audit of an error rate, which needs far fewer rows. An audit
     measures more than the true rate about half of the time. So with `power`, such as 0.8, `risk` is
     taken as the true rate, and the answer gives the audit that chance of meeting the target.
+    That chance has small jumps, so a few rows more or fewer may move it either way.
 
     >>> rows_needed(0.05, 20.0, target=0.1)
     1612

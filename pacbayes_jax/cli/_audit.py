@@ -70,7 +70,6 @@ def audit(file: Path, outputs: Outputs, hints: Hints, **flags: Any) -> None:
       pacbayes audit forecasts.csv --target sales --tolerance 100 --report report.html
     """
     from pacbayes_jax import readers
-    from pacbayes_jax.certificates import is_rate
     from pacbayes_jax.features import GivenAnswers
     from pacbayes_jax.fitting import Excerpt, audit_answers, rows_to_search
     from pacbayes_jax.tables import Schema
@@ -78,7 +77,7 @@ def audit(file: Path, outputs: Outputs, hints: Hints, **flags: Any) -> None:
     outputs.check(file, hints.labels)
     request = _request(flags, flags["positive"])  # bad flags are refused before the file is read
     cap = _flags.declared_cap(flags["weight"], flags["max_weight"])
-    data, roles = readers.read_answers(
+    data, roles, decimals = readers.read_answers(
         file,
         hints,
         readers.Roles(**{role: flags[role] for role in vars(readers.Roles())}),
@@ -101,9 +100,10 @@ def audit(file: Path, outputs: Outputs, hints: Hints, **flags: Any) -> None:
         max_weight=cap,
         excerpt=data.others and Excerpt(*data.others),
     )
-    outputs.check_scale(is_rate=is_rate(result.certificate))
+    outputs.check_gate(result.certificate)
     source = {role: name for role, name in dataclasses.asdict(roles).items() if role != "by"}
     source |= {"exact_text": hints.exact_text, "missing": hints.missing, "numeric": hints.numeric}
+    source["decimals"] = list(decimals.items())
     outputs.deliver(result, data.notes, source, len(data.X["y"]), (file, data))
 
 

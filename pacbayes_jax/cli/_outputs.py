@@ -73,6 +73,14 @@ class Outputs:
                 f"{self.require_bound / 100:g}."
             )
 
+    def check_gate(self, certificate: Certificate) -> None:
+        """Refuses a --require-bound that cannot be meant for this certificate."""
+        from pacbayes_jax.certificates import is_rate
+        from pacbayes_jax.models import refuse_an_auc
+
+        self.check_scale(is_rate=is_rate(certificate))
+        refuse_an_auc(certificate, self.require_bound)
+
     def deliver(
         self,
         model: Face,

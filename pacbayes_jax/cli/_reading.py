@@ -129,6 +129,7 @@ class _AuditSource:
     exact_text: bool = False
     missing: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    decimals: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, record: Any) -> _AuditSource:
@@ -169,13 +170,14 @@ def _audit_reader(
             numeric=(*(stored.numeric if purpose == "verify" else ()), *hints.numeric),
             format_1=model._fitted.options.format == 1,
         )
-        data, _ = read_answers(
+        data, *_ = read_answers(
             file,
             hints,
             Roles(**{role: known.get(role) for role in roles}),
             against_scores=preprocessor.against_scores,
             translated=bool(preprocessor.means),
             labels=labels,
+            decimals=dict(stored.decimals),
             keep=keep,
         )
         return dataclasses.replace(data, X=GivenAnswers(**data.X))

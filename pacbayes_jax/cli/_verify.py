@@ -39,13 +39,12 @@ def verify(
       pacbayes verify patients.model patients.csv
       pacbayes verify patients.model patients.csv --rebuild --report verified.html
     """
-    from pacbayes_jax.certificates import is_rate
     from pacbayes_jax.fitting import verify_opened
     from pacbayes_jax.models import failure, open_model
 
     outputs.check(model_file, file, hints.labels)
     model, changed = open_model(model_file)
-    outputs.check_scale(is_rate=is_rate(model.certificate))
+    outputs.check_gate(model.certificate)
     read = reader_for(model, columns, "verify")
     try:
         data = read(file, hints)

@@ -7,7 +7,7 @@ from ._codec import decoded, encoded
 from ._copies import MOST_ROWS, copies_warnings, sampled_runs
 from ._digests import Digests
 from ._face import Face, File
-from ._filing import Filing, gated, model_of
+from ._filing import Filing, gated, model_of, refuse_an_auc
 from ._fingerprint import fingerprint
 from ._fitted import Fitted
 from ._linear_case import LinearCase, binary_labels, given_rows

@@ -8,6 +8,7 @@ from typing import Any
 
 from pacbayes_jax._errors import InputError
 from pacbayes_jax.certificates import Certificate, Section, at_most, is_rate, percent, rows_needed
+from pacbayes_jax.losses import MISRANKING
 from pacbayes_jax.models import container
 from pacbayes_jax.models._codec import encoded
 from pacbayes_jax.models._face import Face, File, versions
@@ -92,6 +93,15 @@ class Filing:
 def model_of(result: Any) -> Any:
     """Returns the model that was verified or monitored, or else the argument."""
     return getattr(result, "_model", result)
+
+
+def refuse_an_auc(certificate: Certificate, required: float | None) -> None:
+    """Raises if a bound is required of a ranking that guessing would meet."""
+    if certificate._loss == MISRANKING and required is not None and required > 0.5:
+        raise InputError(
+            "The required bound is on the share of misranked pairs, which is 1 less the AUC. For "
+            f"an AUC of {required:g}, require {1 - required:.6g}."
+        )
 
 
 def gated(certificate: Certificate) -> tuple[str, float]:

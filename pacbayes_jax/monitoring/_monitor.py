@@ -51,7 +51,7 @@ class Monitoring:
     @property
     def _verdict(self) -> str:
         if self.alarm_row is None:
-            return f"The {self.rows:,} later rows do not contradict the certificate."
+            return f"Up to row {self.rows:,}, the later rows do not contradict the certificate."
         return (
             f"By row {self.alarm_row:,}, the later rows contradict the certificate, which says "
             f"that {self.contradicted}."
@@ -70,7 +70,7 @@ class Monitoring:
             "While the certificate holds, the chance of ever getting an alarm is at most "
             f"{percent(self.alpha)}, however often this is run as the same file grows."
         )
-        title = f"What was watched, on {self.rows:,} later rows"
+        title = f"What was watched, up to row {self.rows:,}"
         return Section("monitor", title, ("", "measured"), self._watched, remarks=(remark, chance))
 
     @property

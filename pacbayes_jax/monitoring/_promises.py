@@ -1,5 +1,6 @@
 """What a certificate promised, as a loss for each later row whose mean it bounds."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
@@ -17,6 +18,8 @@ from pacbayes_jax.routes import Threshold
 from pacbayes_jax.tables import preview
 
 _LEAST_SORTED = 200  # rows; fewer may come one class after another by chance
+_PATIENCE = 6  # times the rows that the rarest class took to come, when it was certified
+_USUAL_RUN = 20  # rows for each class, where an older file has no counts
 
 
 class Promise(NamedTuple):
@@ -110,6 +113,14 @@ def _of_audit(model: Audit, rows: Any) -> Iterator[Promise]:
         yield _main(certificate, (1 - lead) / 2)
         return
     decisions = rule.predict(target, rows, None)
+    if isinstance(target, Classes) and (strangers := np.flatnonzero(decisions < 0)).size:
+        found = (
+            f"{strangers.size:,} of the {len(y):,} predictions, first in row {strangers[0] + 1:,}, "
+            f"are none of the audit's classes, {preview(target.labels.tolist())}."
+        )
+        if strangers.size == len(y):  # which no further rows can bring about
+            raise InputError(f"{found} Give the predictions as they were in the audit.")
+        warnings.warn(f"{found} They count as errors.", stacklevel=4)
     if certificate.false_alarm_bound is not None:
         yield from _of_misses(certificate, decisions, y, rule.positive)
         return
@@ -156,7 +167,7 @@ def _by_rounds(promise: Promise, y: NDArray[Any], certificate: Certificate) -> P
     Given the labels, the mean over a run's classes then has the balanced error as its mean. For a
     ranking, the run's last two rows are one of each class.
     """
-    known = np.flatnonzero(y >= 0)
+    known, counts = np.flatnonzero(y >= 0), certificate.class_counts
     y, losses, count = y[known], promise.losses[known], len(certificate.class_bounds or (0, 1))
     by_class, again = np.argsort(y, kind="stable"), np.full(len(y), len(y))
     is_same = y[by_class[1:]] == y[by_class[:-1]]
@@ -164,15 +175,26 @@ def _by_rounds(promise: Promise, y: NDArray[Any], certificate: Certificate) -> P
     firsts = np.unique(y, return_index=True)[1]
     # The run from row i ends at the latest of each class's first row from there on.
     ends = np.maximum.accumulate([firsts.max() if len(firsts) == count else len(y), *again])
+    # A class that stops coming must not hide the others. It then counts as never wrong.
+    usual = sum(counts.values()) / max(1, min(counts.values())) if counts else _USUAL_RUN * count
+    longest = math.ceil(_PATIENCE * usual)
+    if certificate._loss != MISRANKING:
+        ends = np.minimum(ends, np.arange(len(ends)) + longest - 1)
     lasts, start = [], 0
     while ends[start] < len(y):
         lasts.append(ends[start])
         start = ends[start] + 1
     if certificate._loss == MISRANKING:
         means = losses[lasts]
+        if len(y) - start > longest:
+            message = (
+                f"The last {len(y) - start:,} rows have one class, so no ranking is tested there."
+            )
+            warnings.warn(message, stacklevel=4)
     else:
         cells = np.searchsorted(lasts, np.arange(start)) * count + y[:start]
-        means = (np.bincount(cells, losses[:start]) / np.bincount(cells)).reshape(-1, count).mean(1)
+        totals, sizes = (np.bincount(cells, x, len(lasts) * count) for x in (losses[:start], None))
+        means = (totals / np.maximum(sizes, 1)).reshape(-1, count).mean(axis=1)
     return promise._replace(losses=means, weights=np.ones(len(means)), rows=known[lasts])
 
 

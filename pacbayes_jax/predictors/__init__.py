@@ -1,7 +1,7 @@
 """Predictors: each answers for rows, and bounds its own loss on them, whatever the route."""
 
 from ._estimator import Estimator, LearnerError
-from ._external import External, coarse, cut_below
+from ._external import External, cut_at
 from ._linear import LinearPredictor, Mixture, Thresholded
 from ._network import Body, FixedNetwork, GibbsNetwork
 from ._own import outputs_of

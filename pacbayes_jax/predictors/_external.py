@@ -19,20 +19,22 @@ _LARGEST = float(np.finfo(np.float32).max)
 _MOST_CLOSE = 0.001  # of the rows
 
 
-def coarse(scores: Any) -> Floats:
+def _coarse(scores: Any) -> Floats:
     """Returns scores rounded to float32, in which they are the same whatever type they come in."""
     return np.clip(scores, -_LARGEST, _LARGEST).astype(np.float32).astype(np.float64)
 
 
-def cut_below(score: float) -> float:
-    """Returns the least number that `coarse` takes for this score.
+def cut_at(score: float, scores: Floats) -> float:
+    """Returns a cut that takes in just those of the scores that are at least this one.
 
-    Many rows may tie with a chosen cut. This keeps them above it, as float32 and as decimals too.
+    Many rows may tie with it, and must stay in if they later come as float32 or as decimals. So the
+    cut is the least number that is the same float32, unless another score lies between the two.
     """
-    if (own := float(coarse(score))) == -_LARGEST:
-        return -float(np.finfo(float).max)
+    if abs(own := float(_coarse(score))) == _LARGEST:
+        return float(score)
     middle = (own + float(np.nextafter(np.float32(own), np.float32(-np.inf)))) / 2
-    return middle if coarse(middle) == own else math.nextafter(middle, math.inf)
+    lower = middle if _coarse(middle) == own else math.nextafter(middle, math.inf)
+    return float(score) if np.any((lower <= scores) & (scores < score)) else lower
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,13 +69,13 @@ class External(FixedPredictor):
             return rows.confidence
         assert rows.scores is not None
         assert self.threshold is not None
-        return np.abs(coarse(rows.scores) - self.threshold)
+        return np.abs(_coarse(rows.scores) - self.threshold)
 
     def doubts(self, scores: Floats | None) -> Iterator[str]:
         """Warns if many scores would be flagged, but for being rounded to just under the cut."""
-        if scores is None or self.threshold is None:
+        if scores is None or self.threshold is None or _coarse(self.threshold) >= self.threshold:
             return
-        close = np.count_nonzero((scores < self.threshold) & (scores >= cut_below(self.threshold)))
+        close = np.count_nonzero(scores == _coarse(self.threshold))
         if close > _MOST_CLOSE * len(scores):
             yield (
                 f"{close:,} scores are under the threshold of {self.threshold!r} by no more than "

@@ -56,16 +56,20 @@ def read_answers(
     against_scores: bool = False,
     translated: bool = False,
     labels: Sequence[Label] | None = None,
+    decimals: Mapping[str, str] | None = None,
     pick: Pick | None = None,
     keep: Sequence[str] = (),
-) -> tuple[Dataset, Roles]:
-    """Returns the rows, whose X holds the fields of `GivenAnswers`, and the roles that were read.
+) -> tuple[Dataset, Roles, dict[str, str]]:
+    """Returns the rows, the roles that were read, and each column's decimal mark.
+
+    X holds the fields of `GivenAnswers`.
 
     Args:
         seek_predictions: Read the column `prediction` if there is one, or no scores either.
         against_scores: Whether the other model's column holds scores.
         translated: Whether the predictions may be spelt otherwise than the labels.
         labels: The audit's classes, if this is a later file.
+        decimals: Then the marks that its columns had, which settle any doubt.
         pick: Also read the other columns of the rows that this chooses.
         keep: Columns to carry through as they are written.
     """
@@ -83,7 +87,9 @@ def read_answers(
         if "target" not in names:
             sheet.keep_blank_rows()
         used = [name for role, name in names.items() if role != "groups"]
-        parser = parser_for(sheet, hints, used)
+        parser = dataclasses.replace(
+            parser_for(sheet, hints, used), fitted=tables.Reading(decimals or {})
+        )
         sheet.numeric |= set(map(sheet.find, hints.numeric))
         X = _model_columns(sheet, parser, names, labels, against_scores, translated)
         by = list(dict.fromkeys(map(sheet.find, roles.by)))
@@ -103,11 +109,11 @@ def read_answers(
             kept=kept_columns(sheet, keep),
             digest=sheet.digest,
         )
-        return data, roles
+        return data, roles, parser.decimals
 
 
 def _check_distinct(names: Mapping[str, str]) -> None:
-    for role in ("prediction", "score", "confidence", "against"):
+    for role in ("prediction" if "prediction" in names else "score", "confidence", "against"):
         if role in names and names[role] == names.get("target"):
             raise InputError(
                 f"{names[role]!r} is both the target and the {role}. Name two columns."
@@ -134,7 +140,8 @@ def _model_columns(
         )
 
     def answers(name: str) -> tables.Coded:
-        if translated:
+        are_words = labels is not None and all(isinstance(label, str) for label in labels)
+        if translated or (are_words and parser.exact and not parser.format_1):
             return _labels.first_target(sheet, parser, name, as_text=True, as_numbers=False)[0]
         return _labels.later_target(sheet, parser, name, labels)
 

@@ -4,7 +4,7 @@ import math
 
 from pacbayes_jax._checks import InputError, as_numbers, check_number
 from pacbayes_jax.certificates import Certificate
-from pacbayes_jax.models import Trace
+from pacbayes_jax.models import Trace, refuse_an_auc
 
 
 def check_certificate(certificate: Certificate) -> None:
@@ -46,6 +46,7 @@ def check_required(bound: float, certificate: Certificate) -> float:
             f"require_bound must lie from 0 to {certificate.max_loss:g}, got {bound!r}. Give a "
             "rate as a fraction, such as 0.05."
         )
+    refuse_an_auc(certificate, float(bound))
     return float(bound)
 
 

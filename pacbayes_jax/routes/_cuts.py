@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pacbayes_jax._checks import Floats, InputError
 from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget, Referral
-from pacbayes_jax.predictors import coarse, cut_below
+from pacbayes_jax.predictors import cut_at
 from pacbayes_jax.proof import positives_needed, safe_cut, safe_rank
 from pacbayes_jax.routes._limits import upper
 from pacbayes_jax.routes._threshold import allowance
@@ -27,11 +27,10 @@ def for_precision(units: Units, least: float, budget: Budget) -> float:
     scores, wrong = units(units.rows.scores), units.y != units.positive
     allowed = float(1 - Fraction(math.nextafter(least, 1)))
     if (cut := _safe_cut(scores, wrong, allowed, budget)) is None:
-        count, share = _at_the_top(scores, wrong, allowed, budget)
+        why = _why_not(scores, wrong, allowed, budget, "score highest")
         raise InputError(
-            f"No threshold can be proved to give a precision of {least:g}: of the {count:,} rows "
-            f"that score highest, {1 - share:.1%} are positive. Bring more rows or a better "
-            "model, or require less."
+            f"No threshold can be proved to give a precision of {least:g}: {why}. Bring more rows "
+            "or a better model, or require less."
         )
     return cut
 
@@ -46,7 +45,7 @@ def for_miss_rate(units: Units, budget: Budget) -> tuple[float, int]:
             f"{positives_needed(*allowed):,} independent rows labelled {loss.positive!r:.40}, and "
             f"there are {len(scores):,}. Bring more, or allow a higher miss rate."
         )
-    return cut_below(np.partition(scores, rank - 1)[rank - 1]), rank
+    return cut_at(np.partition(scores, rank - 1)[rank - 1], scores), rank
 
 
 def referral(
@@ -56,11 +55,10 @@ def referral(
     of_error, of_share = budget.split([Phrase("whole")] * 2, _ERROR_AND_SHARE)
     scores, wrong = units(confidence), units(errors)
     if (cutoff := _safe_cut(scores, wrong, most, of_error)) is None:
-        count, share = _at_the_top(scores, wrong, most, of_error)
+        why = _why_not(scores, wrong, most, of_error, "the model is surest of")
         raise InputError(
-            f"No referrals can be proved to bring the error rate down to {most:g}: on the "
-            f"{count:,} rows that the model is surest of, it is {share:.1%}. Bring more rows or "
-            "a better model, or allow more errors."
+            f"No referrals can be proved to bring the error rate down to {most:g}: {why}. Bring "
+            "more rows or a better model, or allow more errors."
         )
     others, paid = units.paying_for(cutoff, confidence, of_share)
     return Referral(
@@ -76,16 +74,19 @@ def referral(
 def _safe_cut(scores: Floats, wrong: Flags, allowed: float, budget: Budget) -> float | None:
     # What is proved lies just under the decimal that the user wrote.
     target = math.nextafter(allowed, 0)
-    rounded = coarse(scores)
-    cut = safe_cut(rounded, rounded[wrong], target, budget.delta) if target else None
-    return None if cut is None else cut_below(cut)
+    cut = safe_cut(scores, scores[wrong], target, budget.delta) if target else None
+    return None if cut is None else cut_at(cut, scores)
 
 
-def _at_the_top(scores: Floats, wrong: Flags, allowed: float, budget: Budget) -> tuple[int, float]:
-    """Returns about the fewest rows that could prove a target, and the share that is wrong."""
-    count = min(len(scores), 4 * positives_needed(allowed, budget.delta))
-    top = scores >= np.sort(scores)[-count]
-    return int(top.sum()), float(wrong[top].mean())
+def _why_not(scores: Floats, wrong: Flags, allowed: float, budget: Budget, best: str) -> str:
+    """Returns why no cut was proved. `best` says which rows score highest."""
+    least, n = 2 * positives_needed(allowed, budget.delta), len(scores)
+    if n < least:
+        return f"it takes about {least:,} rows with no error among them, and only {n:,} count here"
+    top = scores >= np.sort(scores)[-least]
+    share = wrong[top].mean()
+    near = ", which is too near the limit for so few" * bool(share < allowed)
+    return f"of the {top.sum():,} rows that {best}, {share:.1%} would be wrong{near}"
 
 
 def _curve(scores: Floats, wrong: Flags) -> tuple[Any, ...]:

@@ -12,7 +12,6 @@ from pacbayes_jax._phrases import Phrase
 from pacbayes_jax.certificates import Budget
 from pacbayes_jax.features import Answers
 from pacbayes_jax.losses import Costs, MissRate
-from pacbayes_jax.predictors import coarse
 from pacbayes_jax.proof import group_means_upper
 from pacbayes_jax.routes._limits import Losses, Part, pieces
 from pacbayes_jax.routes._sample import Sample
@@ -76,14 +75,13 @@ class Units:
     def paying_for(self, cut: float, scores: NDArray[Any], budget: Budget) -> tuple[Self, Budget]:
         """Returns the rows and the share with which to test a cut that one unit's score gives.
 
-        The other units are independent of that one, and every unit pays as if it were chosen.
+        The other units are independent of that one. Every unit pays for both the cuts that its
+        score could give, as if it were chosen.
         """
         own = self(scores)
-        purposes = [budget.purpose, Phrase("other-cuts", count=len(own) - 1)]
-        others = dataclasses.replace(
-            self, left_out=int(np.flatnonzero(coarse(own) == coarse(cut))[0])
-        )
-        return others, budget.split(purposes, [1, len(own) - 1])[0]
+        giver, count = int(np.argmin(np.where(own >= cut, own, np.inf))), 2 * len(own) - 1
+        share = budget.split([budget.purpose, Phrase("other-cuts", count=count)], [1, count])[0]
+        return dataclasses.replace(self, left_out=giver), share
 
     def _kept(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.left_out is None else np.delete(values, self.left_out)

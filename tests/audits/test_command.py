@@ -142,6 +142,20 @@ def test_an_audit_remembers_how_its_subgroups_were_read(loans):
     assert "no use for --against" in run("verify m loans.csv --against old").stderr
 
 
+def test_an_audit_remembers_a_decimal_mark_that_it_was_told(loans):
+    loans.assign(risk=loans.risk + 1).to_csv("loans.csv", index=False, sep=";", float_format="%.3f")
+    run(f"{SCORES} --threshold 1500 --decimal , --out m")
+    run("verify m loans.csv")
+    run("monitor m loans.csv")
+
+
+def test_exact_text_keeps_a_prediction_apart_from_a_label():
+    Path("t.csv").write_text("y,prediction\n" + "a,a\nb,b\nb,b\na,A\n" * 10)
+    for flag, risk in (("", 0), ("--exact-text", 0.25)):
+        printed = json.loads(run(f"audit t.csv --target y --json {flag}").stdout)
+        assert printed["empirical_risk"] == risk
+
+
 def test_predict_marks_the_referrals_and_carries_columns_through(later):
     cutoff = json.loads(run(f"{EVERYTHING} --json --out m").stdout)["referral"]["cutoff"]
     later.assign(region="=1+1").drop(columns="outcome").to_csv("new.csv", index=False)
@@ -207,6 +221,7 @@ def test_a_report_from_python_has_digests_and_a_verdict(loans):
     [
         (f"{AUDIT} --score risk --positive late --threshold 0.5", "'late' is not among"),
         (f"{SCORES} --threshold 50", "flags no row"),
+        (f"{SCORES} --require-bound 0.8", "For an AUC of 0.8, require 0.2"),
         (f"{SCORES} --by id", "'id' has 1,200 different values"),
         (f"{SCORES} --min-precision 0.9999", "No threshold can be proved"),
         (f"{SCORES} --min-precision 90", "--min-precision must be strictly between"),

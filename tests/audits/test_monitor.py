@@ -150,3 +150,21 @@ def test_a_gibbs_networks_draws_depend_on_no_later_row():
     whole, first = (fitted.route.predictor.repeatable_losses(*given, x) for x in (rows, rows[:20]))
     assert first.tolist() == whole[:20].tolist()
     assert whole.mean() == pytest.approx(model.risk(networks.X, networks.Y), abs=0.03)
+
+
+def test_a_class_that_stops_coming_hides_nothing(loans):
+    given = {"scores": loans.risk, "positive": "bad"}
+    balanced = pb.audit_predictions(None, loans.outcome, threshold=0.5, loss="balanced", **given)
+    assert pb.monitor(balanced, np.ones(2000), ["good"] * 2000).alarm_row
+    assert pb.monitor(balanced, np.zeros(2000), ["good"] * 2000).alarm_row is None
+    with pytest.warns(UserWarning, match="2,000 rows have one class"):
+        pb.monitor(
+            pb.audit_predictions(None, loans.outcome, **given), np.ones(2000), ["good"] * 2000
+        )
+
+
+def test_predictions_of_another_kind_are_bad_input_and_no_alarm():
+    with pytest.raises(pb.InputError, match="none of the audit's classes"):
+        pb.monitor(AUDIT, np.linspace(0.1, 0.9, 50), np.ones(50, bool))
+    with pytest.warns(UserWarning, match="1 of the 3 predictions, first in row 2"):
+        pb.monitor(AUDIT, [1, 7, 1], [True] * 3)

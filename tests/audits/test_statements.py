@@ -103,7 +103,7 @@ def test_a_risk_of_two_parts_gives_each_half_of_delta(loans, loss):
     assert found.subgroup_bounds["2"] == pytest.approx(ends)
 
 
-def test_a_chosen_threshold_is_paid_for_by_every_row(loans):
+def test_a_chosen_threshold_is_paid_for_twice_by_every_row(loans):
     audit = scored(
         loans, min_precision=0.85, by=loans.sex, against=loans.old, against_threshold=0.5
     )
@@ -112,10 +112,10 @@ def test_a_chosen_threshold_is_paid_for_by_every_row(loans):
     assert "at least 85% of the rows that it flags" in " ".join(str(found).split())
     others = loans.drop(np.flatnonzero(np.isclose(loans.risk, found.threshold))[0])
     wrong, bad = errors(others, found.threshold), others.outcome == "bad"
-    assert found.bound == pytest.approx(upper(wrong, 0.05 / n))
-    assert found.recall_bound == pytest.approx(1 - upper(wrong[bad], 0.05 / n))
-    assert found.class_bounds["good"] == pytest.approx(upper(wrong[~bad], 0.025 / n))
-    ends = interval(wrong[others.sex == "F"], 0.05 / n / 3)
+    assert found.bound == pytest.approx(upper(wrong, 0.025 / n))
+    assert found.recall_bound == pytest.approx(1 - upper(wrong[bad], 0.025 / n))
+    assert found.class_bounds["good"] == pytest.approx(upper(wrong[~bad], 0.0125 / n))
+    ends = interval(wrong[others.sex == "F"], 0.025 / n / 3)
     assert found.subgroup_bounds["F"] == pytest.approx(ends)
     assert (found.n, found.comparison.n) == (n - 1, n - 1)
     assert sum(share.delta for share in found.ledger) <= 0.05
@@ -140,7 +140,7 @@ def test_referrals_meet_their_target_and_pay_for_the_share(loans):
     assert referred.tolist() == (distances(loans.risk) < found.cutoff).tolist()
     assert upper(errors(loans)[~referred]) < found.error_bound == 0.1 < errors(loans).mean()
     others = np.delete(referred, np.argmin(referred))
-    assert found.share_bound == pytest.approx(upper(others, 0.005 / len(loans)))
+    assert found.share_bound == pytest.approx(upper(others, 0.0025 / len(loans)))
     assert found.curve[0] == pytest.approx((0, errors(loans).mean()))
     assert audit.certificate.bound == scored(loans, threshold=0.5).certificate.bound
 
@@ -244,7 +244,7 @@ def test_a_model_is_asked_for_its_own_scores_and_confidence(loans, learner):
         ({"threshold": 50}, "flags no row: the scores run from 0 to 1"),
         ({"threshold": np.nan}, "threshold is nan"),
         ({"threshold": 0.5, "min_precision": 0.9}, "just one"),
-        ({"min_precision": 0.999}, "No threshold can be proved"),
+        ({"min_precision": 0.999}, "takes about 5,990 rows with no error"),
         ({"min_precision": 90}, "between 0 and 1"),
         ({"min_precision": 0.8, "max_error": 0.1}, "either the threshold or the referrals"),
         ({"threshold": 0.5, "max_error": 0.001}, "No referrals can be proved"),
@@ -308,3 +308,17 @@ def test_a_model_is_not_asked_for_scores_that_it_did_not_give(loans):
     with pytest.raises(pb.InputError, match="also needs 'confidence'"):
         audit.refers((model, X))
     assert audit.refers({"model": model, "X": X, "confidence": distances(loans.risk)}).any()
+
+
+@pytest.mark.parametrize(
+    "rescaled", [lambda s: 1e9 + s, lambda s: 1 - 1e-9 * (1 - s), lambda s: 1e50 * s]
+)
+def test_a_chosen_threshold_does_not_mind_the_scale(loans, rescaled):
+    for options in (
+        {"min_precision": 0.85},
+        {"loss": pb.losses.miss_rate(positive="bad", at_most=0.1)},
+    ):
+        plain, other = (
+            scored(loans, scores=s, **options) for s in (loans.risk, rescaled(loans.risk))
+        )
+        assert other.certificate.class_bounds == plain.certificate.class_bounds
