@@ -141,38 +141,41 @@ def mapie(options):
 
 
 def scale(options):
-    """Scores of 17 digits, labels as words, and 50 subgroups. Each time is the best of five."""
+    """Two files with 50 subgroups: of predictions, and of 17-digit scores. Best of five runs."""
     rng, n = np.random.default_rng(0), options.rows
     scores = rng.random(n)
-    columns = {
-        "outcome": pa.array(["good", "bad"]).take(1 * (rng.random(n) < scores)),
-        "score": scores,
+    shared = {
+        "outcome": 1 * (rng.random(n) < scores),
         "region": pa.array([f"region {i}" for i in range(50)]).take(rng.integers(50, size=n)),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/scores.csv"
-        pyarrow.csv.write_csv(
-            pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none")
-        )
-        flags = "--target outcome --score score --positive bad --threshold 0.5 --by region --json"
-        words = ["audit", path, *flags.split()]
+    files = {
+        "prediction": (1 * (scores >= 0.5), []),
+        "score": (scores, ["--score", "score", "--threshold", "0.5"]),
+    }
+    print("| file | timed | audit | pyarrow | ratio |")
+    for name, (column, flags) in files.items():
+        with tempfile.TemporaryDirectory() as folder:
+            path, plain = f"{folder}/rows.csv", pyarrow.csv.WriteOptions(quoting_style="none")
+            pyarrow.csv.write_csv(pa.table(shared | {name: column}), path, plain)
+            words = ["audit", path, "--target", "outcome", "--by", "region", "--json", *flags]
+            for how, pair in _contenders(words, path).items():
+                ours, theirs = np.min([[timed(one)[1] for one in pair] for _ in range(5)], axis=0)
+                print(f"| {name} | {how} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.1f} |")
 
-        def audit():
-            with contextlib.redirect_stdout(io.StringIO()):
-                command(words, standalone_mode=False)
 
-        def process(*arguments):
-            return lambda: subprocess.run(
-                [sys.executable, *arguments], check=True, capture_output=True
-            )
+def _contenders(words, path):
+    def audit():
+        with contextlib.redirect_stdout(io.StringIO()):
+            command(words, standalone_mode=False)
 
-        read = f"import pyarrow.csv; pyarrow.csv.read_csv({path!r})"
-        for name, pair in {
-            "in a running process": (audit, lambda: pyarrow.csv.read_csv(path)),
-            "with Python's start-up": (process("-m", "pacbayes_jax", *words), process("-c", read)),
-        }.items():
-            ours, theirs = np.min([[timed(one)[1] for one in pair] for _ in range(5)], axis=0)
-            print(f"{name}: {ours:.2f} s, against {theirs:.2f} s: {ours / theirs:.1f} times")
+    def process(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    read = f"import pyarrow.csv; pyarrow.csv.read_csv({path!r})"
+    return {
+        "in a running process": (audit, lambda: pyarrow.csv.read_csv(path)),
+        "as a new process": (process("-m", "pacbayes_jax", *words), process("-c", read)),
+    }
 
 
 PARTS = {part.__name__: part for part in (regression, precision, monitor, mapie, scale)}

@@ -1,18 +1,20 @@
 """Certifying a model that was fitted elsewhere, by a hold-out test."""
 
 import dataclasses
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from pacbayes_jax._checks import InputError, check_count, check_delta
+from pacbayes_jax._checks import Floats, Indices, InputError, check_count, check_delta
 from pacbayes_jax.certificates import warned
-from pacbayes_jax.features import GivenAnswers, as_groups
+from pacbayes_jax.features import Answers, AnswersPreprocessor, GivenAnswers, as_groups
 from pacbayes_jax.fitting import _audit_notes
 from pacbayes_jax.fitting._audit_request import Request
 from pacbayes_jax.fitting._audit_target import target_of
 from pacbayes_jax.fitting._plan import checked_loss, checked_schema
+from pacbayes_jax.fitting._threads import parallel_map
 from pacbayes_jax.losses import Loss
 from pacbayes_jax.models import (
     Audit,
@@ -25,6 +27,8 @@ from pacbayes_jax.models import (
 )
 from pacbayes_jax.rows import checked_cap
 from pacbayes_jax.tables import Schema
+
+_THREADS_FROM = 1_000_000  # rows
 
 
 def audit(
@@ -189,6 +193,20 @@ def _labelled(y: Any, **columns: Any) -> GivenAnswers:
     return GivenAnswers.of(y, **columns)
 
 
+def _digests(
+    preprocessor: AnswersPreprocessor, rows: Answers, codes: Indices | None, chances: Floats | None
+) -> Digests:
+    """Hashes a large audit's answers beside its targets, on another core."""
+    jobs: list[Callable[[], Any]] = [
+        lambda: preprocessor.digests(rows, rows),
+        lambda: Digests.of({}, rows.y, codes, chances),
+    ]
+    columns, others = (
+        parallel_map(operator.call, jobs) if len(rows) >= _THREADS_FROM else (job() for job in jobs)
+    )
+    return dataclasses.replace(others, columns=columns)
+
+
 def audit_answers(
     given: GivenAnswers,
     request: Request,
@@ -219,8 +237,9 @@ def audit_answers(
     rows, codes = preprocessor.plain(given, target), as_groups(groups, len(given), options.format)
     route = request.route(rows, target)
     chances = shares_of_cap(options, None, sample_weight, len(given))
-    digests = Digests.of(preprocessor.digests(rows, rows), rows.y, codes, chances)
-    fitted = Fitted(options, preprocessor, target, route, digests)
+    fitted = Fitted(
+        options, preprocessor, target, route, _digests(preprocessor, rows, codes, chances)
+    )
     sample = fitted.sample(rows, rows.y, codes, chances)
     if not len(sample.order):
         raise InputError(

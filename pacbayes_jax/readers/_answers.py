@@ -149,14 +149,12 @@ def _model_columns(
         found["predictions"] = answers(names["prediction"])
         if labels is None and not translated and "y" in found:
             kind = np.result_type(*(column.values for column in found.values()))
-            found = {x: tables.Coded(c.values.astype(kind), c.places) for x, c in found.items()}
+            found = {x: column.astype(kind) for x, column in found.items()}
     if (other := names.get("against")) is not None:
-        found["against"] = (
-            tables.Coded(_labels.complete(parser, other)) if against_scores else answers(other)
-        )
+        found["against"] = _labels.complete(parser, other) if against_scores else answers(other)
     for role, field in (("score", "scores"), ("confidence", "confidence")):
         if role in names:
-            found[field] = _labels.complete(parser, names[role])
+            found[field] = _labels.complete(parser, names[role]).rows()
     return found
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pacbayes_jax import tables
-from pacbayes_jax._checks import Floats, InputError
+from pacbayes_jax._errors import InputError
 from pacbayes_jax.readers._output import unguarded
 from pacbayes_jax.readers._sheet import Sheet
 from pacbayes_jax.readers._source import Label
@@ -21,7 +21,7 @@ def first_target(
 ) -> tuple[tables.Coded, tuple[str, ...] | None]:
     """Returns the targets, and their labels if they are text."""
     if as_numbers or (not as_text and _is_numbers(sheet, parser, name)):
-        return tables.Coded.of(numbers(parser, name)), None
+        return numbers(parser, name), None
     cells, declared = parser.cells(name), () if parser.exact else sheet.text.get(name, ())
     words = _words(parser, cells, literal=as_text, known=declared)
     is_declared = as_text or name in sheet.unmerged
@@ -45,9 +45,8 @@ def later_target(
 ) -> tables.Coded:
     """Returns the targets, spelt as `labels` are. One that matches none is left as it is."""
     if labels is None or all(type(label) in (int, float) for label in labels):
-        values = numbers(parser, name)
-        are_floats = labels and isinstance(labels[0], float)
-        return tables.Coded.of(values.astype(float) if are_floats else values)
+        column, are_floats = numbers(parser, name), labels and isinstance(labels[0], float)
+        return column.astype(float) if are_floats else column
     cells, known = parser.cells(name), {str(label): label for label in labels}
     # A label that the file declares gives way to the model's spelling, unless it declares both.
     declared, taken = sheet.text.get(name, ()), set(map(tables.fold, known))
@@ -65,20 +64,21 @@ def later_target(
     return tables.Coded(values.view(tables.Categories), cells.codes)
 
 
-def complete(parser: tables.Parser, name: str) -> Floats:
+def complete(parser: tables.Parser, name: str) -> tables.Coded:
     """Returns a column of numbers, none of which is missing or infinite."""
-    values = parser.numbers(name, may_be_empty=False)
-    if not np.isfinite(values).all():
+    found = parser.numbers_coded(name, may_be_empty=False)
+    if not np.isfinite(found.values).all():
         cells = parser.cells(name)
-        raise _missing(parser, cells, ~np.isfinite(_of_each_cell(cells, values)))
-    return values
+        raise _missing(parser, cells, ~np.isfinite(_of_each_cell(cells, found)))
+    return found
 
 
-def numbers(parser: tables.Parser, name: str) -> NDArray[Any]:
+def numbers(parser: tables.Parser, name: str) -> tables.Coded:
     """Returns whole numbers as integers, so that a class prints as it was written."""
-    values = complete(parser, name)
+    values = (found := complete(parser, name)).values
     is_whole = -(2**53) < values.min() <= values.max() < 2**53 and (np.rint(values) == values).all()
-    return values.astype(np.int64 if is_whole else np.float64)
+    found = found.astype(np.int64 if is_whole else np.float64)
+    return tables.Coded.of(found.values) if found.places is None else found
 
 
 def groups(sheet: Sheet, parser: tables.Parser, name: str) -> NDArray[Any]:
@@ -103,16 +103,18 @@ def _is_numbers(sheet: Sheet, parser: tables.Parser, name: str) -> bool:
         are_integers = all(cell.removeprefix("-").isdecimal() for cell in written)
         if len(written) > tables.MOST_INTEGER_CLASSES or not are_integers:
             return False
-    values = parser.detect(name, is_target=True)
+    values = parser.detect_coded(name, is_target=True)
     if values is None:
         return False
     are_few = len(cells.written) <= min(tables.MOST_INTEGER_CLASSES, len(values) / 2)
     return not are_few or _are_distinct(cells, _of_each_cell(cells, values))
 
 
-def _of_each_cell(cells: Cells, values: NDArray[Any]) -> NDArray[Any]:
-    found = np.empty(len(cells.written), values.dtype)
-    found[cells.codes] = values
+def _of_each_cell(cells: Cells, column: tables.Coded) -> NDArray[Any]:
+    if column.places is not None:
+        return column.values
+    found = np.empty(len(cells.written), column.values.dtype)
+    found[cells.codes] = column.values
     return found
 
 

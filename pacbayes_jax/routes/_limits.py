@@ -96,7 +96,7 @@ def _total(parts: Sequence[Part], values: Sequence[Any]) -> Fraction:
 def pieces(values: NDArray[Any], codes: NDArray[Any], count: int) -> list[NDArray[Any]]:
     """Returns the values of the rows that have each code."""
     if count == 2:
-        return [values[np.flatnonzero(codes == code)] for code in (0, 1)]
+        return [values.compress(codes == code) for code in (0, 1)]
     ends = np.cumsum(counts_of(codes, count))
     return np.split(values[np.argsort(codes, kind="stable")], ends[:-1])
 

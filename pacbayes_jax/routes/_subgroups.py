@@ -59,7 +59,10 @@ def _members(values: Rows, y: Rows, codes: Rows, count: int) -> list[tuple[Rows,
         return [(values[rows], y[rows]) for rows in pieces(np.arange(len(y)), codes, count)]
     # There are few kinds of row, so counting them is far quicker than sorting the rows.
     kinds = np.arange(2 * int(y.max(initial=0)) + 2, dtype=y.dtype)
-    table = counts_of(codes * np.int32(len(kinds)) + (2 * y + values), count * len(kinds))
+    size = count * len(kinds)
+    table = counts_of(
+        codes * np.min_scalar_type(-size - 1).type(len(kinds)) + (2 * y + values), size
+    )
     return [
         (np.repeat(kinds % 2 == 1, n), np.repeat(kinds // 2, n)) for n in table.reshape(count, -1)
     ]

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes_jax._arrays import as_sparse, is_sparse
-from pacbayes_jax.rows._blocks import host_blocks
+
+_HASHED_AT_ONCE = 2**17  # numbers, which stay in the cache
 
 
 def seed_from(seed: int, digests: Iterable[str]) -> int:
@@ -41,14 +42,16 @@ def digest(values: Any) -> str:
     if values.dtype.kind not in "biuf":
         return hashlib.sha256(json.dumps(values.tolist(), default=str).encode()).hexdigest()
     hasher, values = hashlib.sha256(), np.atleast_1d(values)
-    for rows in host_blocks(np.arange(len(values)), max(1, values[:1].size)):
-        hasher.update(canonical(values[rows[0] : rows[-1] + 1]).data)
+    step = max(1, _HASHED_AT_ONCE // max(1, values[:1].size))
+    for start in range(0, len(values), step):
+        hasher.update(canonical(values[start : start + step]).data)
     return hasher.hexdigest()
 
 
 def canonical(values: NDArray[Any]) -> NDArray[Any]:
     """Returns a float64 copy in which -0.0 is 0.0, and every NaN has the same bits."""
     numbers = np.array(values, "<f8", order="C")
-    numbers += 0.0
-    numbers[np.isnan(numbers)] = np.nan
+    if values.dtype.kind not in "biu":
+        numbers += 0.0
+        numbers[np.isnan(numbers)] = np.nan
     return numbers

@@ -36,5 +36,8 @@ class Coded:
         """Returns an entry for each row, given one for each value."""
         return values if self.places is None else values[self.places]
 
+    def astype(self, dtype: Any) -> Self:
+        return type(self)(self.values.astype(dtype, copy=False), self.places)
+
     def rows(self) -> NDArray[Any]:
         return self.spread(self.values)

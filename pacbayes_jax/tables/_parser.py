@@ -27,6 +27,7 @@ from pacbayes_jax.tables._cells import (
     preview,
     without_point_zero,
 )
+from pacbayes_jax.tables._coded import Coded
 from pacbayes_jax.tables._reading import Reading
 from pacbayes_jax.tables._words import (
     BOOLEANS,
@@ -137,8 +138,12 @@ class Parser:
 
     def detect(self, name: str, *, is_target: bool = False) -> NDArray[Any] | None:
         """Returns the column as numbers or times, or None if it is categories."""
+        found = self.detect_coded(name, is_target=is_target)
+        return None if found is None else found.rows()
+
+    def detect_coded(self, name: str, *, is_target: bool = False) -> Coded | None:
         if (stored := self.stored(name)) is not None:
-            return stored if stored.dtype.kind == "M" else self._floats(name, stored)
+            return Coded(stored if stored.dtype.kind == "M" else self._floats(name, stored))
         cells = self.cells(name)
         if not cells.present.any():
             return None
@@ -148,19 +153,22 @@ class Parser:
         if cells.numerals.marks or (not is_target and cells.booleans() is not None):
             return self._numbers(cells)
         if not is_target and cells.orders:
-            return self._dates(cells)
+            return Coded(self._dates(cells))
         self._check_is_text(cells, is_target)
         return None
 
     def numbers(self, name: str, *, may_be_empty: bool = True) -> Floats:
+        return self.numbers_coded(name, may_be_empty=may_be_empty).rows()
+
+    def numbers_coded(self, name: str, *, may_be_empty: bool = True) -> Coded:
         if (stored := self.stored(name)) is not None:
             _check_kind(name, stored, is_dates=False)
-            return self._floats(name, stored)
+            return Coded(self._floats(name, stored))
         column = self.column(name)
         if (given := _numbers_among(column)) is not None:
             return self._numbers(self.cells(name, np.where(given, "", column)), may_be_empty)
         if (values := self._fractions(name, column)) is not None:
-            return values
+            return Coded(values)
         return self._numbers(self.cells(name), may_be_empty)
 
     def dates(self, name: str) -> NDArray[Any]:
@@ -267,7 +275,7 @@ class Parser:
             self._decimal(head)
         return values
 
-    def _numbers(self, cells: "Cells", may_be_empty: bool = True) -> Floats:
+    def _numbers(self, cells: "Cells", may_be_empty: bool = True) -> Coded:
         name, numerals = cells.name, cells.numerals
         if numerals.marks:
             distinct = numerals.values(self._decimal(cells) if numerals.marked else ".")
@@ -280,11 +288,12 @@ class Parser:
                 f"The column {name!r} should hold numbers, but {cells.first(self._slips(cells))}.",
                 "Correct that cell, or empty it." if may_be_empty else "Write a number there.",
             )
-        values, column = distinct[cells.codes], self.column(name)
-        if (given := _numbers_among(column)) is not None:
-            # A cell that is a number already must not be read by the decimal mark of the others.
-            values[given] = as_floats(f"The column {name!r}", column[given])
-        return self._floats(name, values)
+        if (given := _numbers_among(column := self.column(name))) is None:
+            return Coded(self._floats(name, distinct), cells.codes)
+        # A cell that is a number already must not be read by the decimal mark of the others.
+        values = distinct[cells.codes]
+        values[given] = as_floats(f"The column {name!r}", column[given])
+        return Coded(self._floats(name, values))
 
     def _decimal(self, cells: "Cells") -> str:
         name, numerals = cells.name, cells.numerals
