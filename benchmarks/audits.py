@@ -28,7 +28,7 @@ import pacbayes_jax as pb
 from pacbayes_jax.cli import main as command
 
 DELTA = 0.05
-# The tables with the most rows whose classes overlap, and the precisions that are asked of them.
+# Three of the larger tables whose classes overlap, and the precisions that are asked of them.
 TABLES = {
     "tables/adult": (0.7, 0.8, 0.9),
     "svmguide1": (0.95, 0.98),

@@ -21,7 +21,9 @@ _LONGEST_FIXED = 100  # characters; NumPy pads each prediction to the longest la
 
 def as_target(y: Any, n: int, name: str = "y", *, strict: bool = True) -> NDArray[Any]:
     """Returns one value for each of n rows. If `strict`, none may be missing."""
-    series = nw.from_native(y, series_only=True, pass_through=True)
+    series = (
+        y if isinstance(y, np.ndarray) else nw.from_native(y, series_only=True, pass_through=True)
+    )
     if np.ma.is_masked(y):
         raise InputError(f"{name} has masked entries. Remove those rows.")
     refuse_sparse(name, y)

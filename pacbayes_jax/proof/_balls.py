@@ -90,6 +90,12 @@ def _enclose(q: Real, c: Real, value: Callable[[arb, arb], arb], *, upper: bool)
     return ends[0] if ends[0] == ends[1] else ends[0].union(ends[1])
 
 
+def kl_limit(risk: arb, nats: arb) -> float:
+    """Returns at least the upper root of kl(risk||p) = nats, in half the time of an enclosure."""
+    q = _unit(risk.upper())
+    return round_up(q - (1 - q) * (-_exponent(q, 1 - q, nats.upper(), err_high=True)).expm1())
+
+
 def _unit(x: arb) -> arb:
     """Clips an exact number to [0, 1]."""
     if not x.is_finite():

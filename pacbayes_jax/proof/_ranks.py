@@ -8,7 +8,7 @@ from flint import arb
 from scipy.special import bdtr
 
 from pacbayes_jax._checks import Floats
-from pacbayes_jax.proof._balls import BALLS, binomial_cdf, precise, round_up
+from pacbayes_jax.proof._balls import binomial_cdf, kl_limit, precise, round_up
 
 
 def safe_rank(n: int, miss_rate: float, delta: float) -> int:
@@ -58,5 +58,5 @@ def misranking_upper(
     ties = equal if ties is None else ties
     with precise():
         risk = arb(2 * (pairs - beaten) - ties) / (2 * pairs)
-        bound = BALLS.kl_inv_upper(risk, -arb(delta).log() / independent)
-        return min(1.0, round_up(bound)), min(1.0, round_up(risk))
+        bound = kl_limit(risk, -arb(delta).log() / independent)
+        return min(1.0, bound), min(1.0, round_up(risk))
