@@ -249,3 +249,16 @@ def test_a_binomial_tail_that_would_take_minutes_is_refused(monkeypatch):
     for k in (4, 96):
         with pytest.raises(InputError, match="too many to sum"):
             BALLS.clopper_pearson_upper(k, 100, 0.05)
+
+
+@pytest.mark.parametrize("risk", [0.0, 0.03, 0.5, 0.97, 1.0])
+@pytest.mark.parametrize("halvings", [3, _balls._HALVINGS])
+def test_one_end_of_the_kl_inverse_is_the_top_of_its_enclosure(risk, halvings, monkeypatch):
+    monkeypatch.setattr(_balls, "_HALVINGS", halvings)
+    with precise():
+        for nats in (0.01, 0.2, 0.3, 0.7):
+            q, c = arb(risk, 1e-3), arb(nats, 1e-3)
+            limit = _balls.kl_limit(q, c)
+            assert limit >= reference.kl_inv_upper(min(1, risk + 1e-3), nats + 1e-3)
+            assert limit == pytest.approx(round_up(BALLS.kl_inv_upper(q, c)), rel=1e-8)
+            assert _balls.kl_limit(arb(risk), arb(nats)) >= reference.kl_inv_upper(risk, nats)
