@@ -66,8 +66,8 @@ def audit(
         confidence: By default, the chance of the likeliest class, or else its score's lead; and
             under a threshold, the distance from that.
         against: Another fitted model, or its predictions.
-        delta, loss, schema, seed, positive, min_precision, max_error, means, sample_weight,
-            max_weight: As in `audit_predictions`.
+        delta, loss, schema, seed, positive, min_precision, max_error: As in `audit_predictions`.
+        means, sample_weight, max_weight: Likewise.
 
     >>> from sklearn.dummy import DummyClassifier
     >>> always = DummyClassifier().fit([[0]] * 3, ["no", "no", "yes"])

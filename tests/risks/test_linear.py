@@ -130,7 +130,7 @@ def test_an_unclipped_loss_trains_to_the_bayes_posterior_and_needs_tails_to_cert
         (lambda: pb.losses.costs(miss=0, false_alarm=0), "larger cost must be positive"),
         (lambda: pb.fit(X, Y, loss=pb.losses.hinge(2)), "serves only your own loop"),
         (lambda: pb.fit(X, Y, loss=pb.losses.squared(math.inf)), "no clip serves only"),
-        (lambda: pb.audit_predictions(Y, Y, loss=LOSSES["costs"][0]), "serves only your own"),
+        (lambda: pb.audit_predictions(Y, Y, loss=pb.losses.hinge(2)), "serves only your own"),
         (
             lambda: pb.objective(
                 pb.risks.linear(pb.losses.hinge(2)),

@@ -45,7 +45,8 @@ def test_parquet_past_the_limits_of_memory_gives_the_same_certificate(tmp_path, 
 
     def run(*words):
         result = CliRunner().invoke(main, [*map(str, words), "--json"], catch_exceptions=False)
-        return json.loads(result.stdout)
+        printed = json.loads(result.stdout)
+        return printed | {"filing": printed["filing"]["data"]}  # the commands differ
 
     expected = run("fit", tmp_path / "t.parquet", "--out", tmp_path / "m")
     on_disk(monkeypatch)
