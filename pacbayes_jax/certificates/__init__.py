@@ -1,6 +1,6 @@
 """Issuing guarantees. These calls run on the host, validate their input, and raise."""
 
-from ._audit_wording import limits, requirement, verdict
+from ._audit_wording import requirement, verdict
 from ._budget import Budget
 from ._certificate import Certificate
 from ._certify import certify
